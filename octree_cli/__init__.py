@@ -1,0 +1,37 @@
+"""Exact linear octrees with 27-neighbour tables from point clouds, on the GPU or the CPU."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from octree_cli.errors import DataError, DeviceError, OctreeError, TooLargeError
+
+if TYPE_CHECKING:
+    from octree_cli.builder import build
+    from octree_cli.formats import read_points
+    from octree_cli.storage.treefile import load
+    from octree_cli.tree import Tree
+
+__all__ = [
+    "DataError",
+    "DeviceError",
+    "OctreeError",
+    "TooLargeError",
+    "Tree",
+    "build",
+    "load",
+    "read_points",
+]
+
+# Imported on first use, so that `octree --help` does not wait for NumPy.
+_MODULE_OF = {
+    "Tree": "tree",
+    "build": "builder",
+    "load": "storage.treefile",
+    "read_points": "formats",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

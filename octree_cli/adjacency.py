@@ -1,0 +1,22 @@
+"""The 27 neighbour columns, and the two tables that lead from a parent's row to its children's.
+
+For child i of node p and column j, take `uncle = neighbours[p, PARENT_TABLE[i, j]]`. The
+neighbour is `first_child[uncle] + CHILD_TABLE[i, j]`, or -1 if the uncle is absent or a leaf.
+"""
+
+import numpy as np
+
+from octree_cli.morton import OCTANTS
+
+COLUMNS = 27
+SELF = 13
+
+# Row j is the (dx, dy, dz) of column j.
+OFFSETS = np.indices((3, 3, 3)).reshape(3, COLUMNS).T - 1
+
+# Where each step from each child lands, in child-sized cells from the parent's corner: -1 to 2.
+_LANDING = OCTANTS[:, None] + OFFSETS
+PARENT_TABLE = ((_LANDING // 2 + 1) @ (9, 3, 1)).astype(np.uint8)
+CHILD_TABLE = ((_LANDING % 2) @ (4, 2, 1)).astype(np.uint8)
+
+ROOT_ROW = np.where(np.arange(COLUMNS) == SELF, 0, -1).astype(np.int32)

@@ -1,0 +1,78 @@
+"""Arrays that may live on the host or on a GPU."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli import memory, parallel
+from octree_cli.errors import DataError
+
+# A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
+Array: TypeAlias = Any
+
+BLOCK_BYTES = 16 << 20
+
+_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+
+
+def on_gpu(array: Any) -> bool:
+    locate = getattr(array, "__dlpack_device__", None)
+    return locate is not None and locate()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
+
+
+def coordinate_dtype(stored: np.dtype[Any]) -> type[np.float32 | np.float64]:
+    """Binary float32 stays float32; every other number becomes float64."""
+    return np.float32 if (stored.kind, stored.itemsize) == ("f", 4) else np.float64
+
+
+def as_points(points: Any) -> Array:
+    """A contiguous (n, 3) float array where `points` lives, without a copy if it is one."""
+    if getattr(points, "requires_grad", False):
+        points = points.detach()  # PyTorch exports no tensor that is part of a graph
+    if on_gpu(points):
+        from octree_cli.engines import gpu_engine
+
+        points = gpu_engine().view(points)
+    elif isinstance(points, np.ma.MaskedArray):
+        points = points.astype(coordinate_dtype(points.dtype)).filled(np.nan)
+    elif hasattr(points, "__dlpack__") and not isinstance(points, np.ndarray):
+        points = np.from_dlpack(points)
+    else:
+        points = np.asarray(points)
+    if points.ndim != 2 or points.shape[1] != 3 or points.dtype.kind not in "fiu":
+        raise DataError(
+            f"points must be numbers of shape (n, 3), not {points.dtype} of shape {points.shape}"
+        )
+    return points.astype(coordinate_dtype(points.dtype), order="C", copy=False)
+
+
+def host_blocks(array: Array) -> Iterator[NDArray[Any]]:
+    """The flattened array, in host blocks. A block is valid until the next is asked for."""
+    flat = array.reshape(-1)
+    step = BLOCK_BYTES // flat.itemsize
+    blocks = [flat[start : start + step] for start in range(0, flat.size, step)]
+    if not on_gpu(array):
+        return iter(blocks)
+    from octree_cli.engines.gpu.transfer import download
+
+    return download(blocks)
+
+
+def to_host(array: Array) -> NDArray[Any]:
+    if not on_gpu(array):
+        return np.asarray(array)
+    memory.require(array.nbytes, "copying from the GPU")
+    host = np.empty(array.shape, array.dtype)
+    unfilled = host.reshape(-1)
+    for block in host_blocks(array):
+        parallel_copy(unfilled, block)
+        unfilled = unfilled[len(block) :]
+    return host
+
+
+def parallel_copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """Copy to the start of `target`. Threads share the page faults of a fresh array."""
+    parts = parallel.parts(len(source), (2 << 20) // source.itemsize)
+    parallel.each(lambda part: np.copyto(target[part], source[part]), parts)

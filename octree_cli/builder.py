@@ -1,0 +1,196 @@
+"""From points to a tree: the linear octree of Xu and Liu (2013), after Zhou et al. (2011)."""
+
+import logging
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from octree_cli import engines
+from octree_cli.adjacency import COLUMNS
+from octree_cli.arrays import Array, as_points, on_gpu
+from octree_cli.engines.base import Engine, Nodes
+from octree_cli.errors import DataError, TooLargeError
+from octree_cli.limits import MAX_DEPTH, MAX_INDEX
+from octree_cli.memory import size_text
+from octree_cli.morton import Cube, key_dtype
+from octree_cli.sizing import Size, fitting_depth, level_offsets
+from octree_cli.tree import Tree
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Options:
+    depth: int | None = None
+    leaf_size: int = 0
+    neighbours: bool = True
+    cell_size: float | None = None
+    # Called with the tree's size before its arrays are allocated; may raise TooLargeError.
+    approve: Callable[[Size], None] = lambda size: None
+
+    def __post_init__(self) -> None:
+        if self.depth is not None and not 1 <= self.depth <= MAX_DEPTH:
+            raise DataError(f"depth must be 1 to {MAX_DEPTH}, not {self.depth}")
+        if not 0 <= self.leaf_size <= MAX_INDEX:
+            raise DataError(f"leaf_size must be 0 to {MAX_INDEX}, not {self.leaf_size}")
+        if self.cell_size is not None and not 0 < self.cell_size < math.inf:
+            raise DataError(f"cell_size must be a positive number, not {self.cell_size}")
+        if self.cell_size is not None and self.depth is not None:
+            raise DataError("cell_size sets the depth, so give only one of them")
+
+
+def build(
+    points: Any,
+    depth: int | None = None,
+    leaf_size: int = 0,
+    neighbours: bool = True,
+    device: str = "auto",
+    *,
+    cell_size: float | None = None,
+) -> Tree:
+    """Build the octree of an (n, 3) NumPy, CuPy or DLPack array.
+
+    depth: 1 to 21. By default the deepest that gives no more nodes than points, or 21 with a
+        `leaf_size`.
+    leaf_size: nodes with at most this many points are not split.
+    neighbours: whether to make the (m, 27) neighbour table.
+    device: "gpu", "cpu", or "auto" for the GPU where one is usable and the tree fits.
+    cell_size: instead of `depth`, the exact edge of the deepest cells.
+
+    Rows with NaN or infinity are left out. The tree's arrays are CuPy arrays if the points are on
+    a GPU and it builds the tree, and NumPy arrays otherwise.
+    """
+    options = Options(
+        None if depth is None else operator.index(depth),
+        operator.index(leaf_size),
+        bool(neighbours),
+        None if cell_size is None else float(cell_size),
+    )
+    points = as_points(points)
+    tree, _ = build_somewhere(points, options, device)
+    return tree if on_gpu(points) else tree.to_host()
+
+
+def build_somewhere(points: Array, options: Options, device: str) -> tuple[Tree, Engine]:
+    """The tree, in the memory of the engine that built it, and that engine."""
+    engine = engines.choose(device)
+    try:
+        return build_on(engine, points, options), engine
+    except _OutOfMemoryError as error:
+        if (device, engine.name) != ("auto", "gpu"):
+            raise TooLargeError(str(error)) from None
+    log.info("the tree does not fit on the GPU; using the CPU")
+    return build_somewhere(points, options, "cpu")
+
+
+def build_on(
+    engine: Engine, points: Array, options: Options, lap: Callable[[str], None] = lambda _: None
+) -> Tree:
+    """Build on one engine, calling `lap` with the name of each stage as it is handed over."""
+    if len(points) > MAX_INDEX:
+        raise TooLargeError(f"{len(points):,} points are more than the limit of {MAX_INDEX:,}")
+    sizes: list[Size] = []
+
+    def approve(size: Size) -> None:
+        if size.nodes > MAX_INDEX:
+            raise size.refusal(f"int32 can number only {MAX_INDEX:,} nodes", math.inf)
+        options.approve(size)
+        sizes.append(size)
+        engine.reserve(size.bytes)
+
+    with engine.working_on(points):
+        try:
+            return _steps(engine, engine.adopt(points), options, approve, lap)
+        except TooLargeError:
+            raise
+        except MemoryError:
+            pass  # leaving this block frees what the attempt held, so that it counts as free
+        room = engine.free_bytes()
+    obstacle = f"the {engine.name.upper()} has {size_text(room)} of memory free"
+    if not sizes:
+        raise _OutOfMemoryError(f"{obstacle}, too little to sort {len(points):,} points")
+    # While it is built, a tree shares the memory with the sorted keys and perhaps the input.
+    room -= len(points) * (8 + sizes[0].point_bytes)
+    raise _OutOfMemoryError(str(sizes[0].refusal(obstacle, min(room, sizes[0].bytes - 1))))
+
+
+class _OutOfMemoryError(TooLargeError):
+    """This engine's memory is too small; another's may do."""
+
+
+def _steps(
+    engine: Engine,
+    points: Array,
+    options: Options,
+    approve: Callable[[Size], None],
+    lap: Callable[[str], None],
+) -> Tree:
+    cube, finite = _bounding_cube(engine, points, options.cell_size)
+    lap("bounds")
+
+    depth = options.depth or _choose_depth(engine, points, finite, cube, options)
+    keys, point_index = engine.sort_by_key(points, finite, cube, depth)
+    lap("keys and sort")
+
+    splits = engine.count_splits(keys, depth, options.leaf_size)
+    offsets = level_offsets(splits.per_level)
+    approve(Size(finite, 3 * points.itemsize, offsets, options.neighbours))
+    lap("count nodes")
+
+    sorted_points = engine.gather(points, point_index)
+    lap("gather points")
+
+    def per_node(dtype: DTypeLike, *columns: int) -> Array:
+        # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
+        return engine.empty((31 + offsets[-1], *columns), dtype)[31:]
+
+    nodes = Nodes(per_node(key_dtype(depth)), *(per_node(np.int32) for _ in range(4)))
+    engine.emit_nodes(keys, depth, options.leaf_size, splits, nodes)
+    lap("node arrays")
+
+    neighbours = None
+    if options.neighbours:
+        neighbours = per_node(np.int32, COLUMNS)
+        engine.link_root(neighbours)
+        for level in filter(None, (range(*ends) for ends in pairwise(offsets[1:]))):
+            engine.link_level(nodes, level, neighbours)
+        lap("neighbours")
+
+    return Tree(
+        depth=depth,
+        leaf_size=options.leaf_size,
+        input_rows=len(points),
+        origin=np.array(cube.origin),
+        size=cube.size,
+        level_offsets=np.array(offsets, np.int64),
+        points=sorted_points,
+        point_index=point_index,
+        neighbours=neighbours,
+        **nodes._asdict(),
+    )
+
+
+def _bounding_cube(engine: Engine, points: Array, cell_size: float | None) -> tuple[Cube, int]:
+    """The cube around the finite points, and their number."""
+    parts = engine.bounds(points)
+    finite = int(parts[6].sum())
+    if not finite:
+        raise DataError("no point has finite coordinates" if len(points) else "there are no points")
+    low, high = parts[:3].min(axis=1), parts[3:6].max(axis=1)
+    return Cube.around(low.tolist(), high.tolist(), cell_size), finite
+
+
+def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube, options: Options) -> int:
+    if options.cell_size:
+        return round(math.log2(cube.size / options.cell_size))
+    if options.leaf_size:
+        return MAX_DEPTH
+    # Every shallower tree is the top of the deepest one.
+    keys, _ = engine.sort_by_key(points, finite, cube, MAX_DEPTH)
+    return fitting_depth(level_offsets(engine.count_splits(keys, MAX_DEPTH, 0).per_level), finite)

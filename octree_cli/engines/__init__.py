@@ -1,0 +1,79 @@
+"""Which engine does the work."""
+
+import ctypes
+import logging
+import os
+import warnings
+from functools import cache
+from typing import TYPE_CHECKING
+
+from octree_cli.engines.base import Engine
+from octree_cli.errors import DataError, DeviceError
+
+if TYPE_CHECKING:
+    from octree_cli.engines.gpu.engine import GpuEngine
+
+log = logging.getLogger(__name__)
+
+
+def cpu_engine() -> Engine:
+    from octree_cli.engines.cpu.engine import CpuEngine
+
+    return CpuEngine()
+
+
+def gpu_engine() -> "GpuEngine":
+    engine = _gpu_or_reason()
+    if isinstance(engine, str):
+        raise DeviceError(engine)
+    return engine
+
+
+def choose(device: str) -> Engine:
+    """The engine to try first."""
+    if device not in ("auto", "gpu", "cpu"):
+        raise DataError(f"device must be 'auto', 'gpu' or 'cpu', not {device!r}")
+    if device == "gpu" or (device == "auto" and _gpu_is_usable()):
+        return gpu_engine()
+    return cpu_engine()
+
+
+@cache
+def _gpu_is_usable() -> bool:
+    engine = _gpu_or_reason()
+    if isinstance(engine, str) and _cuda_version():
+        log.warning("using the CPU: %s", engine)
+    return not isinstance(engine, str)
+
+
+@cache
+def _gpu_or_reason() -> "GpuEngine | str":
+    version = _cuda_version()
+    if not version:
+        return "no NVIDIA GPU with a working driver was found"
+    if version < 12:
+        return f"the NVIDIA driver supports CUDA {version}; install one for CUDA 12 or newer"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            from octree_cli.engines.gpu.engine import GpuEngine
+
+            return GpuEngine()
+    except Exception as error:  # a broken CUDA install fails in many ways
+        cause = next(filter(str.strip, str(error).replace("=", "").splitlines()), repr(error))
+        return (
+            f"there is an NVIDIA GPU, but CuPy does not work ({cause.strip()}); "
+            f"run: pip install 'cupy-cuda{min(version, 13)}x[ctk]'"
+        )
+
+
+@cache
+def _cuda_version() -> int:
+    """The driver's major CUDA version, or 0 with no card. Much quicker than importing CuPy."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    except OSError:
+        return 0
+    version = ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDriverGetVersion(ctypes.byref(version)):
+        return 0
+    return version.value // 1000

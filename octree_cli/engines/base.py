@@ -1,0 +1,69 @@
+"""What an engine supplies: memory and kernels. The order of the steps is in `builder`."""
+
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from octree_cli.arrays import Array
+from octree_cli.morton import Cube
+
+
+class Splits(NamedTuple):
+    """How many nodes have children. Engines count them in spans of the sorted keys."""
+
+    per_level: list[int]  # for levels 0 to depth - 1
+    before_span: Array  # for each level and span, how many lie in earlier spans
+
+
+class Nodes(NamedTuple):
+    keys: Array
+    first_point: Array
+    point_count: Array
+    parent: Array
+    first_child: Array
+
+
+class Engine(Protocol):
+    name: str
+
+    def hardware(self) -> str: ...
+
+    def working_on(self, points: Array) -> AbstractContextManager[Any]:
+        """The context in which to call the other methods."""
+
+    def adopt(self, points: Array) -> Array:
+        """The array in this engine's memory."""
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
+
+    def reserve(self, size: int) -> None:
+        """Raise MemoryError if `empty` would grant `size` bytes that are not there."""
+
+    def free_bytes(self) -> int: ...
+
+    def wait(self) -> None:
+        """Return when all work that was asked for is done."""
+
+    def bounds(self, points: Array) -> NDArray[np.float64]:
+        """Low x y z, high x y z and count of the finite points: a column for each part of them."""
+
+    def sort_by_key(
+        self, points: Array, finite: int, cube: Cube, depth: int
+    ) -> tuple[Array, Array]:
+        """The Morton keys of the `finite` finite points, stably sorted, and the row of each."""
+
+    def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits: ...
+
+    def gather(self, points: Array, rows: Array) -> Array: ...
+
+    def emit_nodes(
+        self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes
+    ) -> None:
+        """Fill the node arrays of all levels."""
+
+    def link_root(self, neighbours: Array) -> None: ...
+
+    def link_level(self, nodes: Nodes, level: range, neighbours: Array) -> None:
+        """Fill the rows of one level's nodes from the rows of the level above."""

@@ -1,0 +1,133 @@
+"""The CPU engine: cuts each step into parts and runs the numba kernels on the thread pool."""
+
+import platform
+import re
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from octree_cli import memory, parallel
+from octree_cli.adjacency import ROOT_ROW
+from octree_cli.arrays import Array, to_host
+from octree_cli.engines.base import Nodes, Splits
+from octree_cli.engines.cpu import nodes as node_kernels
+from octree_cli.engines.cpu import points as point_kernels
+from octree_cli.engines.cpu.neighbours import link_families
+from octree_cli.engines.cpu.sort import sort
+from octree_cli.morton import Cube, key_dtype
+
+_SMALLEST_PART_IN_FAMILIES = 1 << 11
+
+
+def _signed(keys: Array) -> Array:
+    return keys.view(f"i{keys.itemsize}")
+
+
+def _flat(points: Array) -> Array:
+    """Read-only whatever the caller gave, so that numba compiles one version for both."""
+    flat = points.reshape(-1)
+    flat.flags.writeable = False
+    return flat
+
+
+class CpuEngine:
+    name = "cpu"
+
+    def hardware(self) -> str:
+        info = Path("/proc/cpuinfo")
+        model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
+        return f"{model[1] if model else platform.machine()}, {parallel.THREADS} threads"
+
+    def working_on(self, points: Array) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def adopt(self, points: Array) -> Array:
+        return to_host(points)
+
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+        return np.empty(shape, dtype)
+
+    def reserve(self, size: int) -> None:
+        if memory.room_if_short_of(size) is not None:
+            raise MemoryError
+
+    def free_bytes(self) -> int:
+        return memory.available()
+
+    def wait(self) -> None:
+        """Every method returns with its work done."""
+
+    def bounds(self, points: Array) -> NDArray[np.float64]:
+        parts = [points[part] for part in parallel.parts(len(points))]
+        return np.array(parallel.each(point_kernels.bounds, parts)).T
+
+    def sort_by_key(
+        self, points: Array, finite: int, cube: Cube, depth: int
+    ) -> tuple[Array, Array]:
+        keys = _signed(np.empty(len(points), key_dtype(depth)))
+        self.reserve(2 * len(keys) * (keys.itemsize + 4))
+        parallel.each(
+            lambda part: point_kernels.morton_keys(_flat(points[part]), *cube, depth, keys[part]),
+            parallel.parts(len(points)),
+        )
+        return sort(keys, 3 * depth, finite)
+
+    def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits:
+        start = np.zeros((len(parallel.parts(len(keys))), depth), np.int64)
+        counts = _walk(keys, depth, leaf_size, start, np.empty((0, 3), np.int32))
+        return Splits(counts.sum(axis=0).tolist(), counts.cumsum(axis=0) - counts)
+
+    def gather(self, points: Array, rows: Array) -> Array:
+        ordered = np.empty((len(rows), 3), points.dtype)
+        parallel.each(
+            lambda part: point_kernels.gather(_flat(points), rows[part], ordered[part].reshape(-1)),
+            parallel.parts(len(rows)),
+        )
+        return ordered
+
+    def emit_nodes(
+        self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes
+    ) -> None:
+        *first_of_level, total = np.cumsum([0, *splits.per_level]).tolist()
+        listed = np.empty((total, 3), np.int32)
+        _walk(keys, depth, leaf_size, splits.before_span + first_of_level, listed)
+
+        root = Nodes(0, 0, len(keys), parent=-1, first_child=1 if total else -1)
+        for array, value in zip(nodes, root, strict=True):
+            array[0] = value
+        nodes.parent[1:9] = 0
+        arrays = (_signed(nodes.keys), *nodes[1:])
+        parallel.each(
+            lambda part: node_kernels.emit_children(
+                keys, depth, leaf_size, listed, part.start, part.stop, arrays
+            ),
+            parallel.parts(total, _SMALLEST_PART_IN_FAMILIES),
+        )
+
+    def link_root(self, neighbours: Array) -> None:
+        neighbours[0] = ROOT_ROW
+
+    def link_level(self, nodes: Nodes, level: range, neighbours: Array) -> None:
+        def link(families: slice) -> None:
+            start, stop = level.start + 8 * families.start, level.start + 8 * families.stop
+            link_families(start, stop, nodes.parent, nodes.first_child, neighbours.reshape(-1))
+
+        parallel.each(link, parallel.parts(len(level) // 8, _SMALLEST_PART_IN_FAMILIES))
+
+
+def _walk(keys: Array, depth: int, leaf_size: int, start: Array, listed: Array) -> Array:
+    """Each span's count of splits for each level, counting on from `start`."""
+    spans = parallel.parts(len(keys))
+
+    def walk(index: int) -> Array:
+        # Padded, so that no two threads' counters share a cache line.
+        counts = np.zeros(depth + 16, np.int64)
+        counts[:depth] = start[index]
+        span = spans[index]
+        node_kernels.walk_span(keys, span.start, span.stop, depth, leaf_size, counts, listed)
+        return counts[:depth]
+
+    return np.array(parallel.each(walk, range(len(spans))))

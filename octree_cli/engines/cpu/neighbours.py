@@ -1,0 +1,27 @@
+"""The kernel for the 27-neighbour table."""
+
+import numpy as np
+
+from octree_cli.adjacency import CHILD_TABLE, COLUMNS, PARENT_TABLE
+from octree_cli.arrays import Array
+from octree_cli.jit import kernel
+
+# As globals, the tables are constants to the compiler, which turns the lookups into shuffles.
+_UNCLE, _OCTANT = PARENT_TABLE.flatten(), CHILD_TABLE.flatten()
+
+
+@kernel
+def link_families(start: int, stop: int, parent: Array, first_child: Array, flat: Array) -> None:
+    """Fill the rows of nodes `start` to `stop`, whole groups of siblings, in the flat table.
+
+    `x | y >> 31` is -1 where y is -1 and x elsewhere, without a branch that would mispredict.
+    """
+    cousins = np.empty(COLUMNS, np.int32)
+    for node in range(start, stop, 8):
+        row = parent[node] * COLUMNS
+        for column in range(COLUMNS):
+            uncle = flat[np.uint64(row + column)]
+            cousins[column] = first_child[np.uint64(max(uncle, 0))] | uncle >> 31
+        for entry in range(8 * COLUMNS):
+            first = cousins[_UNCLE[entry]]
+            flat[np.uint64(node * COLUMNS + entry)] = (first + _OCTANT[entry]) | first >> 31

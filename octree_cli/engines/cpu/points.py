@@ -1,0 +1,62 @@
+"""Kernels over points: bounds, Morton keys and the gather."""
+
+import numpy as np
+
+from octree_cli.arrays import Array
+from octree_cli.jit import helper, kernel
+
+
+@helper
+def _finite(x: float, y: float, z: float) -> bool:
+    return (x - x) + (y - y) + (z - z) == 0
+
+
+@kernel
+def bounds(points: Array) -> tuple[float, ...]:
+    """Low x y z, high x y z and count of the finite points."""
+    x0 = y0 = z0 = np.inf
+    x1 = y1 = z1 = -np.inf
+    count = 0
+    flat = points.reshape(-1)
+    for row in range(len(points)):
+        x, y, z = flat[3 * row], flat[3 * row + 1], flat[3 * row + 2]
+        if _finite(x, y, z):
+            x0, y0, z0 = x if x < x0 else x0, y if y < y0 else y0, z if z < z0 else z0
+            x1, y1, z1 = x if x > x1 else x1, y if y > y1 else y1, z if z > z1 else z1
+            count += 1
+    return x0, y0, z0, x1, y1, z1, float(count)
+
+
+@helper
+def _spread_cell(position: float, origin: float, size: float, cells: float) -> int:
+    """The cell rule of `Cube.cells`, with bit i of the cell moved to bit 3i."""
+    scaled = (position - origin) / size * cells
+    bits = int(np.int32(scaled if scaled < cells - 1 else cells - 1))
+    bits = (bits | bits << 32) & 0x001F00000000FFFF
+    bits = (bits | bits << 16) & 0x001F0000FF0000FF
+    bits = (bits | bits << 8) & 0x100F00F00F00F00F
+    bits = (bits | bits << 4) & 0x10C30C30C30C30C3
+    return (bits | bits << 2) & 0x1249249249249249
+
+
+@kernel
+def morton_keys(
+    flat: Array, origin: tuple[float, ...], size: float, depth: int, keys: Array
+) -> None:
+    """Keys of the flattened points. A point that is not finite gets -1."""
+    cells = float(1 << depth)
+    for row in range(len(keys)):
+        x, y, z = flat[3 * row], flat[3 * row + 1], flat[3 * row + 2]
+        key = (
+            _spread_cell(x, origin[0], size, cells) << 2
+            | _spread_cell(y, origin[1], size, cells) << 1
+            | _spread_cell(z, origin[2], size, cells)
+        )
+        keys[row] = key if _finite(x, y, z) else -1
+
+
+@kernel
+def gather(flat: Array, rows: Array, ordered: Array) -> None:
+    for at in range(len(rows)):
+        for axis in range(3):
+            ordered[3 * at + axis] = flat[np.uint64(3 * rows[at] + axis)]

@@ -1,0 +1,1 @@
+"""The CuPy engine. Its kernels are in `cuda/`."""

@@ -1,0 +1,61 @@
+// Put in front of every kernel file. The host defines Real (float or double), Key (32 or
+// 64 bits, unsigned) and the upper-case launch shapes.
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = 0xffffffffu;
+
+__device__ inline int lane_id() { return threadIdx.x % WARP; }
+__device__ inline int warp_id() { return threadIdx.x / WARP; }
+__device__ inline unsigned lanes_below() { return (1u << lane_id()) - 1; }
+__device__ inline long long thread_id() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
+
+// The sum of `value` over this lane and those below it.
+__device__ inline int warp_running_sum(int value) {
+#pragma unroll
+    for (int step = 1; step < WARP; step *= 2) {
+        int below = __shfl_up_sync(ALL_LANES, value, step);
+        if (lane_id() >= step) value += below;
+    }
+    return value;
+}
+
+struct BlockSum {
+    int before;  // over the threads before this one
+    int total;
+};
+
+// Every thread of the block must call this.
+__device__ inline BlockSum block_sum(int value) {
+    __shared__ int warp_totals[WARP];
+    int in_warp = warp_running_sum(value);
+    if (lane_id() == WARP - 1) warp_totals[warp_id()] = in_warp;
+    __syncthreads();
+    int warp_total = lane_id() < blockDim.x / WARP ? warp_totals[lane_id()] : 0;
+    int of_warps = warp_running_sum(warp_total);
+    __syncthreads();
+    return {__shfl_sync(ALL_LANES, of_warps - warp_total, warp_id()) + in_warp - value,
+            __shfl_sync(ALL_LANES, of_warps, WARP - 1)};
+}
+
+__device__ inline double widen(double value) { return value; }
+
+// CuPy compiles with denormals flushed to zero, which a plain cast would obey.
+__device__ inline double widen(float value) {
+    double wide;
+    asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
+    return wide;
+}
+
+struct Point {
+    Real x, y, z;
+    __device__ bool finite() const { return isfinite(x) && isfinite(y) && isfinite(z); }
+};
+
+// The key of a row that the sort leaves out. No Morton key has its top bit set.
+constexpr Key DROPPED = ~Key(0);
+
+constexpr int RADIX = 1 << RADIX_BITS;
+
+__device__ inline int radix_digit(Key key, int pass) {
+    return int(key >> (pass * RADIX_BITS)) & (RADIX - 1);
+}

@@ -1,0 +1,181 @@
+// The node arrays of all levels, from the sorted keys.
+//
+// A "split" is a node that has children. Splits are numbered like nodes, level by level and by
+// key, so the children of split s are nodes 1 + 8s to 8 + 8s. The keys are cut into SPANS spans,
+// one to a warp, in which lane l keeps the count for level l.
+
+struct Split {
+    int level;
+    int first_point;
+    int first_below;  // the first split of the next level that does not lie before this one
+};
+
+__device__ inline int bit_length(unsigned bits) { return 32 - __clz(bits); }
+__device__ inline int bit_length(unsigned long long bits) { return 64 - __clzll(bits); }
+
+// The number of levels, the root's included, on which two keys lie in the same node.
+__device__ inline int levels_shared(Key a, Key b, int depth) {
+    return depth + 1 - unsigned(bit_length(a ^ b) + 2) / 3;
+}
+
+// Bit l is set if point i is the first of a split on level l: the point before it lies in
+// another node, and the point `leaf_size` after it lies in the same.
+__device__ inline unsigned levels_opened(const Key* __restrict__ keys, unsigned i, int n, int depth,
+                                         int leaf_size) {
+    unsigned last = n - 1, at = min(i, last);
+    Key key = keys[at], before = keys[max(at, 1u) - 1], after = keys[min(at + leaf_size, last)];
+    int from = i ? levels_shared(before, key, depth) : 0;
+    int to = min(levels_shared(key, after, depth), depth);
+    return i <= last && at + leaf_size <= last ? ((1u << to) - 1) >> from << from : 0;
+}
+
+__device__ inline unsigned warp_or(unsigned bits) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(ALL_LANES, bits);
+#else
+    for (int step = WARP / 2; step; step /= 2) bits |= __shfl_xor_sync(ALL_LANES, bits, step);
+    return bits;
+#endif
+}
+
+// Walks this warp's span and returns `count` plus the splits of level `lane_id()` in it.
+// With LIST, `count` is the number of the span's first such split, and each one is written out.
+template <bool LIST>
+__device__ inline int walk_span(const Key* __restrict__ keys, int n, int depth, int leaf_size,
+                                int count, Split* splits) {
+    constexpr int IN_FLIGHT = 4, STEP = IN_FLIGHT * WARP;
+    unsigned length = (n / (SPANS * STEP) + 1) * STEP;
+    unsigned begin = unsigned(thread_id() / WARP) * length, end = min(begin + length, unsigned(n));
+
+    for (unsigned first = begin; first < end; first += STEP) {
+        unsigned opened[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            opened[i] = levels_opened(keys, first + i * WARP + lane_id(), n, depth, leaf_size);
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            auto lanes_opening = [&](int level) {
+                return __ballot_sync(ALL_LANES, opened[i] >> level & 1);
+            };
+            auto next_split = [&](int level) {
+                return __shfl_sync(ALL_LANES, count, level) +
+                       __popc(lanes_opening(level) & lanes_below());
+            };
+            for (unsigned levels = warp_or(opened[i]); levels; levels &= levels - 1) {
+                int level = __ffs(levels) - 1;
+                if (LIST) {
+                    int split = next_split(level), below = next_split(level + 1);
+                    if (opened[i] >> level & 1)
+                        splits[split] = {level, int(first + i * WARP + lane_id()), below};
+                }
+                int found = __popc(lanes_opening(level));
+                if (lane_id() == level) count += found;
+            }
+        }
+    }
+    return count;
+}
+
+// `span_splits` is depth x SPANS.
+extern "C" __global__ void __launch_bounds__(BLOCK)
+count_splits(const Key* __restrict__ keys, int n, int depth, int leaf_size, int* span_splits) {
+    int count = walk_span<false>(keys, n, depth, leaf_size, 0, nullptr);
+    if (lane_id() < depth) span_splits[lane_id() * SPANS + thread_id() / WARP] = count;
+}
+
+// One block a level. Turns each span's count into the count of the spans before it.
+extern "C" __global__ void __launch_bounds__(SCAN_BLOCK)
+scan_splits(int* span_splits, int* level_splits) {
+    constexpr int EACH = SPANS / SCAN_BLOCK;
+    int* own = span_splits + thread_id() * EACH;
+    int counts[EACH], sum = 0;
+#pragma unroll
+    for (int i = 0; i < EACH; i++) sum += counts[i] = own[i];
+    auto [before, total] = block_sum(sum);
+#pragma unroll
+    for (int i = 0; i < EACH; i++) {
+        own[i] = before;
+        before += counts[i];
+    }
+    if (threadIdx.x == 0) level_splits[blockIdx.x] = total;
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK)
+list_splits(const Key* __restrict__ keys, int n, int depth, int leaf_size,
+            const int* __restrict__ span_splits, const int* __restrict__ level_splits,
+            Split* splits) {
+    int level = lane_id();
+    int on_level = level < depth ? level_splits[level] : 0;
+    int first = warp_running_sum(on_level) - on_level;
+    if (level < depth) first += span_splits[level * SPANS + thread_id() / WARP];
+    walk_span<true>(keys, n, depth, leaf_size, first, splits);
+}
+
+// Stores four values in one instruction. The host aligns each array's node 1.
+template <typename T>
+struct alignas(16) Four {
+    T of[4];
+    __device__ void store(T* target) const { *reinterpret_cast<Four*>(target) = *this; }
+};
+
+// Two threads a split, each for four of its children.
+extern "C" __global__ void __launch_bounds__(BLOCK)
+emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
+           const Split* __restrict__ splits, int split_count, Key* node_keys, int* first_point,
+           int* point_count, int* parent, int* first_child) {
+    auto set_parent = [&](int child, int node) {
+        Four<int> same = {node, node, node, node};
+        same.store(parent + child);
+        same.store(parent + child + 4);
+    };
+    if (thread_id() == 0) {
+        node_keys[0] = 0, first_point[0] = 0, point_count[0] = n, parent[0] = -1;
+        first_child[0] = split_count ? 1 : -1;
+        if (split_count) set_parent(1, 0);
+    }
+
+    int index = thread_id() / 2, upper = threadIdx.x % 2;
+    unsigned working = __ballot_sync(ALL_LANES, index < split_count);
+    if (index >= split_count) return;
+    Split split = splits[index], next = splits[min(index + 1, split_count - 1)];
+    bool last_on_level = index + 1 == split_count || next.level != split.level;
+    int limit = last_on_level ? n : next.first_point;
+
+    int shift = 3 * (depth - split.level - 1);
+    Key corner = keys[split.first_point] >> (shift + 3) << (shift + 3);
+    auto child_key = [&](int i) { return corner + (Key(4 * upper + i) << shift); };
+
+    // Four binary searches in step, for the end of each child's points.
+    int end[4] = {split.first_point, split.first_point, split.first_point, split.first_point};
+    for (unsigned left = limit - split.first_point; left; left /= 2) {
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            if (keys[end[i] + left / 2] < child_key(i + 1)) end[i] += left - left / 2;
+    }
+
+    int end_of_lower = __shfl_xor_sync(working, end[3], 1);
+    Four<Key> own_keys;
+    Four<int> starts, counts = {}, children;
+    auto has_children = [&](int i) { return shift > 0 && counts.of[i] > leaf_size; };
+    int own_splits = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        own_keys.of[i] = child_key(i);
+        starts.of[i] = i ? end[i - 1] : upper ? end_of_lower : split.first_point;
+        counts.of[i] = end[i] - starts.of[i];
+        own_splits += has_children(i);
+    }
+
+    int splits_of_lower = __shfl_xor_sync(working, own_splits, 1);
+    int below = split.first_below + (upper ? splits_of_lower : 0);
+    int node = 1 + 8 * index + 4 * upper;
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        children.of[i] = has_children(i) ? 1 + 8 * below++ : -1;
+        if (has_children(i)) set_parent(children.of[i], node + i);
+    }
+    own_keys.store(node_keys + node);
+    starts.store(first_point + node);
+    counts.store(point_count + node);
+    children.store(first_child + node);
+}

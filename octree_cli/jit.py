@@ -1,0 +1,42 @@
+"""numba, as every CPU kernel uses it."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from octree_cli.notices import announce_compiling
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compiled on first use, cached on disk, and run without the GIL.
+
+    numba's cache notices changes only in a kernel's own file, so keep what it calls there.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # neither the install nor the user's cache folder is writable
+        pass
+    return cast(Function, compiled)
+
+
+def helper(function: Function) -> Function:
+    """A function that only kernels call. Leaving out its Python entry shortens the compile."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+    return cast(Function, numba.njit(forceinline=True, **options)(function))
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+            announce_compiling()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,63 @@
+"""How large a tree is before it is built, and which options would make it fit."""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from octree_cli.adjacency import COLUMNS
+from octree_cli.errors import TooLargeError
+from octree_cli.limits import MAX_INDEX
+from octree_cli.memory import size_text
+from octree_cli.morton import key_dtype
+
+
+def level_offsets(splits_per_level: list[int]) -> list[int]:
+    return [0, *accumulate((8 * splits for splits in splits_per_level), initial=1)]
+
+
+def fitting_depth(offsets: list[int], points: int) -> int:
+    """The deepest cut of a tree that leaves no more nodes than points; at least 1."""
+    return max(1, sum(nodes <= points for nodes in offsets[2:]))
+
+
+@dataclass(frozen=True)
+class Size:
+    points: int
+    point_bytes: int
+    offsets: list[int]
+    neighbours: bool
+
+    @property
+    def depth(self) -> int:
+        return len(self.offsets) - 2
+
+    @property
+    def nodes(self) -> int:
+        return self.offsets[-1]
+
+    @property
+    def bytes(self) -> int:
+        key_bytes = np.dtype(key_dtype(self.depth)).itemsize
+        node_bytes = key_bytes + 4 * (4 + COLUMNS * self.neighbours)
+        return self.points * (self.point_bytes + 4) + self.nodes * node_bytes
+
+    def refusal(self, obstacle: str, room: float) -> TooLargeError:
+        """The error for a tree that is over `room` bytes or over int32, with ways out."""
+
+        def fits(size: Size) -> bool:
+            return size.nodes <= MAX_INDEX and size.bytes <= room
+
+        shallower = [replace(self, offsets=self.offsets[: d + 2]) for d in range(1, self.depth)]
+        options = [f"depth {size.depth}" for size in filter(fits, shallower)][-1:]
+        if self.neighbours and fits(replace(self, neighbours=False)):
+            options.append("no neighbours (--no-neighbours)")
+        advice = (
+            f"it would fit with {' or with '.join(options)}, and a larger --leaf-size shrinks it too"
+            if options
+            else "its points alone are too many"
+        )
+        return TooLargeError(
+            f"the tree of depth {self.depth} has {self.nodes:,} nodes and takes "
+            f"{size_text(self.bytes)}, but {obstacle}; {advice}"
+        )
