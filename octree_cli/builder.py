@@ -102,7 +102,7 @@ def build_on(
             raise size.refusal(f"int32 can number only {MAX_INDEX:,} nodes", math.inf)
         options.approve(size)
         sizes.append(size)
-        engine.reserve(size.bytes)
+        engine.reserve(size.node_bytes)
 
     with engine.working_on(points):
         try:
@@ -138,29 +138,26 @@ def _steps(
     keys, point_index = engine.sort_by_key(points, finite, cube, depth)
     lap("keys and sort")
 
-    splits = engine.count_splits(keys, depth, options.leaf_size)
-    offsets = level_offsets(splits.per_level)
-    approve(Size(finite, 3 * points.itemsize, offsets, options.neighbours))
-    lap("count nodes")
+    with engine.gathering(points, point_index) as sorted_points:
+        lap("gather points")
 
-    sorted_points = engine.gather(points, point_index)
-    lap("gather points")
+        splits = engine.count_splits(keys, depth, options.leaf_size)
+        offsets = level_offsets(splits.per_level)
+        approve(Size(finite, 3 * points.itemsize, offsets, options.neighbours))
+        lap("count nodes")
 
-    def per_node(dtype: DTypeLike, *columns: int) -> Array:
-        # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
-        return engine.empty((31 + offsets[-1], *columns), dtype)[31:]
+        dtypes = key_dtype(depth), np.int32, np.int32, np.int32, np.int32
+        nodes = Nodes(*(_per_node(engine, offsets[-1], dtype) for dtype in dtypes))
+        engine.emit_nodes(keys, depth, options.leaf_size, splits, nodes)
+        lap("node arrays")
 
-    nodes = Nodes(per_node(key_dtype(depth)), *(per_node(np.int32) for _ in range(4)))
-    engine.emit_nodes(keys, depth, options.leaf_size, splits, nodes)
-    lap("node arrays")
-
-    neighbours = None
-    if options.neighbours:
-        neighbours = per_node(np.int32, COLUMNS)
-        engine.link_root(neighbours)
-        for level in filter(None, (range(*ends) for ends in pairwise(offsets[1:]))):
-            engine.link_level(nodes, level, neighbours)
-        lap("neighbours")
+        neighbours = None
+        if options.neighbours:
+            neighbours = _per_node(engine, offsets[-1], np.int32, COLUMNS)
+            engine.link_root(neighbours)
+            for level in filter(None, (range(*ends) for ends in pairwise(offsets[1:]))):
+                engine.link_level(nodes, level, neighbours)
+            lap("neighbours")
 
     return Tree(
         depth=depth,
@@ -174,6 +171,11 @@ def _steps(
         neighbours=neighbours,
         **nodes._asdict(),
     )
+
+
+def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Array:
+    # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
+    return engine.empty((31 + count, *columns), dtype)[31:]
 
 
 def _bounding_cube(engine: Engine, points: Array, cell_size: float | None) -> tuple[Cube, int]:

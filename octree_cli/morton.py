@@ -25,9 +25,7 @@ class Cube(NamedTuple):
     size: float
 
     @classmethod
-    def around(
-        cls, low: list[float], high: list[float], cell_size: float | None = None
-    ) -> Self:
+    def around(cls, low: list[float], high: list[float], cell_size: float | None = None) -> Self:
         """The smallest cube at `low` that reaches `high`, in 2**depth cells of any `cell_size`."""
         size = extent = max(top - bottom for bottom, top in zip(low, high, strict=True))
         if cell_size is not None:

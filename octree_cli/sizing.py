@@ -37,10 +37,13 @@ class Size:
         return self.offsets[-1]
 
     @property
-    def bytes(self) -> int:
+    def node_bytes(self) -> int:
         key_bytes = np.dtype(key_dtype(self.depth)).itemsize
-        node_bytes = key_bytes + 4 * (4 + COLUMNS * self.neighbours)
-        return self.points * (self.point_bytes + 4) + self.nodes * node_bytes
+        return self.nodes * (key_bytes + 4 * (4 + COLUMNS * self.neighbours))
+
+    @property
+    def bytes(self) -> int:
+        return self.points * (self.point_bytes + 4) + self.node_bytes
 
     def refusal(self, obstacle: str, room: float) -> TooLargeError:
         """The error for a tree that is over `room` bytes or over int32, with ways out."""

@@ -54,7 +54,7 @@ def test_tree_equals_the_oracle(device, shape, seed, count, depth, leaf_size, dt
     assert_tree_equals(tree, brute_force_tree(points, depth, leaf_size))
 
 
-@pytest.mark.parametrize("edge", [2, 32, 128, 256, 1024, 3072, 4096, 8192])
+@pytest.mark.parametrize("edge", [2, 32, 128, 256, 1024, 6144, 9216])
 def test_sizes_around_warp_block_and_tile_edges(device, edge):
     for count, (depth, leaf_size) in zip(
         (edge - 1, edge, edge + 1), [(11, 9), (3, 0), (10, 12)], strict=True

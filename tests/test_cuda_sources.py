@@ -10,11 +10,13 @@ nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
 
 @pytest.mark.parametrize("file", sorted(path.stem for path in sources.FOLDER.glob("*.cu")))
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-def test_kernels_compile_without_warnings(file, architecture):
-    options = [text.encode() for text in (*sources.OPTIONS, "--diag-suppress=177", f"--gpu-architecture={architecture}")]
+@pytest.mark.parametrize(("architecture", "shared"), [("sm_75", 64 << 10), ("sm_90", 227 << 10)])
+def test_kernels_compile_without_warnings(file, architecture, shared):
+    unused_helpers = "--diag-suppress=177"
+    options = [o.encode() for o in (*sources.OPTIONS, unused_helpers, f"-arch={architecture}")]
     for real_size, key_size in itertools.product((4, 8), repeat=2):
-        code = sources.source(file, real_size, key_size).encode()
+        items = sources.sort_items(key_size, shared)
+        code = sources.source(file, real_size, key_size, items).encode()
         _, program = nvrtc.nvrtcCreateProgram(code, b"kernels.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
         log = bytearray(nvrtc.nvrtcGetProgramLogSize(program)[1])

@@ -56,7 +56,8 @@ class Engine(Protocol):
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits: ...
 
-    def gather(self, points: Array, rows: Array) -> Array: ...
+    def gathering(self, points: Array, rows: Array) -> AbstractContextManager[Array]:
+        """`points[rows]`, which may be filled beside other work until the context ends."""
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes

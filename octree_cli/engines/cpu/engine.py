@@ -80,13 +80,14 @@ class CpuEngine:
         counts = _walk(keys, depth, leaf_size, start, np.empty((0, 3), np.int32))
         return Splits(counts.sum(axis=0).tolist(), counts.cumsum(axis=0) - counts)
 
-    def gather(self, points: Array, rows: Array) -> Array:
+    def gathering(self, points: Array, rows: Array) -> AbstractContextManager[Array]:
+        self.reserve(len(rows) * 3 * points.itemsize)
         ordered = np.empty((len(rows), 3), points.dtype)
         parallel.each(
             lambda part: point_kernels.gather(_flat(points), rows[part], ordered[part].reshape(-1)),
             parallel.parts(len(rows)),
         )
-        return ordered
+        return nullcontext(ordered)
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes

@@ -1,6 +1,7 @@
 """The GPU engine: buffers and launch shapes for the kernels in `cuda/`."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from typing import Any
 
@@ -13,7 +14,7 @@ from octree_cli.arrays import Array
 from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.gpu import sources
 from octree_cli.engines.gpu.launch import blocks_for, kernel
-from octree_cli.engines.gpu.sources import BLOCK, SPANS
+from octree_cli.engines.gpu.sources import BLOCK, RADIX_BITS, SORT_BLOCK, SPANS
 from octree_cli.engines.gpu.transfer import upload
 from octree_cli.morton import Cube, key_dtype
 
@@ -26,8 +27,6 @@ class GpuEngine:
     name = "gpu"
 
     def __init__(self) -> None:
-        # Blocks for the kernels that stride over all points and end in a reduction.
-        self._resident_blocks: int = 4 * cupy.cuda.Device().attributes["MultiProcessorCount"]
         kernel("neighbours", "link_root")  # fails here if this CuPy cannot compile for the card
 
     def hardware(self) -> str:
@@ -39,7 +38,8 @@ class GpuEngine:
         return points if isinstance(points, cupy.ndarray) else cupy.from_dlpack(points)
 
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
-        return cupy.cuda.Device(points.device.id) if isinstance(points, cupy.ndarray) else nullcontext()
+        on_a_card = isinstance(points, cupy.ndarray)
+        return cupy.cuda.Device(points.data.device_id) if on_a_card else nullcontext()
 
     def adopt(self, points: Array) -> Array:
         return points if isinstance(points, cupy.ndarray) else upload(points)
@@ -54,10 +54,10 @@ class GpuEngine:
         return int(cupy.cuda.Device().mem_info[0] + cupy.get_default_memory_pool().free_bytes())
 
     def wait(self) -> None:
-        cupy.cuda.get_current_stream().synchronize()
+        cupy.cuda.Device().synchronize()
 
     def bounds(self, points: Array) -> NDArray[np.float64]:
-        blocks = min(blocks_for(len(points)), self._resident_blocks)
+        blocks = _card(points.data.device_id).striding_blocks(len(points))
         parts = self.empty((7, blocks), np.float64)
         bounds = kernel("bounds", "bounds", real_size=points.itemsize)
         bounds(blocks, BLOCK, points, len(points), parts)
@@ -66,27 +66,27 @@ class GpuEngine:
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int
     ) -> tuple[Array, Array]:
-        count = len(points)
-        keys = self.empty((count,), key_dtype(depth))
-        passes = blocks_for(3 * depth, sources.RADIX_BITS)
-        tile = sources.SORT_BLOCK * sources.SORT_ITEMS[keys.itemsize]
-        tiles = blocks_for(count, tile)
-        tally = cupy.zeros((passes + 1 + passes * tiles) << sources.RADIX_BITS, np.int32)
+        count, dtype = len(points), key_dtype(depth)
+        keys = self.empty((count,), dtype)
+        card, key_size = _card(points.data.device_id), keys.itemsize
+        items = sources.sort_items(key_size, card.shared_memory)
+        tile = SORT_BLOCK * items
+        passes, tiles = blocks_for(3 * depth, RADIX_BITS), blocks_for(count, tile)
+        tally = cupy.zeros((passes + 1 + passes * tiles) << RADIX_BITS, np.uint32)
 
-        morton_keys = kernel("keys", "morton_keys", real_size=points.itemsize, key_size=keys.itemsize)
-        blocks = min(blocks_for(count), self._resident_blocks)
-        morton_keys(blocks, BLOCK, points, count, *cube.origin, cube.size, depth, passes, keys, tally)
+        kernel("keys", "morton_keys", real_size=points.itemsize, key_size=key_size)(
+            card.striding_blocks(count), BLOCK,
+            points, count, *cube.origin, cube.size, depth, passes, keys, tally,
+        )  # fmt: skip
 
-        sort_pass = kernel("sort", "sort_pass", key_size=keys.itemsize)
-        smem = max(tile * (4 + keys.itemsize), (sources.SORT_BLOCK // 8 << sources.RADIX_BITS) * (2 if "MODE 1" in sources.EXTRA else 1))
-        if not hasattr(sort_pass, "ok"):
-            sort_pass.function.max_dynamic_shared_size_bytes = sort_pass.ok = smem
+        sort_pass = kernel("sort", "sort_pass", key_size=key_size, items=items)
         rows, spare_rows = self.empty((count,), np.int32), self.empty((count,), np.int32)
-        spare_keys = self.empty((count,), keys.dtype)
+        spare_keys = self.empty((count,), dtype)
         for index in range(passes):
             sort_pass(
-                blocks_for(count, tile), sources.SORT_BLOCK,
-                keys, rows, count, index, passes, tiles, tally, spare_keys, spare_rows, smem=smem
+                blocks_for(count, tile), SORT_BLOCK,
+                keys, rows, count, index, passes, tiles, tally, spare_keys, spare_rows,
+                shared=tile * (key_size + 4),
             )  # fmt: skip
             keys, rows, spare_keys, spare_rows, count = spare_keys, spare_rows, keys, rows, finite
         return keys[:finite], rows[:finite]
@@ -100,11 +100,21 @@ class GpuEngine:
         scan(depth, sources.SCAN_BLOCK, table, per_level)
         return Splits(per_level.get().tolist(), table)
 
-    def gather(self, points: Array, rows: Array) -> Array:
+    @contextmanager
+    def gathering(self, points: Array, rows: Array) -> Iterator[Array]:
         ordered = self.empty((len(rows), 3), points.dtype)
         gather = kernel("gather", "gather", real_size=points.itemsize)
-        gather(blocks_for(len(rows)), BLOCK, points, rows, len(rows), ordered)
-        return ordered
+        # The gather waits on memory, and the node kernels on arithmetic and on the host.
+        card = _card(points.data.device_id)
+        main, side = cupy.cuda.get_current_stream(), card.side_stream
+        side.wait_event(main.record())
+        with side:
+            blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, per_processor=3)
+            gather(blocks, BLOCK, points, rows, len(rows), ordered)
+        try:
+            yield ordered
+        finally:
+            main.wait_event(side.record())
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes
@@ -126,10 +136,23 @@ class GpuEngine:
         kernel("neighbours", "link_level")(
             blocks_for(families, sources.LINK_FAMILIES), sources.LINK_BLOCK,
             level.start, families, nodes.parent, nodes.first_child,
-            *_tables(neighbours.data.device_id), neighbours,
+            *_card(neighbours.data.device_id).tables, neighbours,
         )  # fmt: skip
 
 
-@cache
-def _tables(device: int) -> tuple[Array, Array]:
-    return upload(PARENT_TABLE), upload(CHILD_TABLE)
+class _Card:
+    """What is kept for each GPU."""
+
+    def __init__(self, device: int) -> None:
+        attributes = cupy.cuda.Device(device).attributes
+        self.processors: int = attributes["MultiProcessorCount"]
+        self.shared_memory: int = attributes["MaxSharedMemoryPerBlockOptin"]
+        self.side_stream = cupy.cuda.Stream(non_blocking=True)
+        self.tables = upload(PARENT_TABLE), upload(CHILD_TABLE)
+
+    def striding_blocks(self, items: int, per_processor: int = 4) -> int:
+        """The grid for a kernel whose threads loop over the items."""
+        return min(blocks_for(items), per_processor * self.processors)
+
+
+_card = cache(_Card)

@@ -1,7 +1,6 @@
 """Compiling and launching kernels."""
 
 import threading
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -12,12 +11,36 @@ from octree_cli.engines.gpu import sources
 from octree_cli.notices import announce_compiling
 
 # A kernel file loads from CuPy's cache well within this time; CuPy does not report a miss.
-_CACHED_LOAD_SECONDS = 0.25
+_CACHED_LOAD_SECONDS = 0.2
+
+
+class Kernel:
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __call__(self, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
+        """Launch with `shared` bytes of dynamic shared memory. Python ints arrive as int."""
+        if shared:
+            self._function.max_dynamic_shared_size_bytes = shared
+        typed = tuple([np.int32(a) if type(a) is int else a for a in arguments])
+        self._function((blocks,), (threads,), typed, shared_mem=shared)
 
 
 @cache
-def _module(file: str, real_size: int, key_size: int) -> Any:
-    module = cupy.RawModule(code=sources.source(file, real_size, key_size), options=sources.OPTIONS)
+def kernel(
+    file: str, name: str, *, real_size: int = 4, key_size: int = 4, items: int = 0
+) -> Kernel:
+    return Kernel(_module(file, real_size, key_size, items).get_function(name))
+
+
+def blocks_for(items: int, per_block: int = sources.BLOCK) -> int:
+    return max(1, -(-items // per_block))
+
+
+@cache
+def _module(file: str, real_size: int, key_size: int, items: int) -> Any:
+    code = sources.source(file, real_size, key_size, items)
+    module = cupy.RawModule(code=code, options=sources.OPTIONS)
     notice = threading.Timer(_CACHED_LOAD_SECONDS, announce_compiling)
     notice.start()
     try:
@@ -25,20 +48,3 @@ def _module(file: str, real_size: int, key_size: int) -> Any:
     finally:
         notice.cancel()
     return module
-
-
-@cache
-def kernel(file: str, name: str, *, real_size: int = 4, key_size: int = 4) -> Callable[..., None]:
-    """`launch(blocks, threads, *arguments)`. Python ints arrive as int, floats as double."""
-    function = _module(file, real_size, key_size).get_function(name)
-
-    def launch(blocks: int, threads: int, *arguments: Any, smem=0) -> None:
-        typed = tuple([np.int32(a) if type(a) is int else a for a in arguments])
-        function((blocks,), (threads,), typed, shared_mem=smem)
-
-    launch.function = function
-    return launch
-
-
-def blocks_for(items: int, per_block: int = sources.BLOCK) -> int:
-    return max(1, -(-items // per_block))

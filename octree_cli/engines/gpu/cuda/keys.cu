@@ -14,11 +14,20 @@ __device__ inline unsigned long long spread(unsigned long long bits) {
     return low | middle << 30 | (bits >> 20) << 60;
 }
 
-// The cell rule of `Cube.cells`. Multiplying by a reciprocal would round differently.
-__device__ inline Key cell(Real position, double origin, double size, int depth) {
-    int cells = 1 << depth;
-    return min(int((widen(position) - origin) / size * cells), cells - 1);
-}
+// The cell rule of `Cube.cells`. Its division is slow, and a product with the reciprocal rounds
+// differently, though by far less than one of 2^31 steps across the cube. So the product decides,
+// except within a step of a cell's face.
+struct Grid {
+    double size, steps_per_unit;
+    int depth;
+
+    __device__ Key cell(Real position, double origin) const {
+        double offset = widen(position) - origin;
+        unsigned step = __double2uint_rz(offset * steps_per_unit), in_cell = ~0u >> (depth + 1);
+        if ((step + 1 & in_cell) > 1) return step >> (31 - depth);
+        return min(int(offset / size * (1 << depth)), (1 << depth) - 1);
+    }
+};
 
 // Also counts each digit for each pass of the sort, which saves reading the keys again.
 extern "C" __global__ void __launch_bounds__(BLOCK)
@@ -30,6 +39,7 @@ morton_keys(const Point* __restrict__ points, int n, double x0, double y0, doubl
     for (int i = threadIdx.x; i < passes * RADIX; i += BLOCK) counts[i] = 0;
     __syncthreads();
 
+    Grid grid = {size, 0x1p31 / size, depth};
     long long stride = (long long)gridDim.x * BLOCK;
     for (long long row = thread_id(); row < n; row += IN_FLIGHT * stride) {
         Point batch[IN_FLIGHT];
@@ -40,8 +50,8 @@ morton_keys(const Point* __restrict__ points, int n, double x0, double y0, doubl
             if (row + i * stride >= n) break;
             Key key = DROPPED;
             if (Point p = batch[i]; p.finite()) {
-                key = spread(cell(p.x, x0, size, depth)) << 2 |
-                      spread(cell(p.y, y0, size, depth)) << 1 | spread(cell(p.z, z0, size, depth));
+                key = spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
+                      spread(grid.cell(p.z, z0));
 #pragma unroll
                 for (int pass = 0; pass < MAX_PASSES; pass++)
                     if (pass < passes) atomicAdd(&counts[pass * RADIX + radix_digit(key, pass)], 1);

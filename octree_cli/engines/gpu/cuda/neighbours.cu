@@ -43,8 +43,8 @@ link_level(int first_node, int families, const int* __restrict__ parent,
             int first = cousins[family][uncle];
             return first < 0 ? -1 : first + octant;
         };
-        STORE(rows + family * WRITERS + entry,
-              make_int4(neighbour(uncle.x, octant.x), neighbour(uncle.y, octant.y),
-                        neighbour(uncle.z, octant.z), neighbour(uncle.w, octant.w)));
+        rows[family * WRITERS + entry] =
+            make_int4(neighbour(uncle.x, octant.x), neighbour(uncle.y, octant.y),
+                      neighbour(uncle.z, octant.z), neighbour(uncle.w, octant.w));
     }
 }

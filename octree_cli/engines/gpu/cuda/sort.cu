@@ -1,180 +1,135 @@
-// One pass of a stable radix sort of (key, row) pairs.
+// One pass of a stable radix sort of (key, row) pairs, in the manner of Onesweep (Adinets and
+// Merrill, 2022): a block sorts a tile by one digit in shared memory, learns from the tiles before
+// it where each digit's run goes, and writes the runs. DROPPED keys are left out.
+//
+// Unlike a library's sort it needs no row numbers as input and no counting pass, since
+// `morton_keys` has counted the digits, and it leaves the keys sorted too.
+
 constexpr int WARPS = SORT_BLOCK / WARP;
 constexpr int TILE = SORT_BLOCK * SORT_ITEMS;
-constexpr int OWNED = (RADIX + SORT_BLOCK - 1) / SORT_BLOCK;  // digits that a thread keeps count of
-constexpr unsigned SUMMED = 1u << 31;
+static_assert(RADIX <= SORT_BLOCK, "each digit needs a thread to keep its counts");
 
-union Shared {
-    struct { int counts[WARPS][RADIX];
-#if MODE == 1
-    unsigned masks[WARPS][RADIX];
-#endif
-    };
-    struct { Key keys[TILE]; int rows[TILE]; };
-};
+// What a tile tells later tiles about a digit, in one word so that no fence is needed: 0 for
+// nothing yet, then 1 + its own count, then END + where its run ends in the output.
+constexpr unsigned END = 1u << 31;
 
-__device__ inline unsigned lanes_with_digit(int digit, unsigned peers) {
+// The lanes among `lanes` whose digit equals this lane's. Quicker than __match_any_sync.
+__device__ inline unsigned lanes_with_digit(int digit, unsigned lanes) {
 #pragma unroll
     for (int bit = 0; bit < RADIX_BITS; bit++) {
+        // agree = the ballot of `digit & 1 << bit`, inverted where this lane's bit is clear.
         unsigned agree;
-        asm volatile("{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
-            "vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
-            : "=&r"(agree) : "r"(digit), "r"(1 << bit));
-        peers &= agree;
+        asm volatile(
+            "{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
+            "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
+            : "=&r"(agree)
+            : "r"(digit), "r"(1 << bit));
+        lanes &= agree;
     }
-    return peers;
+    return lanes;
 }
 
-extern "C" __global__ void __launch_bounds__(SORT_BLOCK, SORT_RESIDENT)
-sort_pass(const Key* __restrict__ keys, const int* __restrict__ rows, int n, int pass, int passes,
-          int tiles, int* tally, Key* __restrict__ sorted_keys, int* __restrict__ sorted_rows) {
-    extern __shared__ __align__(16) char raw[];
-    Shared& shared = *reinterpret_cast<Shared*>(raw);
-    __shared__ int shift_of_digit[RADIX];
-    __shared__ int claimed;
-    const int* digit_counts = tally + pass * RADIX;
-    int* next_tile = tally + passes * RADIX + pass;
-    volatile unsigned* status = (unsigned*)tally + (passes + 1 + (long long)pass * tiles) * RADIX;
+// How many keys with this digit the warp has seen before this one. Adds it to `seen`.
+__device__ inline int rank_in_warp(Key key, int pass, unsigned short* seen) {
+    int digit = radix_digit(key, pass);
+    unsigned peers = lanes_with_digit(digit, __ballot_sync(ALL_LANES, key != DROPPED));
+    int rank = seen[digit] + __popc(peers & lanes_below());
+    __syncwarp();
+    if (peers >> lane_id() == 1) seen[digit] = rank + 1;  // the last of the peers
+    __syncwarp();
+    return rank;
+}
 
-    if (threadIdx.x == 0) claimed = atomicAdd(next_tile, 1);
-    int* counts = shared.counts[warp_id()];
-#pragma unroll
-    for (int d = 0; d < RADIX / 4; d += WARP) {
-        ((int4*)counts)[d + lane_id()] = make_int4(0, 0, 0, 0);
-#if MODE == 1
-        ((int4*)shared.masks[warp_id()])[d + lane_id()] = make_int4(0, 0, 0, 0);
-#endif
+// Where a tile's run of one digit starts in the output. `status` is the tile's own word.
+__device__ inline int look_back(const volatile unsigned* status) {
+    for (int between = 0;;) {
+        status -= RADIX;
+        unsigned word;
+        do word = *status;
+        while (word == 0);
+        if (word & END) return between + (word - END);
+        between += word - 1;
     }
+}
+
+// `tally` has rows of RADIX words: each pass's digit counts, one row of tile counters, then a
+// status row for each pass and each of `tiles`. All but the digit counts start at zero.
+extern "C" __global__ void __launch_bounds__(SORT_BLOCK, 2)
+sort_pass(const Key* __restrict__ keys, const int* __restrict__ rows, int n, int pass, int passes,
+          int tiles, unsigned* tally, Key* __restrict__ sorted_keys, int* __restrict__ sorted_rows) {
+    extern __shared__ Key staged_keys[];
+    int* staged_rows = reinterpret_cast<int*>(staged_keys + TILE);
+    __shared__ unsigned short of_warp[WARPS][RADIX];  // a digit's count, later its place in the tile
+    __shared__ int to_output[RADIX];                  // from a place in the tile to one in the output
+    __shared__ int claimed;
+
+    // Tiles are claimed in order, so a block only ever waits for blocks that are running.
+    if (threadIdx.x == 0) claimed = atomicAdd(&tally[passes * RADIX + pass], 1);
+    unsigned short* own = of_warp[warp_id()];
+    for (int digit = lane_id(); digit < RADIX; digit += WARP) own[digit] = 0;
     __syncthreads();
     int tile = claimed;
+
+    // Rank each key among those of its digit in its warp, which holds a stretch of the tile.
     unsigned first = unsigned(tile) * TILE + warp_id() * WARP * SORT_ITEMS + lane_id();
-    int left = n - int(first);
-    keys += first;
-
+    int left = n - first;
     Key key[SORT_ITEMS];
-    int rank[SORT_ITEMS];
-#pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++) key[i] = i * WARP < left ? keys[i * WARP] : DROPPED;
-#pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++) {
-        bool kept = key[i] != DROPPED;
-        int digit = radix_digit(key[i], pass);
-#if MODE == 0
-        unsigned peers = lanes_with_digit(digit, __ballot_sync(ALL_LANES, kept));
-        rank[i] = counts[digit] + __popc(peers & lanes_below());
-        __syncwarp();
-        if (peers >> lane_id() == 1) counts[digit] = rank[i] + 1;
-        __syncwarp();
-#elif MODE == 1
-        unsigned* masks = shared.masks[warp_id()];
-        if (kept) atomicOr(&masks[digit], 1u << lane_id());
-        __syncwarp();
-        unsigned peers = masks[digit];
-        rank[i] = counts[digit] + __popc(peers & lanes_below());
-        __syncwarp();
-        if (peers >> lane_id() == 1) counts[digit] = rank[i] + 1, masks[digit] = 0;
-        __syncwarp();
-#elif MODE == 2
-        rank[i] = counts[digit];
-        __syncwarp();
-        if (kept) atomicAdd(&counts[digit], 1);
-        __syncwarp();
-        bool contested = kept && counts[digit] > rank[i] + 1;
-        rank[i] += __popc(__match_any_sync(ALL_LANES, contested ? digit : -1) & (contested ? lanes_below() : 0));
-#else
-        if (kept) rank[i] = atomicAdd(&counts[digit], 1);
-#endif
-    }
-    __syncthreads();
-
-    int first_digit = threadIdx.x * OWNED;
-    bool owner = first_digit < RADIX;
-    int in_tile[OWNED] = {}, start[OWNED], before[OWNED] = {}, sum = 0;
-    if (owner) {
-#pragma unroll
-        for (int d = 0; d < OWNED; d++) {
-#pragma unroll
-            for (int warp = 0; warp < WARPS; warp++) in_tile[d] += shared.counts[warp][first_digit + d];
-            if (tile) status[(long long)tile * RADIX + first_digit + d] = in_tile[d] + 1;
-            sum += in_tile[d];
-        }
-    }
-    if (tile == 0) {
-        int all = 0;
-        if (owner) for (int d = 0; d < OWNED; d++) before[d] = all, all += digit_counts[first_digit + d];
-        int lower = block_sum(all).before;
-        if (owner) for (int d = 0; d < OWNED; d++) before[d] += lower, status[first_digit + d] = SUMMED | (before[d] + in_tile[d]);
-    }
-    auto [place, kept_in_tile] = block_sum(sum);
-    if (owner) {
-#pragma unroll
-        for (int d = 0; d < OWNED; d++) {
-            start[d] = place;
-#pragma unroll
-            for (int warp = 0; warp < WARPS; warp++) {
-                int count = shared.counts[warp][first_digit + d];
-                shared.counts[warp][first_digit + d] = place;
-                place += count;
-            }
-        }
-    }
-    __syncthreads();
+    int place[SORT_ITEMS];
 #pragma unroll
     for (int i = 0; i < SORT_ITEMS; i++)
-        rank[i] = key[i] != DROPPED ? rank[i] + counts[radix_digit(key[i], pass)] : -1;
+        key[i] = i * WARP < left ? (keys + first)[i * WARP] : DROPPED;
+#pragma unroll
+    for (int i = 0; i < SORT_ITEMS; i++) place[i] = rank_in_warp(key[i], pass, own);
     __syncthreads();
+
+    // Thread d adds up digit d, tells later tiles, and gives each warp its place in the run.
+    int digit = threadIdx.x, in_tile = 0, in_output = 0;
+    bool keeps_digit = digit < RADIX;
+    volatile unsigned* status = tally + (passes + 1ll + pass * tiles + tile) * RADIX + digit;
+    if (tile == 0) in_output = block_sum(keeps_digit ? tally[pass * RADIX + digit] : 0).before;
+    if (keeps_digit) {
+#pragma unroll
+        for (int warp = 0; warp < WARPS; warp++) in_tile += of_warp[warp][digit];
+        *status = tile == 0 ? END + in_output + in_tile : 1 + in_tile;
+    }
+    auto [run_start, kept] = block_sum(in_tile);
+    if (keeps_digit) {
+#pragma unroll
+        for (int warp = 0, next = run_start; warp < WARPS; warp++) {
+            int count = of_warp[warp][digit];
+            of_warp[warp][digit] = next;
+            next += count;
+        }
+    }
+    __syncthreads();
+
+    // Sort the tile in shared memory, which gives earlier tiles time before the look back.
     int row[SORT_ITEMS];
 #pragma unroll
     for (int i = 0; i < SORT_ITEMS; i++) {
-        if (rank[i] >= 0) shared.keys[rank[i]] = key[i];
-        row[i] = pass && rank[i] >= 0 ? (rows + first)[i * WARP] : first + i * WARP;
+        place[i] = key[i] == DROPPED ? -1 : place[i] + own[radix_digit(key[i], pass)];
+        if (place[i] >= 0) staged_keys[place[i]] = key[i];
+        row[i] = pass > 0 && place[i] >= 0 ? (rows + first)[i * WARP] : first + i * WARP;
     }
 #pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++) if (rank[i] >= 0) shared.rows[rank[i]] = row[i];
-
-    if (owner) {
-        if (tile) {
-            int earlier[OWNED];
-#pragma unroll
-            for (int d = 0; d < OWNED; d++) earlier[d] = tile - 1;
-            for (bool more = true; more;) {
-                unsigned word[OWNED][LOOK];
-#pragma unroll
-                for (int d = 0; d < OWNED; d++)
-#pragma unroll
-                    for (int k = 0; k < LOOK; k++)
-                        word[d][k] = earlier[d] - k >= 0 ? status[(long long)(earlier[d] - k) * RADIX + first_digit + d] : 0;
-                more = false;
-#pragma unroll
-                for (int d = 0; d < OWNED; d++) {
-#pragma unroll
-                    for (int k = 0; k < LOOK; k++) {
-                        if (word[d][k] == 0) break;
-                        if (word[d][k] & SUMMED) {
-                            before[d] += word[d][k] & ~SUMMED;
-                            status[(long long)tile * RADIX + first_digit + d] = SUMMED | (before[d] + in_tile[d]);
-                            earlier[d] = -1;
-                            break;
-                        }
-                        before[d] += word[d][k] - 1;
-                        earlier[d]--;
-                    }
-                    more |= earlier[d] >= 0;
-                }
-            }
+    for (int i = 0; i < SORT_ITEMS; i++)
+        if (place[i] >= 0) staged_rows[place[i]] = row[i];
+    if (keeps_digit) {
+        if (tile > 0) {
+            in_output = look_back(status);
+            *status = END + in_output + in_tile;
         }
-#pragma unroll
-        for (int d = 0; d < OWNED; d++) shift_of_digit[first_digit + d] = before[d] - start[d];
+        to_output[digit] = in_output - run_start;
     }
     __syncthreads();
+
+    // Neighbouring threads write neighbouring pairs of a run.
 #pragma unroll
     for (int i = 0; i < SORT_ITEMS; i++) {
-        int at = i * SORT_BLOCK + threadIdx.x;
-        if (at < kept_in_tile) {
-            Key k = shared.keys[at];
-            int target = at + shift_of_digit[radix_digit(k, pass)];
-            sorted_keys[target] = k;
-            sorted_rows[target] = shared.rows[at];
+        if (int at = i * SORT_BLOCK + threadIdx.x; at < kept) {
+            int target = at + to_output[radix_digit(staged_keys[at], pass)];
+            sorted_keys[target] = staged_keys[at];
+            sorted_rows[target] = staged_rows[at];
         }
     }
 }
