@@ -4,7 +4,10 @@ For child i of node p and column j, take `uncle = neighbours[p, PARENT_TABLE[i, 
 neighbour is `first_child[uncle] + CHILD_TABLE[i, j]`, or -1 if the uncle is absent or a leaf.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from octree_cli.morton import OCTANTS
 
@@ -20,3 +23,9 @@ PARENT_TABLE = ((_LANDING // 2 + 1) @ (9, 3, 1)).astype(np.uint8)
 CHILD_TABLE = ((_LANDING % 2) @ (4, 2, 1)).astype(np.uint8)
 
 ROOT_ROW = np.where(np.arange(COLUMNS) == SELF, 0, -1).astype(np.int32)
+
+
+def rows_of_children(first_children: NDArray[Any], octants: NDArray[Any]) -> NDArray[Any]:
+    """For k children, their rows from the (k, 27) `first_child` of their parents' neighbours."""
+    first = np.take_along_axis(first_children, PARENT_TABLE[octants], axis=1)
+    return np.where(first < 0, -1, first + CHILD_TABLE[octants])

@@ -36,7 +36,7 @@ def as_points(points: Any) -> Array:
 
         points = gpu_engine().view(points)
     elif isinstance(points, np.ma.MaskedArray):
-        points = points.astype(coordinate_dtype(points.dtype)).filled(np.nan)
+        points = np.ma.filled(points.astype(coordinate_dtype(points.dtype)), np.nan)
     elif hasattr(points, "__dlpack__") and not isinstance(points, np.ndarray):
         points = np.from_dlpack(points)
     else:

@@ -31,6 +31,7 @@ class Options:
     leaf_size: int = 0
     neighbours: bool = True
     cell_size: float | None = None
+    cube: Cube | None = None  # one that holds every point, in place of the smallest
     # Called with the tree's size before its arrays are allocated; may raise TooLargeError.
     approve: Callable[[Size], None] = lambda size: None
 
@@ -132,6 +133,7 @@ def _steps(
     lap: Callable[[str], None],
 ) -> Tree:
     cube, finite = _bounding_cube(engine, points, options.cell_size)
+    cube = options.cube or cube
     lap("bounds")
 
     depth = options.depth or _choose_depth(engine, points, finite, cube, options)
@@ -178,14 +180,18 @@ def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Ar
     return engine.empty((31 + count, *columns), dtype)[31:]
 
 
+def finite_bounds(engine: Engine, points: Array) -> tuple[list[float], list[float], int]:
+    """The low and high corner of the box around the finite points, and their number."""
+    parts = engine.bounds(points)
+    return parts[:3].min(axis=1).tolist(), parts[3:6].max(axis=1).tolist(), int(parts[6].sum())
+
+
 def _bounding_cube(engine: Engine, points: Array, cell_size: float | None) -> tuple[Cube, int]:
     """The cube around the finite points, and their number."""
-    parts = engine.bounds(points)
-    finite = int(parts[6].sum())
+    low, high, finite = finite_bounds(engine, points)
     if not finite:
         raise DataError("no point has finite coordinates" if len(points) else "there are no points")
-    low, high = parts[:3].min(axis=1), parts[3:6].max(axis=1)
-    return Cube.around(low.tolist(), high.tolist(), cell_size), finite
+    return Cube.around(low, high, cell_size), finite
 
 
 def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube, options: Options) -> int:

@@ -29,4 +29,6 @@ def blaming(path: StrPath) -> Iterator[None]:
     try:
         yield
     except (DataError, TooLargeError) as error:
+        if str(error).startswith(f"{path}: "):
+            raise
         raise type(error)(f"{path}: {error}") from error.__cause__

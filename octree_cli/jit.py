@@ -1,6 +1,7 @@
 """numba, as every CPU kernel uses it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,10 +18,8 @@ def kernel(function: Function) -> Function:
     numba's cache notices changes only in a kernel's own file, so keep what it calls there.
     """
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    try:
+    with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
         compiled.enable_caching()
-    except RuntimeError:  # neither the install nor the user's cache folder is writable
-        pass
     return cast(Function, compiled)
 
 

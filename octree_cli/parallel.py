@@ -4,11 +4,13 @@ Unlike numba's `parallel=True`, a plain pool is safe to use from several threads
 """
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
 from typing import TypeVar
+
+from octree_cli import progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,7 +36,20 @@ def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     return list(pool().map(work, items) if len(items) > 1 else map(work, items))
 
 
+def each_with_progress(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    results = []
+    for result in pool().map(work, items) if len(items) > 1 else map(work, items):
+        results.append(result)
+        progress.report(len(results), len(items))
+    return results
+
+
 def parts(count: int, smallest: int = SMALLEST_PART) -> list[slice]:
     """Cut `range(count)` into even slices, at most one to a thread."""
     pieces = max(1, min(THREADS, count // smallest))
     return [slice(*ends) for ends in pairwise(count * i // pieces for i in range(pieces + 1))]
+
+
+def blocks(count: int, size: int = SMALLEST_PART) -> list[slice]:
+    """Cut `range(count)` into slices of `size`, which suit the cache or a progress bar."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -45,6 +45,10 @@ class Size:
     def bytes(self) -> int:
         return self.points * (self.point_bytes + 4) + self.node_bytes
 
+    def least_file_bytes(self, compress: bool) -> int:
+        """Deflating leaves about a quarter; only a file that surely cannot fit is refused."""
+        return self.bytes // 20 if compress else self.bytes
+
     def refusal(self, obstacle: str, room: float) -> TooLargeError:
         """The error for a tree that is over `room` bytes or over int32, with ways out."""
 
@@ -56,7 +60,7 @@ class Size:
         if self.neighbours and fits(replace(self, neighbours=False)):
             options.append("no neighbours (--no-neighbours)")
         advice = (
-            f"it would fit with {' or with '.join(options)}, and a larger --leaf-size shrinks it too"
+            f"it would fit with {' or with '.join(options)}, and a larger --leaf-size shrinks it"
             if options
             else "its points alone are too many"
         )

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 Cloud = NDArray[np.floating[Any]]
 
+PEAK_BYTES_PER_POINT = 100  # while a cloud is made, for the costliest shape
+
 
 def _directions(count: int, random: Generator) -> Cloud:
     vectors = random.standard_normal((count, 3), np.float32)

@@ -13,6 +13,7 @@ Invariants, which `check.verify` tests:
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +66,10 @@ class Tree:
     def node_count(self) -> int:
         return int(self.level_offsets[-1])
 
+    @property
+    def has_neighbours(self) -> bool:
+        return self.neighbours is not None
+
     @cached_property
     def level_stats(self) -> NDArray[np.int64]:
         """For each level: its occupied nodes, their points, and the most points in one."""
@@ -75,6 +80,16 @@ class Tree:
                 row[:2] += np.count_nonzero(counts), counts.sum(dtype=np.int32)
                 row[2] = max(row[2], counts.max())
         return stats
+
+    def summary(self) -> dict[str, Any]:
+        points = int(self.level_stats[0, 1])
+        return {
+            "points": points,
+            "dropped": self.input_rows - points,
+            "depth": self.depth,
+            "cell_size": self.cube.cell_size(self.depth),
+            "nodes": self.node_count,
+        }
 
     def large_arrays(self) -> dict[str, Array]:
         arrays = {name: getattr(self, name) for name in LARGE_ARRAYS}

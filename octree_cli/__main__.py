@@ -1,0 +1,3 @@
+from octree_cli.cli.main import main
+
+main()

@@ -1,0 +1,97 @@
+"""Times the engines on one cloud."""
+
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from octree_cli import engines
+from octree_cli.arrays import Array, host_blocks
+from octree_cli.builder import Options, build_on
+from octree_cli.engines.base import Engine
+from octree_cli.tree import Tree
+
+Result = TypeVar("Result")
+
+_FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 3, 21, 1.0
+
+
+@dataclass
+class Timing:
+    """Milliseconds. Each stage ends in a wait, so the stages add up to more than `build`."""
+
+    stages: dict[str, float]
+    build: float
+    first_build: float  # which compiles or loads kernels, and takes memory from the system
+    to_device: float | None
+    from_device: float | None
+
+
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    start = time.perf_counter()
+    return work(), 1e3 * (time.perf_counter() - start)
+
+
+def median_time(work: Callable[[], Any]) -> float:
+    return statistics.median(_repeat(lambda: timed(work)[1]))
+
+
+def start_engine(name: str) -> tuple[Engine, float]:
+    """An engine, and the time to import its library and reach its device."""
+    return timed(partial(engines.choose, name))
+
+
+def time_engine(engine: Engine, points: Array, options: Options) -> tuple[Timing, Tree]:
+    adopted = engine.adopt(points)
+
+    def build() -> Tree:
+        tree = build_on(engine, adopted, options)
+        engine.wait()
+        return tree
+
+    def build_by_stage() -> dict[str, float]:
+        ends = {"": time.perf_counter()}
+
+        def lap(stage: str) -> None:
+            engine.wait()
+            ends[stage] = time.perf_counter()
+
+        build_on(engine, adopted, options, lap)
+        return dict(zip(list(ends)[1:], 1e3 * np.diff(list(ends.values())), strict=True))
+
+    first_build = timed(build)[1]
+    whole = median_time(build)
+    samples = defaultdict(list)
+    for run in _repeat(build_by_stage):
+        for stage, milliseconds in run.items():
+            samples[stage].append(float(milliseconds))
+    stages = {stage: statistics.median(times) for stage, times in samples.items()}
+
+    tree, is_remote = build(), engine.name == "gpu"
+    to_device = median_time(partial(engine.adopt, points)) if is_remote else None
+    from_device = median_time(tree.to_host) if is_remote else None
+    return Timing(stages, whole, first_build, to_device, from_device), tree
+
+
+def identical(one: Tree, other: Tree) -> bool:
+    if (one.cube, one.level_offsets.tolist()) != (other.cube, other.level_offsets.tolist()):
+        return False
+    arrays = zip(one.large_arrays().values(), other.large_arrays().values(), strict=True)
+    return all(
+        (left.shape, left.dtype) == (right.shape, right.dtype)
+        and all(map(np.array_equal, host_blocks(left), host_blocks(right)))
+        for left, right in arrays
+    )
+
+
+def _repeat(run: Callable[[], Result]) -> list[Result]:
+    deadline = time.perf_counter() + _ENOUGH_SECONDS
+    results = [run() for _ in range(_FEWEST_RUNS)]
+    while len(results) < _MOST_RUNS and time.perf_counter() < deadline:
+        results.append(run())
+    return results

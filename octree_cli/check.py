@@ -1,0 +1,58 @@
+"""Verifies a tree that came from a file.
+
+The points and their rows determine every other array. So the check puts the points back in the
+input's order, builds the tree again on the CPU, and compares. No stored index is followed before
+its range is known.
+"""
+
+import numpy as np
+
+from octree_cli import engines, memory, parallel
+from octree_cli.arrays import Array
+from octree_cli.builder import Options, build_on
+from octree_cli.errors import DataError
+from octree_cli.sizing import Size
+from octree_cli.tree import Tree
+
+
+def verify(tree: Tree) -> None:
+    """Raise DataError unless every invariant of `tree.py` holds."""
+
+    def same_levels(size: Size) -> None:
+        _compare("level_offsets", tree.level_offsets, np.array(size.offsets))
+
+    options = Options(
+        tree.depth, tree.leaf_size, tree.has_neighbours, cube=tree.cube, approve=same_levels
+    )
+    rebuilt = build_on(engines.cpu_engine(), _input_cloud(tree), options)
+    for name in (*rebuilt.large_arrays(), "level_stats"):
+        _compare(name, getattr(tree, name), getattr(rebuilt, name))
+
+
+def _input_cloud(tree: Tree) -> Array:
+    rows, points = tree.point_index, tree.points
+    if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
+        raise DataError("damaged: point_index names rows that the input did not have")
+    # Column by column is several times quicker than along an axis of three.
+    box = np.array([[column.min(), column.max()] for column in points.T], np.float64).T
+    if not (np.array_equal(box[0], tree.origin) and tree.cube.contains(box[1])):
+        raise DataError("damaged: the cube does not fit the points")
+    memory.require(tree.input_rows * points[0].nbytes, "checking the tree")
+    cloud = np.full((tree.input_rows, 3), np.nan, points.dtype)
+    cloud[rows] = points
+    if np.count_nonzero(np.isfinite(cloud[:, 0])) != len(rows):
+        raise DataError("damaged: point_index names a row twice")
+    return cloud
+
+
+def _compare(name: str, stored: Array, expected: Array) -> None:
+    def first_difference(block: slice) -> int | None:
+        differs = stored[block] != expected[block]
+        return block.start + int(np.argwhere(differs)[0, 0]) if differs.any() else None
+
+    for row in parallel.each(first_difference, parallel.blocks(len(expected))):
+        if row is not None:
+            raise DataError(
+                f"damaged: {name}[{row}] is {stored[row].tolist()}, and the points give "
+                f"{expected[row].tolist()}"
+            )

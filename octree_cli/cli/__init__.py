@@ -1,0 +1,1 @@
+"""The `octree` command. Heavy imports stay inside the commands, so that `--help` is instant."""

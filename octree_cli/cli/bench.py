@@ -1,0 +1,141 @@
+"""`octree bench`."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from octree_cli.cli import options, output
+from octree_cli.errors import DataError, DeviceError, OctreeError, blaming
+from octree_cli.limits import MAX_INDEX
+
+if TYPE_CHECKING:
+    from octree_cli.arrays import Array
+
+_DEFAULT_SIZES = (1_000_000, 10_000_000)
+_ENGINES = ("gpu", "cpu")
+_APART = {
+    "build": "whole build",
+    "to_device": "copy to GPU",
+    "from_device": "copy from GPU",
+    "first_build": "first build",
+    "start_up": "start-up",
+}
+
+
+def _count(text: str) -> int:
+    found = re.fullmatch(r"(?i)(\d+(?:\.\d+)?(?:e\d)?)([km]?)", text.replace("_", ""))
+    count = float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2].lower()] if found else 0
+    if not 1 <= count <= MAX_INDEX:
+        raise ValueError(f"{text!r} is not a number of points, such as 50000, 100k or 2.5M")
+    return round(count)
+
+
+@click.command(epilog="Example: octree bench -n 100k -n 5M -d 12")
+@click.argument("cloud", required=False, type=click.Path(readable=False))
+@click.option(
+    "-n",
+    "sizes",
+    type=_count,
+    multiple=True,
+    metavar="POINTS",
+    help="Points to time, such as 500k or 2M; of a CLOUD, a random sample. May be repeated. "
+    "By default 1M and 10M, or the whole CLOUD.",
+)
+@click.option(
+    "-d",
+    "--depth",
+    type=options.DEPTH,
+    default=10,
+    show_default=True,
+    metavar="DEPTH",
+    help="Levels below the root.",
+)
+@options.columns
+@options.as_json
+def bench(
+    cloud: str | None, sizes: tuple[int, ...], depth: int, columns: str | None, as_json: bool
+) -> None:
+    """Time the GPU engine against the CPU engine, on a generated scan or on CLOUD."""
+    from dataclasses import asdict
+
+    from octree_cli.bench import identical, start_engine, time_engine
+    from octree_cli.builder import Options
+
+    started, no_gpu = {}, None
+    try:
+        started["gpu"] = start_engine("gpu")
+    except DeviceError as reason:
+        no_gpu = str(reason)
+    started["cpu"] = start_engine("cpu")
+
+    name = cloud or "generated scan"
+    for index, points in enumerate(_clouds(cloud, sizes, columns)):
+        timings, trees = dict.fromkeys(_ENGINES), []
+        for device, (engine, start_up) in started.items():
+            with blaming(name):
+                timing, tree = time_engine(engine, points, Options(depth))
+            timings[device] = {
+                "hardware": engine.hardware(),
+                **asdict(timing),
+                "start_up": start_up,
+            }
+            trees.append(tree)
+        summary = {"cloud": name, **tree.summary(), "no_gpu": no_gpu}
+        summary["identical"] = None if no_gpu else identical(*trees)
+        del tree, trees
+        if as_json:
+            output.json_line(summary | timings)
+        else:
+            print(end="\n" * bool(index))
+            _show(summary, timings)
+        if summary["identical"] is False:
+            raise OctreeError(f"{name}: the engines gave different arrays; please report this")
+
+
+def _clouds(cloud: str | None, sizes: tuple[int, ...], columns: str | None) -> Iterator["Array"]:
+    import numpy as np
+
+    from octree_cli import formats, memory, synthetic
+
+    if cloud is None:
+        for size in sizes or _DEFAULT_SIZES:
+            memory.require(size * synthetic.PEAK_BYTES_PER_POINT, f"making {size:,} points")
+            yield synthetic.cloud("scan", size)
+        return
+    points = formats.read_points(cloud, columns)
+    if max(sizes, default=0) > len(points):
+        raise DataError(f"{cloud}: has {len(points):,} points, fewer than -n {max(sizes)}")
+    if not sizes:
+        yield points
+    for size in sizes:
+        yield points[np.sort(np.random.default_rng(0).choice(len(points), size, replace=False))]
+
+
+def _show(summary: dict[str, Any], timings: dict[str, Any]) -> None:
+    gpu, cpu = timings["gpu"], timings["cpu"]
+    shown = {name: summary[name] for name in ("cloud", "points", "depth", "nodes")}
+    shown["gpu"] = gpu["hardware"] if gpu else f"not timed: {summary['no_gpu']}"
+    shown["cpu"] = cpu["hardware"]
+    output.fields(shown | ({"identical": summary["identical"]} if gpu else {}))
+    print()
+
+    def by_label(timing: dict[str, Any]) -> dict[str, float]:
+        apart = {label: timing[key] for key, label in _APART.items() if timing[key] is not None}
+        return {label: round(time, 3) for label, time in (timing["stages"] | apart).items()}
+
+    on_cpu = by_label(cpu)
+    if not gpu:
+        output.table(("stage", "cpu_ms"), on_cpu.items())
+        return
+    rows = [
+        (
+            label,
+            time,
+            on_cpu.get(label),
+            round(on_cpu[label] / time, 1) if label in on_cpu else None,
+        )
+        for label, time in by_label(gpu).items()
+    ]
+    output.table(("stage", "gpu_ms", "cpu_ms", "speed_up"), rows)

@@ -1,0 +1,149 @@
+"""`octree build`."""
+
+import math
+import os
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from octree_cli.cli import options, output
+from octree_cli.errors import blaming
+from octree_cli.limits import MAX_INDEX
+
+if TYPE_CHECKING:
+    from octree_cli.sizing import Size
+    from octree_cli.tree import Tree
+
+_ABOUT_ONE_POINT = 1.5
+
+
+@click.command(epilog="Example: octree build north.laz south.laz --cell-size 0.5 -o site.npz")
+@click.argument(
+    "clouds", metavar="CLOUD...", nargs=-1, required=True, type=click.Path(readable=False)
+)
+@click.option(
+    "-d",
+    "--depth",
+    type=options.DEPTH,
+    metavar="DEPTH",
+    help="Levels below the root. By default the deepest that gives no more nodes than points, "
+    "or 21 with --leaf-size.",
+)
+@click.option(
+    "-o",
+    "--output",
+    "out",
+    default="out.npz",
+    show_default=True,
+    metavar="OUT",
+    type=click.Path(readable=False),
+    help="The tree file to write.",
+)
+@click.option(
+    "--device",
+    type=click.Choice(["auto", "gpu", "cpu"]),
+    default="auto",
+    show_default=True,
+    help="auto takes the GPU where one is usable and the tree fits.",
+)
+@click.option(
+    "--leaf-size",
+    type=click.IntRange(0, MAX_INDEX),
+    default=0,
+    metavar="K",
+    help="Do not split nodes of at most K points.",
+)
+@click.option(
+    "--cell-size",
+    type=float,
+    metavar="S",
+    help="Instead of a depth: make the edge of the deepest cells exactly S.",
+)
+@click.option("--no-neighbours", is_flag=True, help="Leave out the table, most of the file's size.")
+@click.option("--compress", is_flag=True, help="Deflate the arrays: smaller, but slower to open.")
+@options.columns
+@options.as_json
+def build(
+    clouds: tuple[str, ...],
+    depth: int | None,
+    out: str,
+    device: str,
+    leaf_size: int,
+    cell_size: float | None,
+    no_neighbours: bool,
+    compress: bool,
+    columns: str | None,
+    as_json: bool,
+) -> None:
+    """Build the octree of one or more clouds and write it as .npz.
+
+    CLOUD is a PLY, LAS, LAZ, XYZ, CSV, PTS, NPY, PCD or E57 file, or - for standard input.
+    Several form one cloud, and its rows are numbered in their order.
+    """
+    if cell_size is not None and depth is not None:
+        raise click.UsageError("--cell-size sets the depth, so give only one of them")
+    if cell_size is not None and not 0 < cell_size < math.inf:
+        raise click.UsageError(f"--cell-size must be a positive number, not {cell_size}")
+    started = time.perf_counter()
+    _refuse_to_overwrite_clouds(out, clouds)
+
+    from octree_cli import builder, engines, formats
+    from octree_cli.memory import size_text
+    from octree_cli.storage import treefile
+    from octree_cli.storage.output import free_space, replacing
+
+    def fit_on_disk(size: "Size") -> None:
+        room = free_space(out)
+        if size.least_file_bytes(compress) > room:
+            raise size.refusal(f"the disk of {out} has {size_text(room)} free", room)
+
+    settings = builder.Options(depth, leaf_size, not no_neighbours, cell_size, approve=fit_on_disk)
+    with replacing(out) as file:
+        if device == "gpu":
+            engines.gpu_engine()  # refuse before a long read
+        points = formats.read_points(clouds, columns)
+        others = f" and {len(clouds) - 1} more" if len(clouds) > 1 else ""
+        with blaming(formats.display_name(clouds[0]) + others):
+            tree, engine = builder.build_somewhere(points, settings, device)
+        del points
+        treefile.write(tree, file, compress=compress)
+        file_bytes = file.tell()
+
+    summary = {"output": out, "engine": engine.name, **tree.summary(), "bytes": file_bytes}
+    if dropped := summary["dropped"]:
+        output.note(f"dropped {dropped:,} of {tree.input_rows:,} rows with NaN or infinity")
+    summary["seconds"] = round(time.perf_counter() - started, 3)
+    output.fields(summary | _depth_advice(tree), as_json)
+
+
+def _refuse_to_overwrite_clouds(out: str, clouds: tuple[str, ...]) -> None:
+    from octree_cli.formats import SUFFIXES
+
+    if out == "-":
+        raise click.UsageError("a tree cannot be written to standard output; give -o a file")
+    if Path(out).exists():
+        target = Path(out).stat()
+        for cloud in clouds:
+            source = os.fstat(sys.stdin.fileno()) if cloud == "-" else Path(cloud).stat()
+            if os.path.samestat(source, target):
+                raise click.UsageError(f"{out}: the output is also an input")
+    # As in `octree build -o *.laz`, where the shell makes the first tile the output.
+    if Path(out).suffix.lower() in SUFFIXES:
+        raise click.UsageError(f"{out}: that is a cloud's extension; a tree is an .npz file")
+
+
+def _depth_advice(tree: "Tree") -> dict[str, Any]:
+    from octree_cli.sizing import fitting_depth
+
+    occupied, points, _ = tree.level_stats[-1].tolist()
+    depth = fitting_depth(tree.level_offsets.tolist(), len(tree.points))
+    if tree.leaf_size or depth >= tree.depth or points >= _ABOUT_ONE_POINT * occupied:
+        return {}
+    return {
+        "fitting_depth": depth,
+        "note": f"leaves average about one point ({points / occupied:.2f}); "
+        f"depth {depth} would fit this cloud, with {tree.level_offsets[depth + 1]:,} nodes",
+    }

@@ -1,0 +1,87 @@
+"""`octree info`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from octree_cli.cli import options, output
+
+
+@click.command(epilog="Example: octree info out.npz --check")
+@click.argument("file", type=click.Path(readable=False))
+@click.option("--check", is_flag=True, help="Verify a tree's checksums and invariants.")
+@options.columns
+@options.as_json
+def info(file: str, check: bool, columns: str | None, as_json: bool) -> None:
+    """Describe a tree, level by level, or a cloud."""
+    if not _is_tree(file):
+        if check:
+            raise click.UsageError(f"{file}: --check is for tree files")
+        output.fields(_describe_cloud(file, columns), as_json)
+        return
+    summary, levels = _describe_tree(file, check)
+    if as_json:
+        output.json_line(summary | {"levels": levels})
+    else:
+        output.fields(summary)
+        print()
+        output.table(list(levels[0]), (list(level.values()) for level in levels))
+
+
+def _is_tree(file: str) -> bool:
+    from octree_cli.storage.npz_reader import ZIP_SIGNATURE
+
+    if file == "-" or Path(file).is_fifo():  # a look would use up its first bytes
+        return False
+    with Path(file).open("rb") as stream:
+        return stream.read(4) == ZIP_SIGNATURE or file.lower().endswith(".npz")
+
+
+def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    from octree_cli.storage.treefile import load
+
+    tree = load(file, check=check)
+    stats, offsets = tree.level_stats.tolist(), tree.level_offsets.tolist()
+    summary = {
+        "file": file,
+        "kind": "tree",
+        **tree.summary(),
+        "leaf_size": tree.leaf_size,
+        "origin": tree.origin.tolist(),
+        "size": tree.size,
+        "neighbours": tree.has_neighbours,
+        "bytes": Path(file).stat().st_size,
+        "checked": check,
+    }
+    levels = [
+        {
+            "level": level,
+            "first_node": offsets[level],
+            "nodes": offsets[level + 1] - offsets[level],
+            "occupied": occupied,
+            "cell_size": tree.cube.cell_size(level),
+            "mean_points": round(points / max(occupied, 1), 2),
+            "most_points": most,
+        }
+        for level, (occupied, points, most) in enumerate(stats)
+    ]
+    return summary, levels
+
+
+def _describe_cloud(file: str, columns: str | None) -> dict[str, Any]:
+    from octree_cli import engines, formats
+    from octree_cli.builder import finite_bounds
+
+    format_name, points = formats.read_cloud(file, columns)
+    low, high, finite = finite_bounds(engines.cpu_engine(), points)
+    return {
+        "file": file,
+        "kind": "cloud",
+        "format": format_name,
+        "points": finite,
+        "dropped": len(points) - finite,
+        "dtype": points.dtype.name,
+        "min": low if finite else None,
+        "max": high if finite else None,
+    }

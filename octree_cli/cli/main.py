@@ -1,0 +1,75 @@
+"""The command group, and the one place where errors become messages and exit codes."""
+
+import gc
+import logging
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+from octree_cli import progress
+from octree_cli.cli import bench, build, info, neighbours, output
+from octree_cli.errors import OctreeError
+
+BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader has what it wanted; click would exit with 1
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+@click.group(
+    cls=_Group,
+    commands=[build.build, neighbours.neighbours, info.info, bench.bench],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Example: octree build cloud.ply -d 10 && octree neighbours out.npz --node 42",
+)
+@click.version_option(package_name="octree-cli")
+def octree() -> None:
+    """Exact linear octrees with 27-neighbour tables from point clouds, on the GPU or the CPU."""
+
+
+def run(arguments: list[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    try:
+        return octree.main(arguments, prog_name="octree", standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return BAD_USAGE
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "octree"
+        output.note(f"{error.format_message()} (see {command} --help)")
+        return BAD_USAGE
+    except click.Abort:
+        return SIGNALLED + signal.SIGINT
+    except OctreeError as error:
+        output.note(str(error))
+    except OSError as error:
+        output.note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        output.note(f"out of memory. {error}")
+    return BAD_DATA
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Leave by an exception, so that an unfinished output is removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))
+    logger = logging.getLogger("octree_cli")
+    logger.addHandler(output.NoteHandler())
+    logger.setLevel(logging.INFO)
+    if sys.stderr.isatty():
+        progress.display.set(output.progress_bar)
+    # numba and CuPy make a great many objects that live to the end. Searching them for cycles,
+    # during their import and again at exit, would be a fifth of a small build's time.
+    gc.set_threshold(200_000)
+    code = run()
+    gc.freeze()
+    sys.exit(code)

@@ -1,0 +1,89 @@
+"""`octree neighbours`."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from octree_cli.cli import options
+from octree_cli.errors import DataError, blaming
+
+if TYPE_CHECKING:
+    from octree_cli.tree import Tree
+
+Position = tuple[float, float, float]
+
+
+@click.command(epilog="Example: octree neighbours out.npz --point 512003.5 5403010 301.2 --points")
+@click.argument("file", metavar="TREE", type=click.Path(readable=False))
+@click.option(
+    "--node",
+    "nodes",
+    multiple=True,
+    metavar="N",
+    help="A node's number, or - to read numbers from standard input. May be repeated.",
+)
+@click.option(
+    "--point",
+    "positions",
+    type=(float, float, float),
+    multiple=True,
+    metavar="X Y Z",
+    help="The leaf that holds a position. May be repeated; these come after the --node answers.",
+)
+@click.option(
+    "--points",
+    "with_points",
+    is_flag=True,
+    help="List the input rows and coordinates in the node and its neighbours.",
+)
+@options.as_json
+def neighbours(
+    file: str,
+    nodes: tuple[str, ...],
+    positions: tuple[Position, ...],
+    with_points: bool,
+    as_json: bool,
+) -> None:
+    """Show nodes and their 26 neighbours."""
+    if not nodes and not positions:
+        raise click.UsageError("give --node N or --point X Y Z")
+    numbers = [number for node in nodes for number in _numbers(node)]
+
+    from octree_cli import lookup
+    from octree_cli.cli import node_report
+    from octree_cli.storage.treefile import load
+
+    tree = load(file)
+    with blaming(file):
+        queries = [lookup.require_node(tree, number) for number in numbers]
+        node_report.show(tree, queries + _leaves_at(tree, positions), with_points, as_json)
+
+
+def _numbers(node: str) -> list[int]:
+    words = (
+        sys.stdin.buffer.read().decode("utf-8-sig", "replace").split() if node == "-" else [node]
+    )
+    numbers = []
+    for word in words:
+        try:
+            numbers.append(int(word))
+        except ValueError:
+            if node == "-":
+                raise DataError(f"standard input: {word[:40]!r} is not a node number") from None
+            raise click.UsageError(f"--node takes a whole number or -, not {word!r}") from None
+    return numbers
+
+
+def _leaves_at(tree: "Tree", positions: tuple[Position, ...]) -> list[int]:
+    import numpy as np
+
+    from octree_cli import lookup
+
+    if not positions:
+        return []
+    leaves: list[int] = lookup.locate(tree, np.array(positions)).tolist()
+    if -1 in leaves:
+        low, high = tuple(tree.origin.tolist()), tuple((tree.origin + tree.size).tolist())
+        raise DataError(f"{positions[leaves.index(-1)]} is outside the cube from {low} to {high}")
+    return leaves

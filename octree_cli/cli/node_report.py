@@ -1,0 +1,119 @@
+"""What `octree neighbours` prints about each node."""
+
+import json
+import sys
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from octree_cli import lookup
+from octree_cli.adjacency import COLUMNS, OFFSETS, SELF
+from octree_cli.cli import output
+from octree_cli.tree import Tree
+
+Record = dict[str, Any]
+
+_BATCH = 4096
+_OFFSETS = OFFSETS.tolist()
+_RELATIONS = [("self", "face", "edge", "corner")[steps] for steps in abs(OFFSETS).sum(axis=1)]
+_SELF_FIRST = sorted(range(COLUMNS), key=lambda column: column != SELF)
+
+_NEIGHBOUR_COLUMNS = ("dx", "dy", "dz", "relation", "node", "point_count")
+_OWN_FIELDS = ("level", "key", "parent", "first_child", "first_point")
+_BOX_COLUMNS = ("x0", "y0", "z0", "x1", "y1", "z1")
+_POINT_COLUMNS = ("node", "row", "x", "y", "z")
+
+
+def show(tree: Tree, nodes: list[int], with_points: bool, as_json: bool) -> None:
+    records = _records(tree, nodes)
+    if as_json:
+        for record in records:
+            _print_json(tree, record, with_points)
+    elif output.is_terminal():
+        for record in records:
+            _draw(tree, record, with_points)
+    elif with_points:
+        rows = ((record["node"], *row) for record in records for row in _points(tree, record))
+        output.table(("query", *_POINT_COLUMNS), rows)
+    else:
+        columns = ("query", *_NEIGHBOUR_COLUMNS, *_OWN_FIELDS, *_BOX_COLUMNS)
+        output.table(columns, (row for record in records for row in _piped_rows(record)))
+
+
+def _records(tree: Tree, nodes: list[int]) -> Iterator[Record]:
+    for start in range(0, len(nodes), _BATCH):
+        batch = np.array(nodes[start : start + _BATCH])
+        rows = lookup.neighbour_rows(tree, batch)
+        columns = {
+            "node": batch,
+            "level": lookup.levels(tree, batch),
+            "key": tree.keys[batch],
+            "box": lookup.boxes(tree, batch),
+            "parent": tree.parent[batch],
+            "first_child": tree.first_child[batch],
+            "first_point": tree.first_point[batch],
+            "point_count": tree.point_count[batch],
+            "neighbours": rows,
+            "neighbour_point_counts": np.where(rows < 0, 0, tree.point_count[rows.clip(0)]),
+        }
+        for values in zip(*(column.tolist() for column in columns.values()), strict=True):
+            yield dict(zip(columns, values, strict=True))
+
+
+def _neighbours(record: Record) -> list[list[Any]]:
+    """The node itself, then its 26 neighbours."""
+    nodes, counts = record["neighbours"], record["neighbour_point_counts"]
+    return [[*_OFFSETS[j], _RELATIONS[j], nodes[j], counts[j]] for j in _SELF_FIRST]
+
+
+def _points(tree: Tree, record: Record) -> Iterator[list[Any]]:
+    for node in (record["neighbours"][column] for column in _SELF_FIRST):
+        places = lookup.point_range(tree, node) if node >= 0 else range(0)
+        for start in places[::_BATCH]:
+            block = slice(start, min(start + _BATCH, places.stop))
+            rows, points = tree.point_index[block].tolist(), tree.points[block].tolist()
+            yield from ([node, row, *point] for row, point in zip(rows, points, strict=True))
+
+
+def _piped_rows(record: Record) -> list[list[Any]]:
+    """Only the node's own row goes on to its level, key, links and box."""
+    rows = [[record["node"], *row] for row in _neighbours(record)]
+    rows[0] += [*(record[name] for name in _OWN_FIELDS), *record["box"][0], *record["box"][1]]
+    blanks = [None] * (len(_OWN_FIELDS) + len(_BOX_COLUMNS))
+    return [rows[0], *(row + blanks for row in rows[1:])]
+
+
+def _print_json(tree: Tree, record: Record, with_points: bool) -> None:
+    if not with_points:
+        output.json_line(record)
+        return
+    # In pieces, since a node near the root holds the whole cloud.
+    points = (dict(zip(_POINT_COLUMNS, row, strict=True)) for row in _points(tree, record))
+    sys.stdout.write(json.dumps(record | {"points": []}).removesuffix("]}"))
+    separator = ""
+    while some := list(islice(points, _BATCH)):
+        sys.stdout.write(separator + json.dumps(some)[1:-1])
+        separator = ", "
+    sys.stdout.write("]}\n")
+
+
+def _draw(tree: Tree, record: Record, with_points: bool) -> None:
+    first, (low, high) = record["first_child"], record["box"]
+    output.fields(
+        {
+            "node": record["node"],
+            "level": record["level"],
+            "key": record["key"],
+            "box_from": low,
+            "box_to": high,
+            "parent": record["parent"] if record["node"] else "none",
+            "children": f"{first} to {first + 7}" if first >= 0 else "none",
+            "first_point": record["first_point"],
+            "point_count": record["point_count"],
+        }
+    )
+    output.table(_NEIGHBOUR_COLUMNS, _neighbours(record)[1:])
+    if with_points:
+        output.table(_POINT_COLUMNS, _points(tree, record))

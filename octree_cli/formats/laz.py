@@ -1,0 +1,101 @@
+"""The compressed points of a LAZ file: how many there can be, and their records."""
+
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import laspy
+import lazrs
+
+from octree_cli import parallel, progress
+from octree_cli.errors import DataError
+from octree_cli.formats.source import Source, count_mismatch
+
+_UNCHUNKED, _LAYERED = 1, 3
+_SETTINGS = struct.Struct("<H10xI")  # the compressor, and the points in a chunk
+_VARIABLE_CHUNKS = 0xFFFFFFFF
+_BATCH = 50_000 * max(16, 4 * parallel.THREADS)  # whole chunks of the usual size
+_COORDINATES = laspy.DecompressionSelection.base().decompress_z()
+
+
+def check_count(source: Source, header: Any) -> None:
+    """Compare the header's count with the chunk table, before anything is allocated for it."""
+    settings, compressor, chunk_size = _settings(header)
+    if compressor == _UNCHUNKED:
+        return
+    data, start, declared = source.data, header.offset_to_point_data, header.point_count
+    table_at = int.from_bytes(data[start : start + 8], "little", signed=True)
+    if table_at == -1:  # the writer could not seek back, and put the offset last
+        table_at = int.from_bytes(data[-8:], "little")
+    chunk_count = int.from_bytes(data[table_at + 4 : table_at + 8], "little")
+    if not (start + 8 <= table_at <= len(data) - 8 and chunk_count <= table_at - start):
+        raise _damaged(f"the chunk table after its {declared:,} points is missing")
+    try:
+        with source.stream() as stream:
+            stream.seek(start)
+            chunks = lazrs.read_chunk_table(stream, lazrs.LazVlr(settings))
+    except lazrs.LazrsError as error:
+        raise _damaged(error) from None
+    if sum(size for _, size in chunks) > table_at - start:
+        raise _damaged("its chunks are larger than the file")
+
+    chunks = [(count, size) for count, size in chunks if size > header.point_format.size]
+    most = least = sum(count for count, _ in chunks)
+    if chunks and chunk_size != _VARIABLE_CHUNKS:
+        least = most - chunk_size + 1
+        if compressor == _LAYERED:  # such a chunk has its count after its first point
+            at = start + 8 + sum(size for _, size in chunks[:-1]) + header.point_format.size
+            most = least = most - chunk_size + int.from_bytes(data[at : at + 4], "little")
+    if least == most != declared:
+        raise count_mismatch(declared, most)
+    if not least <= declared <= most:
+        raise DataError(
+            f"wrong count: the header declares {declared:,} points, the file holds "
+            f"{least:,} to {most:,}"
+        )
+
+
+def decompress(source: Source, header: Any) -> Iterator[Any]:
+    """Batches of point records, in which only the coordinates are sure to be filled."""
+    _, compressor, chunk_size = _settings(header)
+    # The parallel reader buffers a whole chunk, and stops the process if it cannot.
+    is_huge = max(_BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
+    backend = laspy.LazBackend.Lazrs if is_huge else laspy.LazBackend.LazrsParallel
+    done = 0
+    if compressor != _UNCHUNKED:  # lazrs panics on those, and prints that it did
+        try:
+            for batch in _batches(source, header, backend, 0):
+                yield batch
+                done += _BATCH
+            return
+        except BaseException as error:
+            # After an ordinary error the data is bad, and LASzip would make points out of it.
+            if type(error).__name__ != "PanicException" and "not supported" not in str(error):
+                raise
+    yield from _batches(source, header, laspy.LazBackend.Laszip, done)
+
+
+def _batches(source: Source, header: Any, backend: Any, first: int) -> Iterator[Any]:
+    with source.stream() as stream:
+        try:
+            stream.seek(header.offset_to_point_data)
+            reader = backend.create_reader(stream, header, _COORDINATES)
+            if first:
+                reader.seek(first)
+            for done in range(first, header.point_count, _BATCH):
+                progress.report(done, header.point_count)
+                yield reader.read_n_points(min(_BATCH, header.point_count - done))
+        except Exception as error:  # each back end has errors of its own
+            raise _damaged(f"{header.point_count:,} points cannot be read ({error})") from None
+
+
+def _settings(header: Any) -> tuple[bytes, int, int]:
+    settings = header.vlrs[0].record_data_bytes() if header.vlrs else b""
+    if len(settings) < _SETTINGS.size:
+        raise _damaged("it has no LASzip record")
+    compressor, chunk_size = _SETTINGS.unpack_from(settings)
+    return settings, compressor, chunk_size
+
+
+def _damaged(cause: object) -> DataError:
+    return DataError(f"cut short or damaged LAZ: {cause}")

@@ -1,0 +1,22 @@
+"""NumPy's .npy: rows that start with x, y and z, or records with fields of those names."""
+
+from octree_cli import npy
+from octree_cli.errors import DataError
+from octree_cli.formats.source import Points, Source, axis_positions, interleave
+
+
+def read(source: Source) -> Points:
+    with source.stream() as stream:
+        array = npy.read_header(stream).view(source.data)
+    if names := array.dtype.names:
+        return interleave([array[names[i]].reshape(-1) for i in axis_positions(names, "fields")])
+    if array.ndim == 3 and array.shape[2] == 3:  # an organised cloud: an image of points
+        array = array.reshape(-1, 3)
+    if array.ndim != 2 or array.shape[1] < 3:
+        raise DataError(f"the array's shape is {array.shape}, not (n, 3) or wider")
+    if array.shape[0] <= 4 and array.shape[1] > 3:
+        raise DataError(
+            f"an array of shape {array.shape} may have a point in each row or in each column; "
+            "save it with shape (n, 3)"
+        )
+    return interleave(list(array.T[:3]))

@@ -1,0 +1,76 @@
+"""The Point Cloud Library's PCD: ascii, binary and binary_compressed."""
+
+import re
+import struct
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from octree_cli import memory
+from octree_cli.errors import DataError
+from octree_cli.formats.source import Points, Source, axis_positions, interleave, packed_columns
+
+_LAST_HEADER_LINE = re.compile(rb"(?im)^[ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r?\n|\Z)")
+_LONGEST_HEADER = 1 << 20
+_LZF_BEST_RATIO = 88  # three bytes can stand for 264
+
+
+def read(source: Source) -> Points:
+    data = source.data
+    if not (last := _LAST_HEADER_LINE.search(data, 0, _LONGEST_HEADER)):
+        raise DataError("cut short or not a PCD file: the header has no DATA line")
+    encoding, start = last[1].decode().lower(), last.end()
+    names, dtypes, count = _parse_header(data[: last.start()].decode("utf-8-sig", "replace"))
+    axes = axis_positions(names, "fields")
+
+    if encoding == "ascii":
+        from octree_cli.formats.text.declared import read_declared
+
+        places = [0, *accumulate(dtype.itemsize // dtype.base.itemsize for dtype in dtypes)]
+        return read_declared(data, start, count, [places[axis] for axis in axes], places[-1])
+    if encoding == "binary":
+        return interleave(packed_columns(data, start, count, dtypes, axes))
+    if encoding == "binary_compressed":
+        starts = [0, *accumulate(count * dtype.itemsize for dtype in dtypes)]
+        fields = _decompress(memoryview(data)[start:], count, starts[-1])  # one after another
+        return interleave([np.ndarray(count, dtypes[i], fields, starts[i]) for i in axes])
+    raise DataError(f"unknown PCD encoding {encoding!r}")
+
+
+def _parse_header(text: str) -> tuple[list[str], list[np.dtype[Any]], int]:
+    header = {words[0].upper(): words[1:] for words in map(str.split, text.splitlines()) if words}
+    try:
+        names = header["FIELDS"]
+        repeats = map(int, header.get("COUNT", ["1"] * len(names)))
+        fields = zip(names, header["TYPE"], header["SIZE"], repeats, strict=True)
+        dtypes = [
+            np.dtype((f"<{'fiu'['FIU'.index(kind.upper())]}{size}", () if repeat == 1 else repeat))
+            for _, kind, size, repeat in fields
+        ]
+        counts = {int(header["POINTS"][0])} if "POINTS" in header else set()
+        if "WIDTH" in header or not counts:
+            counts.add(int(header["WIDTH"][0]) * int(header.get("HEIGHT", "1")[0]))
+    except KeyError as error:
+        raise DataError(f"the PCD header has no {error.args[0]} line") from None
+    except (ValueError, TypeError, IndexError):
+        raise DataError("the PCD header's SIZE, TYPE, COUNT or POINTS line is malformed") from None
+    if min(counts) < 0 or len(counts - {0}) > 1:
+        raise DataError(f"POINTS and WIDTH x HEIGHT give {' and '.join(map(str, counts))} points")
+    return names, dtypes, max(counts)
+
+
+def _decompress(body: memoryview, count: int, size: int) -> Any:
+    from octree_cli.formats.binary_kernels import decompress_lzf
+
+    packed_size, stated_size = struct.unpack("<II", bytes(body[:8]).ljust(8, b"\xff"))
+    packed = np.frombuffer(body, np.uint8)[8 : 8 + packed_size]
+    if len(packed) < packed_size:
+        raise DataError(f"cut short: {len(packed):,} of {packed_size:,} compressed bytes are there")
+    if stated_size != size or size > _LZF_BEST_RATIO * packed_size:
+        raise DataError(f"the compressed data cannot hold the {count:,} points that are declared")
+    memory.require(size, "decompressing")
+    fields = np.empty(size, np.uint8)
+    if not decompress_lzf(packed, fields):
+        raise DataError("the compressed data is damaged")
+    return fields

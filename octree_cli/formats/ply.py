@@ -1,0 +1,108 @@
+"""PLY: the vertices, in any of the three encodings. What follows them is never parsed."""
+
+from typing import Any
+
+import numpy as np
+
+from octree_cli import memory
+from octree_cli.errors import DataError
+from octree_cli.formats.ply_header import Element, Header, parse_header
+from octree_cli.formats.source import (
+    Bytes,
+    Points,
+    Source,
+    axis_positions,
+    count_mismatch,
+    interleave,
+    packed_columns,
+)
+
+
+def read(source: Source) -> Points:
+    header = parse_header(source.data)
+    names = [element.name.lower() for element in header.elements]
+    if "vertex" not in names:
+        raise DataError("the PLY header declares no vertex element")
+    index = names.index("vertex")
+    before, vertex = [e for e in header.elements[:index] if e.properties], header.elements[index]
+    is_last = not any(element.count for element in header.elements[index + 1 :])
+    read_body = _read_ascii if header.encoding == "ascii" else _read_binary
+    return read_body(source.data, header, before, vertex, is_last)
+
+
+def _read_ascii(
+    data: Bytes, header: Header, before: list[Element], vertex: Element, is_last: bool
+) -> Points:
+    from octree_cli.formats.text.declared import read_declared, skip_rows
+
+    names = [f"{own.name}[]" if own.length_size else own.name for own in vertex.properties]
+    return read_declared(
+        data,
+        skip_rows(data, header.length, sum(element.count for element in before)),
+        vertex.count,
+        axis_positions(names, "vertex properties"),
+        len(names),
+        lists=[place for place, own in enumerate(vertex.properties) if own.length_size],
+        is_last=is_last,
+    )
+
+
+def _read_binary(
+    data: Bytes, header: Header, before: list[Element], vertex: Element, is_last: bool
+) -> Points:
+    start = header.length
+    for element in before:
+        held, start = _walk(data, header, element, start)
+        if held < element.count:
+            raise DataError(
+                f"cut short: the header declares {element.count:,} of element {element.name}, "
+                f"the file holds {held:,}"
+            )
+
+    scalars = [own for own in vertex.properties if not own.length_size]
+    axes = axis_positions([own.name for own in scalars], "vertex properties")
+    dtypes = [own.dtype for own in scalars]
+    record_size = sum(dtype.itemsize for dtype in dtypes)
+    held, end = _walk(data, header, vertex, start)
+    if held < vertex.count:
+        raise count_mismatch(vertex.count, held)
+    if vertex.has_lists:
+        memory.require(vertex.count * record_size, f"reading {vertex.count:,} points")
+        packed = np.empty(vertex.count * record_size, np.uint8)
+        _walk(data, header, vertex, start, packed)
+        return interleave(packed_columns(packed, 0, vertex.count, dtypes, axes))
+    if is_last and end < len(data):
+        _refuse_telling_surplus(data, start, end, record_size)
+    return interleave(packed_columns(data, start, vertex.count, dtypes, axes))
+
+
+def _walk(
+    data: Bytes, header: Header, element: Element, start: int, scalars: Any = None
+) -> tuple[int, int]:
+    """How many of an element's records the file holds, and where they end."""
+    if not element.has_lists:
+        size = sum(own.dtype.itemsize for own in element.properties)
+        held = min(element.count, (len(data) - start) // size)
+        return held, start + held * size
+
+    from octree_cli.formats.binary_kernels import walk_ply_records
+
+    return walk_ply_records(
+        np.frombuffer(data, np.uint8),
+        start,
+        min(element.count, len(data)),
+        np.array([(own.length_size, own.dtype.itemsize) for own in element.properties]),
+        header.encoding == "binary_big_endian",
+        np.empty(0, np.uint8) if scalars is None else scalars,
+    )
+
+
+def _refuse_telling_surplus(data: Bytes, start: int, end: int, record_size: int) -> None:
+    """Bytes after the last element are ignored, unless their number shows a fault before them."""
+    surplus = len(data) - end
+    if data[start - 2 : start] == b"\r\n" and data[end:] != b"\r\n":
+        body = data[start:]
+        if surplus == body.count(b"\r\n") == body.count(b"\n"):
+            raise DataError("damaged: its binary data was saved as text, with CR before each LF")
+    if surplus % record_size == 0 and data[end:].strip(b"\0\r\n "):
+        raise count_mismatch((end - start) // record_size, (len(data) - start) // record_size)

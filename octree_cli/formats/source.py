@@ -1,0 +1,93 @@
+"""What every reader starts from and ends with: a file's bytes, and an array of points."""
+
+import io
+import mmap
+import os
+import stat
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from octree_cli import memory, parallel
+from octree_cli.arrays import coordinate_dtype
+from octree_cli.errors import DataError, StrPath, TooLargeError
+from octree_cli.limits import MAX_INDEX
+
+Points = NDArray[np.floating[Any]]
+Bytes = bytes | mmap.mmap
+
+
+@dataclass(frozen=True)
+class Source:
+    data: Bytes
+    path: Path | None  # None for a pipe
+    suffix: str
+    columns: str | None
+
+    @classmethod
+    def open(cls, path: StrPath, columns: str | None) -> Self:
+        if path == "-":
+            return cls(sys.stdin.buffer.read(), None, "", columns)
+        path = Path(path)
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if not (stat.S_ISREG(status.st_mode) and status.st_size):
+                return cls(file.read(), None, path.suffix.lower(), columns)
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return cls(data, path, path.suffix.lower(), columns)
+
+    def stream(self) -> BinaryIO:
+        return self.path.open("rb") if self.path else io.BytesIO(self.data)
+
+
+def count_mismatch(declared: int, held: int) -> DataError:
+    cause = "cut short" if held < declared else "wrong count"
+    return DataError(f"{cause}: the header declares {declared:,} points, the file holds {held:,}")
+
+
+def allocate(count: int, dtype: DTypeLike) -> Points:
+    if count > MAX_INDEX:
+        raise TooLargeError(f"{count:,} points are more than the limit of {MAX_INDEX:,}")
+    memory.require(3 * count * np.dtype(dtype).itemsize, f"reading {count:,} points")
+    return np.empty((count, 3), dtype)
+
+
+def axis_positions(names: Sequence[str], what: str) -> list[int]:
+    """Where x, y and z are among the names in a header, in either case."""
+    for spelling in (list(names), [name.lower() for name in names]):
+        if all(spelling.count(axis) == 1 for axis in "xyz"):
+            return [spelling.index(axis) for axis in "xyz"]
+    raise DataError(f"x, y and z must each be once among the {what}: {' '.join(names) or 'none'}")
+
+
+def interleave(columns: Sequence[NDArray[Any]]) -> Points:
+    """Points from x, y and z columns of any number type, byte order and stride."""
+    if any(column.dtype.kind not in "fiu" or column.ndim != 1 for column in columns):
+        raise DataError("x, y and z must be single numbers")
+    dtype = np.result_type(*(coordinate_dtype(column.dtype) for column in columns))
+    points = allocate(len(columns[0]), dtype)
+
+    def copy(block: slice) -> None:
+        with np.errstate(invalid="ignore"):  # widening a signalling NaN
+            for axis, column in enumerate(columns):
+                points[block, axis] = column[block]
+
+    parallel.each_with_progress(copy, parallel.blocks(len(points)))
+    return points
+
+
+def packed_columns(
+    data: Any, start: int, count: int, dtypes: Sequence[np.dtype[Any]], wanted: Sequence[int]
+) -> list[NDArray[Any]]:
+    """Views of the `wanted` fields of `count` records that follow each other from `start`."""
+    record = np.dtype([(str(index), dtype) for index, dtype in enumerate(dtypes)])
+    held = (len(data) - start) // record.itemsize
+    if held < count:
+        raise count_mismatch(count, held)
+    records = np.ndarray(count, record, data, start)
+    return [records[str(index)] for index in wanted]

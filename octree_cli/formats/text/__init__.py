@@ -1,0 +1,64 @@
+"""Tables of points as text: .xyz, .csv, .pts and their like."""
+
+import codecs
+import json
+from itertools import pairwise
+
+from octree_cli.formats.source import Points, Source
+from octree_cli.formats.text.dialect import COMMENT, is_number
+from octree_cli.formats.text.rows import Text, parse
+from octree_cli.formats.text.sniff import COUNT_LINE, Table, is_empty, sniff
+
+
+def read(source: Source) -> Points:
+    data = source.data
+    if not (encoding := json.detect_encoding(data[:4])).startswith("utf-8"):
+        data = str(data, encoding, "replace").encode()
+    text = Text(data)
+    table = sniff(text, 3 * (data[:3] == codecs.BOM_UTF8), source.columns)
+    repeated = set(table.heading.values())  # as in files that were joined
+
+    def judge(start: int) -> bool:
+        line = text.line(start)
+        if table.count_line is not None and COUNT_LINE.fullmatch(line):
+            return True
+        if COMMENT.match(line):
+            _refuse_if_labelled_row(text, start, table)
+        elif not (is_empty(line) or line in repeated):
+            raise text.error(start, table.layout.fault(line))
+        return False
+
+    for start, line in table.heading.items():
+        if COMMENT.match(line):
+            _refuse_if_labelled_row(text, start, table)
+    points, count_lines = parse(text, table.start, len(data), table.layout, judge)
+    if table.count_line is not None:
+        _check_counts(text, [(table.count_line, 0), *count_lines, (len(data), len(points))])
+    _check_last_row(text, table)
+    return points
+
+
+def _refuse_if_labelled_row(text: Text, start: int, table: Table) -> None:
+    dialect, axes = table.layout.dialect, table.layout.axes
+    fields = dialect.split(text.line(start))
+    is_row = len(fields) == len(dialect.split(text.line(table.start))) > max(axes)
+    if is_row and all(is_number(fields[axis]) for axis in axes):
+        raise text.error(start, "this may be a comment or a point; delete it, or quote its label")
+
+
+def _check_counts(text: Text, count_lines: list[tuple[int, int]]) -> None:
+    for (start, before), (_, after) in pairwise(count_lines):
+        declared = int(text.line(start).strip().strip('",; \t'))
+        if declared != after - before:
+            raise text.error(start, f"declares {declared:,} points, but {after - before:,} follow")
+
+
+def _check_last_row(text: Text, table: Table) -> None:
+    """Where rows may be ragged, a last one that is short and has no line end was still cut."""
+    last = text.data.rfind(text.newline) + 1
+    if table.count_line is None or not table.start < last < len(text.data):
+        return
+    previous = text.data.rfind(text.newline, 0, last - 1) + 1
+    found, expected = (len(table.layout.dialect.split(text.line(at))) for at in (last, previous))
+    if 3 <= found < expected and not COMMENT.match(text.line(previous)):
+        raise text.error(last, f"cut short: {found} values, where {expected} are expected")

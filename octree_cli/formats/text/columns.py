@@ -1,0 +1,90 @@
+"""Which columns of a table are x, y and z."""
+
+import re
+
+from octree_cli.errors import DataError
+from octree_cli.formats.text.dialect import COMMENT, Dialect, is_number
+
+# For each axis, its names from the surest to the least sure.
+_NAMES = (
+    ("x", "easting", "east", "e", "longitude", "lon", "long", "lng"),
+    ("y", "northing", "north", "n", "latitude", "lat"),
+    ("z", "elevation", "elev", "height", "altitude", "alt", "h"),
+)
+_FILLER = re.compile(
+    r"\(.*?\)|\[.*?\]|(?<![a-z])(?:coord(?:inate)?s?|pos(?:ition)?|points?|cartesian|utm"
+    r"|[cm]?m|ft|feet|met(?:er|re)s)(?![a-z])|[\W_]"
+)
+ADVICE = "say which columns are x, y and z, as in --columns 2,3,4"
+
+
+def named_axes(names: list[str]) -> list[int | None]:
+    """The column of each axis, where one has its name. "X (m)" and "pos_x" count as "x"."""
+    bare = [_FILLER.sub("", re.sub(r"(?<=[a-z])(?=[XYZ]$)", " ", name).lower()) for name in names]
+    found = [next((name for name in axis if name in bare), None) for axis in _NAMES]
+    if all(found) and (twice := [name for name in found if name and bare.count(name) > 1]):
+        raise DataError(f"several columns are named {twice[0]}; {ADVICE}")
+    return [bare.index(name) if name else None for name in found]
+
+
+def chosen_axes(columns: str, from_header: list[int] | None) -> list[int]:
+    """The axes that `--columns` gives. Numbers overrule a header; names must agree with it."""
+    names = [name.strip() for name in columns.split(",")]
+    if all(name.isdecimal() for name in names):
+        axes = [int(name) - 1 for name in names]
+        if len(set(axes)) == len(axes) == 3 and 0 <= min(axes) <= max(axes) < 1 << 16:
+            return axes
+    elif len(axes := [axis for axis in named_axes(names) if axis is not None]) == 3:
+        if from_header not in (None, axes):
+            raise DataError(f"the header row disagrees with --columns {columns}; {ADVICE}")
+        return axes
+    raise DataError(
+        f"--columns takes names in order, such as id,x,y,z, or three numbers, not {columns!r}"
+    )
+
+
+def header_axes(line: str, dialect: Dialect, width: int, is_needed: bool) -> list[int] | None:
+    """The axes that a line above rows of `width` fields names, if it is their header."""
+    line = re.sub(
+        r"^\s*[^\s,;|]+:\s", "", COMMENT.sub("", line, 1) if COMMENT.match(line) else line
+    )
+    names = dialect.split(line)
+    if dialect.separator == " " and len(names) != width:
+        is_listed = re.search(r"[,;\t]|\S  ", line.strip())  # then a name may hold a space
+        line = re.sub(r"\(.*?\)|\[.*?\]", "", line).strip()
+        names = re.split(r"\s*[,;\t]\s*|\s{2,}" if is_listed else r"\s+", line)
+    try:
+        found = named_axes(names)
+    except DataError:
+        if is_needed:
+            raise
+        return None
+    axes = [axis for axis in found if axis is not None]
+    lines_up = len(names) == width or (dialect.separator != " " and len(names) > width)
+    if len(axes) == 3 and (lines_up or (sorted(axes) == [0, 1, 2] != axes)):
+        return axes
+    # A title may mention "x y z", and then the rows must speak for themselves.
+    is_unclear = axes != sorted(axes) if len(axes) == 3 else len(axes) == 2 and lines_up
+    if is_unclear and is_needed:
+        raise DataError(f"the header row {line[:80]!r} does not place x, y and z; {ADVICE}")
+    return None
+
+
+def unnamed_axes(rows: list[list[str]], dialect: Dialect) -> list[int]:
+    """The first three numbers in a row, unless the sample rows can be read another way."""
+    columns = list(zip(*rows, strict=True))
+    numeric = [i for i, column in enumerate(columns) if all(map(is_number, column))]
+    whole = [all(re.fullmatch(r"[-+]?\d+", v) for v in columns[i]) for i in numeric]
+    first = [int(value) for value in columns[numeric[0]]] if whole[0] else []
+    counts_up = len(first) > 2 and first == list(range(first[0], first[0] + len(first)))
+    if len(numeric) > 3 and whole[0] and (counts_up or not any(whole[1:4])):
+        raise DataError(f"column {numeric[0] + 1} may be x or a point number; {ADVICE}")
+    fractions = [value for column in columns[1:6:2] for value in column]
+    if dialect.separator == "," and whole[:6] == [True] * 6 and all(map(str.isdigit, fractions)):
+        raise DataError(
+            "the commas may separate columns or mark decimals; save the file with another "
+            "separator, or give --columns 1,2,3 if the numbers are whole"
+        )
+    if numeric[2] - numeric[0] != 2:
+        raise DataError(f"the first three columns of numbers are not side by side; {ADVICE}")
+    return numeric[:3]

@@ -1,0 +1,76 @@
+"""Text whose header declares its rows and columns: ascii PLY and PCD."""
+
+import codecs
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from octree_cli.formats.source import Bytes, Points, count_mismatch
+from octree_cli.formats.text.dialect import COMMENT, Dialect, is_number
+from octree_cli.formats.text.rows import CHUNK, Layout, Text, parse
+
+_BLANK_LINE = re.compile(rb"(?:\A|\n)[ \t\r]*(?=\n)")
+
+
+def read_declared(
+    data: Bytes,
+    start: int,
+    count: int,
+    axes: Sequence[int],
+    width: int,
+    lists: Sequence[int] = (),
+    is_last: bool = True,
+) -> Points:
+    """`count` rows from `start` on. With `is_last`, one more row like them is an error."""
+    text = Text(data)
+    start += len(codecs.BOM_UTF8) * (data[start : start + 3] == codecs.BOM_UTF8)
+    sample = data[start : start + CHUNK].decode("ascii", "replace")
+    dialect = Dialect().with_decimal_mark_of(word[0] for word in re.finditer(r"\S+", sample))
+    layout = Layout(dialect, axes, width, lists)
+
+    def judge(line: int) -> bool:
+        if not COMMENT.match(text.line(line)):
+            raise text.error(line, layout.fault(text.line(line)))
+        return False
+
+    # Blank lines leave the first stretch short of rows; each further one asks for those missing.
+    stretches: list[Points] = []
+    held = 0
+    while not stretches or (held < count and start < len(data)):
+        stop = _after_lines(text, start, count - held)
+        stretches.append(parse(text, start, stop, layout, judge)[0])
+        held += len(stretches[-1])
+        start = _next_word(text, stop)
+    if is_last and start < len(data):
+        fields = dialect.split(text.line(start))
+        if len(fields) == width and all(map(is_number, fields)):
+            held += sum(bool(line.strip()) for line in data[start:].splitlines())
+    if held != count:
+        raise count_mismatch(count, held)
+    return stretches[0] if len(stretches) == 1 else np.concatenate(stretches)
+
+
+def skip_rows(data: Bytes, start: int, count: int) -> int:
+    """Where `count` lines that are not blank end."""
+    text = Text(data)
+    while count and start < len(data):
+        stop = _after_lines(text, start, count)
+        count = len(_BLANK_LINE.findall(data[start:stop].replace(text.newline, b"\n")))
+        start = stop
+    return start
+
+
+def _after_lines(text: Text, start: int, count: int) -> int:
+    while count and start < len(text.data):
+        chunk = slice(start, min(start + CHUNK, len(text.data)))
+        if (found := text.line_ends_in(chunk)) >= count:
+            ends = np.flatnonzero(text.bytes[chunk] == ord(text.newline))
+            return start + int(ends[count - 1]) + 1
+        start, count = chunk.stop, count - found
+    return start
+
+
+def _next_word(text: Text, start: int) -> int:
+    found = re.compile(rb"\S").search(text.data, start)
+    return found.start() if found else len(text.data)

@@ -1,0 +1,212 @@
+"""The kernel that turns rows of text into points. All text formats use it."""
+
+import numpy as np
+from numba import types
+
+from octree_cli.arrays import Array
+from octree_cli.jit import helper, kernel
+
+# A column's role is its axis (0 to 2), or one of these.
+IGNORED, LIST_LENGTH = 3, 4
+
+SPACE, QUOTE, PLUS, MINUS, POINT, COMMA, ZERO, HASH, SLASH, PERCENT, BRACKET = b' "+-.,0#/%('
+TAB, LETTER_A, LETTER_D, LETTER_E, LETTER_Z = b"\tadez"
+LOWER_CASE = 0x20
+INITY = tuple(b"inity")
+NAN, INF, MSVC = (int.from_bytes(word) for word in (b"nan", b"inf", b"1.#"))
+
+# Both an integer up to 2**53 and these powers are exact, so their product or quotient is rounded
+# once, correctly (Clinger, 1990). Other numbers go to the C library.
+_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
+_strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
+SCRATCH_SIZE = 1024
+
+
+@helper
+def _byte(text: Array, at: int) -> int:
+    """An unsigned index spares numba's test for a negative one."""
+    return int(text[np.uint64(at)])
+
+
+@helper
+def _is_digit(byte: int) -> bool:
+    return bool(np.uint64(byte - ZERO) < np.uint64(10))
+
+
+@helper
+def _is_letter(byte: int) -> bool:
+    return LETTER_A <= byte | LOWER_CASE <= LETTER_Z
+
+
+@helper
+def _skip_blanks(text: Array, at: int, separator: int, newline: int) -> int:
+    while True:
+        byte = _byte(text, at)
+        is_blank = byte == SPACE or (TAB <= byte < SPACE and byte != separator and byte != newline)
+        if not is_blank:
+            return at
+        at += 1
+
+
+@helper
+def _ends_field(byte: int, separator: int, newline: int) -> bool:
+    return byte <= SPACE if separator == SPACE else (byte == separator) | (byte == newline)
+
+
+@helper
+def _not_finite(text: Array, start: int) -> tuple[float, int]:
+    """Reads nan, nan(ind), inf, Infinity, 1.#IND and their like. Stays at `start` otherwise."""
+    at, word = start, 0
+    while _byte(text, at) > SPACE and at < start + 3:
+        word = word << 8 | _byte(text, at) | LOWER_CASE
+        at += 1
+    byte = _byte(text, at)
+    if word == MSVC or (word == NAN and byte == BRACKET):
+        while _is_letter(byte) or _is_digit(byte) or 0 <= byte - BRACKET <= 1:
+            at += 1
+            byte = _byte(text, at)
+    elif word == INF:
+        for letter in INITY:
+            at += _byte(text, at) | LOWER_CASE == letter
+    elif word != NAN:
+        return np.nan, start
+    return (np.inf if word == INF else np.nan), at
+
+
+@helper
+def _with_strtod(text: Array, start: int, stop: int, exponent: int, scratch: Array) -> float:
+    """The digits go without their decimal mark, so that the locale plays no part."""
+    length = 0
+    for at in range(start, stop):
+        if _is_digit(_byte(text, at)):
+            scratch[length] = _byte(text, at)
+            length += 1
+    scratch[length], scratch[length + 1] = LETTER_E, MINUS if exponent < 0 else PLUS
+    size = abs(exponent)
+    for place in range(6, 1, -1):
+        scratch[length + place] = ZERO + size % 10
+        size //= 10
+    scratch[length + 7] = 0
+    return float(_strtod(scratch.ctypes.data, 0))
+
+
+@helper
+def _number(text: Array, start: int, decimal_mark: int, scratch: Array) -> tuple[float, int]:
+    """The float64 nearest to the number at `start`, and its end, which is `start` if it is none."""
+    sign = _byte(text, start)
+    at = first = start + ((sign == MINUS) | (sign == PLUS))
+    mantissa = exponent = 0
+    while _is_digit(_byte(text, at)):
+        mantissa = 10 * mantissa + _byte(text, at) - ZERO
+        at += 1
+    digits = at - first
+    if _byte(text, at) == decimal_mark:
+        at += 1
+        while _is_digit(_byte(text, at)):
+            mantissa = 10 * mantissa + _byte(text, at) - ZERO
+            exponent -= 1
+            at += 1
+    digits -= exponent
+    last = at
+
+    if 0 <= (_byte(text, at) | LOWER_CASE) - LETTER_D <= 1 and digits:  # Fortran writes D for E
+        power_sign, power = _byte(text, at + 1), 0
+        end = at + 1 + ((power_sign == MINUS) | (power_sign == PLUS))
+        while _is_digit(_byte(text, end)):
+            power = min(10 * power + _byte(text, end) - ZERO, 9999)
+            at = end = end + 1
+        exponent += -power if power_sign == MINUS else power
+
+    if digits == 0 or digits > SCRATCH_SIZE - 8 or _byte(text, at) == HASH:
+        value, at = _not_finite(text, first)
+        if at == first:
+            return value, start
+    elif digits > 18 or mantissa > 1 << 53 or abs(exponent) > 22:
+        value = _with_strtod(text, first, last, exponent, scratch)
+    elif exponent <= 0:
+        value = mantissa / _POWERS_OF_TEN[np.uint64(-exponent)]
+    else:
+        value = mantissa * _POWERS_OF_TEN[np.uint64(exponent)]
+    return value * (1 - 2 * (sign == MINUS)), at
+
+
+@helper
+def _skip_field(text: Array, at: int, separator: int, newline: int) -> int:
+    may_quote, is_quoted = _byte(text, at) == QUOTE, False
+    while True:
+        byte = _byte(text, at)
+        if byte == newline or (_ends_field(byte, separator, newline) and not is_quoted):
+            return at
+        is_quoted ^= may_quote and byte == QUOTE
+        at += 1
+
+
+@kernel
+def parse_rows(
+    text: Array,
+    at: int,
+    marks: tuple[int, int, int],
+    roles: Array,
+    width: int,
+    points: Array,
+    scratch: Array,
+) -> tuple[int, int]:
+    """Parse lines until one is neither a point nor blank. Returns the points made and its start.
+
+    `text` ends with a line end. `marks` are the separator (SPACE for any run of blanks), the
+    decimal mark and the line end. Unless `width` is 0, a row has that many fields, or has words
+    after the columns of `roles`. A list counts as one field.
+    """
+    separator, decimal_mark, newline = marks
+    count = 0
+    while at < len(text):
+        line = at
+        at = _skip_blanks(text, at, separator, newline)
+        byte = _byte(text, at)
+        if byte == newline:
+            at += 1
+            continue
+        if (byte == HASH) | (byte == SLASH) | (byte == PERCENT) | (count == len(points)):
+            return count, line
+
+        field = in_list = 0
+        has_words = False
+        while True:
+            role = IGNORED if in_list or field >= len(roles) else roles[np.uint64(field)]
+            byte = _byte(text, at)
+            if role == IGNORED:
+                if field >= len(roles) and not (_is_digit(byte) or PLUS <= byte <= POINT):
+                    has_words = True
+                has_words |= byte == separator
+                at = _skip_field(text, at, separator, newline)
+                field += in_list == 0
+                in_list -= in_list > 0
+            else:
+                start = at + (byte == QUOTE)
+                value, at = _number(text, start, decimal_mark, scratch)
+                if at == start or (byte == QUOTE) != (_byte(text, at) == QUOTE):
+                    return count, line
+                at += byte == QUOTE
+                if separator != SPACE:
+                    at = _skip_blanks(text, at, separator, newline)
+                if not _ends_field(_byte(text, at), separator, newline):
+                    return count, line
+                if role != LIST_LENGTH:
+                    points[np.uint64(count), role] = value
+                elif 0 <= value < len(text):
+                    in_list = int(value)
+                else:
+                    return count, line
+                field += 1
+
+            if _byte(text, at) == newline:
+                break
+            at = _skip_blanks(text, at + 1, separator, newline)
+            if separator == SPACE and _byte(text, at) == newline:
+                break
+
+        if field < len(roles) or in_list or (width and field != width and not has_words):
+            return count, line
+        count += 1
+        at += 1
+    return count, at

@@ -1,0 +1,128 @@
+"""Rows of text to points, in parallel. Lines that are not points go to the caller."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli import parallel
+from octree_cli.errors import DataError
+from octree_cli.formats.source import Bytes, Points, allocate
+from octree_cli.formats.text import kernels
+from octree_cli.formats.text.dialect import Dialect, is_number
+
+CHUNK = 1 << 20
+_SHORTEST_ROW = len("0 0 0\n")
+
+
+@dataclass(frozen=True)
+class Layout:
+    dialect: Dialect
+    axes: Sequence[int]  # the columns of x, y and z
+    width: int  # the fields in a row; 0 for any number
+    lists: Sequence[int] = ()  # columns that hold a length and then so many values
+
+    def roles(self) -> NDArray[np.uint8]:
+        roles = np.full(max([*self.axes, *self.lists]) + 1, kernels.IGNORED, np.uint8)
+        roles[list(self.axes)] = range(3)
+        roles[list(self.lists)] = kernels.LIST_LENGTH
+        return roles
+
+    def fault(self, line: str) -> str:
+        """Why a line is not a point."""
+        fields = self.dialect.split(line)
+        if self.lists:
+            return "its values do not match the header's lists"
+        for name, column in zip("xyz", self.axes, strict=True):
+            if column >= len(fields):
+                break
+            value = fields[column]
+            if not is_number(value):
+                return f"{name} is {value[:40]!r}, not a number" if value else f"{name} is empty"
+            if self.dialect.other_decimal_mark in value:
+                mark = self.dialect.decimal_mark
+                return f"{name} is {value!r}, but the decimal mark elsewhere is {mark!r}"
+        expected = max(self.width, max(self.axes) + 1)
+        if len(fields) == expected:
+            return f"{line[:60]!r} is not a row of numbers"
+        return f"{len(fields)} value{'s' * (len(fields) != 1)}, where {expected} are expected"
+
+
+class Text:
+    """A file's bytes as lines."""
+
+    def __init__(self, data: Bytes) -> None:
+        self.data = data
+        self.bytes = np.frombuffer(data, np.uint8)
+        head = data[:CHUNK]
+        self.newline = b"\r" if head.count(b"\r") > 2 * head.count(b"\n") + 1 else b"\n"
+
+    def line_end(self, at: int) -> int:
+        """Where the line after the one at `at` starts."""
+        return self.data.find(self.newline, at) + 1 or len(self.data)
+
+    def line(self, start: int) -> str:
+        return self.data[start : self.line_end(start)].decode("utf-8-sig", "replace").rstrip("\r\n")
+
+    def chunks(self, start: int, stop: int) -> list[slice]:
+        chunks = []
+        while start < stop:
+            chunks.append(slice(start, min(stop, self.line_end(min(start + CHUNK, stop - 1)))))
+            start = chunks[-1].stop
+        return chunks
+
+    def line_ends_in(self, chunk: slice) -> int:
+        return int(np.count_nonzero(self.bytes[chunk] == ord(self.newline)))
+
+    def error(self, start: int, cause: str) -> DataError:
+        number = 1 + sum(map(self.line_ends_in, self.chunks(0, start)))
+        return DataError(f"line {number}: {cause}")
+
+
+def parse(
+    text: Text, start: int, stop: int, layout: Layout, judge: Callable[[int], bool]
+) -> tuple[Points, list[tuple[int, int]]]:
+    """The points in a stretch of whole lines.
+
+    `judge` gets the start of each other line that is not blank, and raises if it is a fault. For
+    each that it answers with True, the result lists its start and the points before it.
+    """
+    chunks = text.chunks(start, stop)
+    dialect, roles = layout.dialect, layout.roles()
+    marks = ord(dialect.separator), ord(dialect.decimal_mark), ord(text.newline)
+
+    def most_rows(chunk: slice) -> int:
+        lines: int = text.line_ends_in(chunk) + (chunk.stop == stop)
+        return min(lines, len(text.bytes[chunk]) // _SHORTEST_ROW + 1)
+
+    firsts = [0, *accumulate(parallel.each(most_rows, chunks))]
+    points = allocate(firsts[-1], np.float64)
+
+    def parse_chunk(index: int) -> tuple[int, list[tuple[int, int]]]:
+        chunk, room = chunks[index], points[firsts[index] : firsts[index + 1]]
+        lines = text.bytes[chunk]
+        if lines[-1] != ord(text.newline):
+            lines = np.frombuffer(lines.tobytes() + text.newline, np.uint8)
+        scratch = np.empty(kernels.SCRATCH_SIZE, np.uint8)
+        at, count, noted = 0, 0, []
+        while at < chunk.stop - chunk.start:
+            made, at = kernels.parse_rows(
+                lines, at, marks, roles, layout.width, room[count:], scratch
+            )
+            count += made
+            if at < len(lines):
+                if judge(chunk.start + at):
+                    noted.append((chunk.start + at, count))
+                at = text.line_end(chunk.start + at) - chunk.start
+        return count, noted
+
+    total, notes = 0, list[tuple[int, int]]()
+    results = parallel.each_with_progress(parse_chunk, range(len(chunks)))
+    for first, (count, noted) in zip(firsts, results, strict=False):
+        if total < first:  # close the gap left by lines that were not points
+            points[total : total + count] = points[first : first + count]
+        notes += [(line, total + before) for line, before in noted]
+        total += count
+    return points[:total], notes

@@ -1,0 +1,129 @@
+"""Works out a table's layout from its first lines."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from octree_cli.errors import DataError
+from octree_cli.formats.text.columns import chosen_axes, header_axes, unnamed_axes
+from octree_cli.formats.text.dialect import COMMENT, Dialect, guess_dialect, is_number
+from octree_cli.formats.text.rows import Layout, Text
+
+_SAMPLE_LINES = 100
+COUNT_LINE = re.compile(r'[\s"]*([0-9]{1,18})[\s",;]*')
+
+
+class Table(NamedTuple):
+    layout: Layout
+    start: int  # of the first row
+    heading: dict[int, str]  # the lines above it, by their start
+    count_line: int | None  # the start of the line that counts the first block of rows
+
+
+def sniff(text: Text, start: int, columns: str | None) -> Table:
+    lines = _first_lines(text, start)
+    plain = {at: line for at, line in lines.items() if not COMMENT.match(line)}
+    dialect = guess_dialect(list(plain.values()))
+    typical = _typical_rows(text, plain, dialect)
+    above = {at: line for at, line in lines.items() if at < min(typical)}
+    if dialect.separator == "\t" and _tabs_only_align(above, typical):
+        dialect = Dialect(" ")
+        typical = _typical_rows(text, plain, dialect)
+    model = next(iter(typical.values()))
+
+    axes, header_at = None, -1
+    for at in reversed(above):
+        if axes := header_axes(above[at], dialect, len(model), is_needed=not columns):
+            header_at = at
+            break
+    if columns:
+        axes = chosen_axes(columns, axes)
+    axes = axes or unnamed_axes(list(typical.values()), dialect)
+
+    rows = {at: dialect.split(line) for at, line in plain.items() if at > header_at}
+    first = next(at for at in rows if at in typical or _is_meant_as_row(rows[at], model, axes))
+    heading = {at: line for at, line in lines.items() if at < first}
+    _refuse_lookalikes(text, heading, first, rows)
+    counts = [at for at, line in heading.items() if COUNT_LINE.fullmatch(line)]
+
+    values = (row[axis] for row in typical.values() for axis in axes if axis < len(row))
+    dialect = dialect.with_decimal_mark_of([*values, _first_fraction(text, first, dialect)])
+    # Free text after the coordinates makes rows ragged, and so may a PTS file's later blocks.
+    is_ragged = counts or not all(map(is_number, model[max(axes) + 1 :]))
+    layout = Layout(dialect, axes, 0 if is_ragged else len(model))
+    return Table(layout, first, heading, counts[-1] if counts else None)
+
+
+def is_empty(line: str) -> bool:
+    """Spreadsheets save an empty row as its separators; DOS ended a file with Ctrl-Z."""
+    return not line.strip(' \t\r,;|"\x1a')
+
+
+def _first_lines(text: Text, start: int) -> dict[int, str]:
+    lines, with_numbers = dict[int, str](), 0
+    while start < len(text.data) and with_numbers < _SAMPLE_LINES and len(lines) < 10_000:
+        line = text.line(start)
+        if "\0" in line:
+            raise DataError("the file is not text, and has no signature of a known format")
+        if not is_empty(line):
+            lines[start] = line
+            with_numbers += not COMMENT.match(line) and len(re.findall(r"\d+", line)) >= 3
+        start = text.line_end(start)
+    return lines
+
+
+def _typical_rows(text: Text, lines: dict[int, str], dialect: Dialect) -> dict[int, list[str]]:
+    """The rows with the commonest pattern of numbers and words. A title may hold numbers too."""
+    rows = {at: dialect.split(line) for at, line in lines.items()}
+    patterns = {at: tuple(map(is_number, row)) for at, row in rows.items()}
+    tally = Counter(pattern for pattern in reversed(patterns.values()) if sum(pattern) >= 3)
+    if not tally:
+        if not lines:
+            raise DataError("there are no points")
+        last = max(lines)
+        raise text.error(
+            last, f"{lines[last][:60]!r} does not hold three numbers, nor does any before"
+        )
+    commonest = tally.most_common(1)[0][0]
+    return {at: row for at, row in rows.items() if patterns[at] == commonest}
+
+
+def _tabs_only_align(above: dict[int, str], rows: dict[int, list[str]]) -> bool:
+    """Whether tabs are mere blanks: no header relies on them, and no field holds a space."""
+    width = len(next(iter(rows.values())))
+    has_header = any(line.count("\t") + 1 == width for line in above.values())
+    return not has_header and not any(" " in field for row in rows.values() for field in row)
+
+
+def _is_meant_as_row(row: list[str], model: list[str], axes: list[int]) -> bool:
+    """A faulty first row must be reported, not skipped as a title."""
+    values = [row[axis] for axis in axes if axis < len(row)]
+    if len(row) == len(model):
+        return sum(bool(re.match(r"[-+\u2212]?[.,]?\d", value)) for value in values) >= 2
+    is_title = is_number(model[0]) and not is_number(row[0])
+    return sum(map(is_number, values)) >= 2 and not is_title
+
+
+def _refuse_lookalikes(
+    text: Text, heading: dict[int, str], first: int, rows: dict[int, list[str]]
+) -> None:
+    if any(re.match(r"(?i)\s*ncols\s+\d", line) for line in heading.values()):
+        raise DataError("this is an Esri ASCII grid of heights, not a list of points")
+    names = [field for field in rows[first] if field]
+    later = [row for at, row in rows.items() if at > first]
+    if (
+        not heading
+        and "," in text.line(first)
+        and names == [str(number) for number in range(len(names))]
+        and later
+        and all(any("." in field for field in row) for row in later)
+    ):
+        raise text.error(
+            first, "this may be a point or pandas' column numbers; name the columns, or write 0.0"
+        )
+
+
+def _first_fraction(text: Text, start: int, dialect: Dialect) -> str:
+    """For files whose first rows hold only whole numbers."""
+    found = re.compile(rb"\d[.,]\d").search(text.data, start, start + (1 << 20))
+    return found[0].decode() if found and dialect.separator != "," else ""
