@@ -57,7 +57,10 @@ def _count(text: str) -> int:
 def bench(
     cloud: str | None, sizes: tuple[int, ...], depth: int, columns: str | None, as_json: bool
 ) -> None:
-    """Time the GPU engine against the CPU engine, on a generated scan or on CLOUD."""
+    """Time the GPU engine against the CPU engine.
+
+    Without a CLOUD, it times a generated scan.
+    """
     from dataclasses import asdict
 
     from octree_cli.bench import identical, start_engine, time_engine

@@ -26,6 +26,8 @@ def info(file: str, check: bool, columns: str | None, as_json: bool) -> None:
     else:
         output.fields(summary)
         print()
+        for level in levels if output.is_terminal() else ():
+            level["cell_size"] = float(f"{level['cell_size']:.6g}")  # to fit 80 columns
         output.table(list(levels[0]), (list(level.values()) for level in levels))
 
 

@@ -2,19 +2,23 @@
 
 import codecs
 import json
+import re
 from itertools import pairwise
 
 from octree_cli.formats.source import Points, Source
 from octree_cli.formats.text.dialect import COMMENT, is_number
+from octree_cli.formats.text.grouping import without_grouping
 from octree_cli.formats.text.rows import Text, parse
 from octree_cli.formats.text.sniff import COUNT_LINE, Table, is_empty, sniff
+
+_TOTAL = re.compile(r"(?i)(?:grand |sub)?totals?:?|sum:?|mean:?|average:?")
 
 
 def read(source: Source) -> Points:
     data = source.data
     if not (encoding := json.detect_encoding(data[:4])).startswith("utf-8"):
         data = str(data, encoding, "replace").encode()
-    text = Text(data)
+    text = Text(data := without_grouping(data))
     table = sniff(text, 3 * (data[:3] == codecs.BOM_UTF8), source.columns)
     repeated = set(table.heading.values())  # as in files that were joined
 
@@ -35,6 +39,7 @@ def read(source: Source) -> Points:
     if table.count_line is not None:
         _check_counts(text, [(table.count_line, 0), *count_lines, (len(data), len(points))])
     _check_last_row(text, table)
+    _refuse_totals(text, table)
     return points
 
 
@@ -62,3 +67,16 @@ def _check_last_row(text: Text, table: Table) -> None:
     found, expected = (len(table.layout.dialect.split(text.line(at))) for at in (last, previous))
     if 3 <= found < expected and not COMMENT.match(text.line(previous)):
         raise text.error(last, f"cut short: {found} values, where {expected} are expected")
+
+
+def _refuse_totals(text: Text, table: Table) -> None:
+    """A spreadsheet's row of totals has numbers in every column, like a point."""
+    start = text.line_end(max(table.start, len(text.data) - 1024))
+    while start < len(text.data):
+        line = text.line(start)
+        fields = [] if COMMENT.match(line) else table.layout.dialect.split(line)
+        if label := next(filter(_TOTAL.fullmatch, fields[: min(table.layout.axes)]), None):
+            raise text.error(
+                start, f"the row {label!r} looks like a summary, not a point; delete it"
+            )
+        start = text.line_end(start)

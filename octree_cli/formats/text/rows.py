@@ -35,6 +35,8 @@ class Layout:
         fields = self.dialect.split(line)
         if self.lists:
             return "its values do not match the header's lists"
+        if line.count('"') % 2:
+            return "a quoted field holds a line break; remove it, or that column"
         for name, column in zip("xyz", self.axes, strict=True):
             if column >= len(fields):
                 break

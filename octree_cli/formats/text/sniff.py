@@ -41,7 +41,16 @@ def sniff(text: Text, start: int, columns: str | None) -> Table:
     axes = axes or unnamed_axes(list(typical.values()), dialect)
 
     rows = {at: dialect.split(line) for at, line in plain.items() if at > header_at}
-    first = next(at for at in rows if at in typical or _is_meant_as_row(rows[at], model, axes))
+
+    def is_data(at: int) -> bool:
+        """A faulty first row must be reported, not skipped as a title."""
+        # Only units come between a header and its rows, and titles close their quotes.
+        is_no_title = header_at >= 0 or plain[at].count('"') % 2
+        if is_no_title and any(map(is_number, rows[at])) and not COUNT_LINE.fullmatch(plain[at]):
+            return True
+        return at in typical or _resembles(rows[at], model, axes)
+
+    first = next(filter(is_data, rows))
     heading = {at: line for at, line in lines.items() if at < first}
     _refuse_lookalikes(text, heading, first, rows)
     counts = [at for at, line in heading.items() if COUNT_LINE.fullmatch(line)]
@@ -63,8 +72,6 @@ def _first_lines(text: Text, start: int) -> dict[int, str]:
     lines, with_numbers = dict[int, str](), 0
     while start < len(text.data) and with_numbers < _SAMPLE_LINES and len(lines) < 10_000:
         line = text.line(start)
-        if "\0" in line:
-            raise DataError("the file is not text, and has no signature of a known format")
         if not is_empty(line):
             lines[start] = line
             with_numbers += not COMMENT.match(line) and len(re.findall(r"\d+", line)) >= 3
@@ -80,10 +87,10 @@ def _typical_rows(text: Text, lines: dict[int, str], dialect: Dialect) -> dict[i
     if not tally:
         if not lines:
             raise DataError("there are no points")
+        if "\0" in "".join(lines.values()):
+            raise DataError("the file is not text, and has no signature of a known format")
         last = max(lines)
-        raise text.error(
-            last, f"{lines[last][:60]!r} does not hold three numbers, nor does any before"
-        )
+        raise text.error(last, f"no points: no row up to {lines[last][:60]!r} holds three numbers")
     commonest = tally.most_common(1)[0][0]
     return {at: row for at, row in rows.items() if patterns[at] == commonest}
 
@@ -95,8 +102,7 @@ def _tabs_only_align(above: dict[int, str], rows: dict[int, list[str]]) -> bool:
     return not has_header and not any(" " in field for row in rows.values() for field in row)
 
 
-def _is_meant_as_row(row: list[str], model: list[str], axes: list[int]) -> bool:
-    """A faulty first row must be reported, not skipped as a title."""
+def _resembles(row: list[str], model: list[str], axes: list[int]) -> bool:
     values = [row[axis] for axis in axes if axis < len(row)]
     if len(row) == len(model):
         return sum(bool(re.match(r"[-+\u2212]?[.,]?\d", value)) for value in values) >= 2

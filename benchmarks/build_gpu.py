@@ -1,0 +1,48 @@
+"""`build()` on the GPU, device arrays in and out, beside ocnn and beside the cost of its bytes."""
+
+import cupy
+from common import installed, race, report
+
+from octree_cli import build, synthetic
+
+CASES = [
+    ("scan", 1_000_000, 10, 0, True),
+    ("scan", 10_000_000, 10, 0, True),
+    ("terrain", 10_000_000, 10, 0, True),
+    ("station", 10_000_000, 10, 0, True),
+    ("scan", 100_000_000, 10, 0, True),
+    ("scan", 10_000_000, 21, 16, False),
+]
+
+
+def finished(work):
+    return lambda: (work(), cupy.cuda.Device().synchronize())
+
+
+def measure(shape, count, depth, leaf_size, neighbours):
+    points = cupy.asarray(synthetic.cloud(shape, count))
+
+    def ours():
+        return build(points, depth, leaf_size, neighbours)
+
+    pool = cupy.get_default_memory_pool()
+    pool.free_all_blocks()
+    moved = points.nbytes + sum(array.nbytes for array in ours().large_arrays().values())
+    peak = pool.total_bytes() / moved
+    half = cupy.empty(moved // 2, cupy.uint8)  # a copy reads and writes each byte
+    times = race({"octree": finished(ours)}, runs=21)
+    times |= race({"copy": finished(half.copy)}, runs=21)
+    if installed("ocnn") and not leaf_size:
+        import ocnn_peer
+        import torch
+
+        unit = ocnn_peer.normalised(torch.from_dlpack(points))
+        times |= race({"ocnn": finished(lambda: ocnn_peer.build(unit, depth))})
+    case = f"{shape} {count:,}, depth {depth}, leaf size {leaf_size}"
+    report(case, times, f"peak memory {peak:.2f}x input and result")
+
+
+if __name__ == "__main__":
+    print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
+    for case in CASES:
+        measure(*case)

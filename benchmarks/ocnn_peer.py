@@ -1,0 +1,42 @@
+"""The same tree from ocnn. As a script, the usual way to go from PLY to .npz with it:
+
+python benchmarks/ocnn_peer.py CLOUD.ply DEPTH cpu|cuda OUT.npz
+"""
+
+import sys
+
+import numpy as np
+import ocnn
+import torch
+
+
+def normalised(points):
+    """ocnn takes float32 in [-1, 1]."""
+    shifted = points - points.min(dim=0).values
+    return (shifted / shifted.max() * 1.999999 - 1).float()
+
+
+def build(unit_points, depth):
+    tree = ocnn.octree.Octree(depth, full_depth=0, device=unit_points.device)
+    tree.build_octree(ocnn.octree.Points(unit_points))
+    tree.construct_all_neigh()
+    return tree
+
+
+def main(cloud, depth, device, out):
+    from plyfile import PlyData
+
+    vertices = PlyData.read(cloud)["vertex"]
+    points = np.column_stack([vertices[axis] for axis in "xyz"])
+    tree = build(normalised(torch.from_numpy(points).to(device)), int(depth))
+    arrays = {
+        f"{name}_{level}": array.cpu().numpy()
+        for name in ("keys", "children", "neighs")
+        for level, array in enumerate(getattr(tree, name))
+        if array is not None
+    }
+    np.savez(out, points=points, **arrays)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
