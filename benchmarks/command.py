@@ -4,7 +4,6 @@ python benchmarks/command.py [cpu] [gpu]
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -12,13 +11,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import installed, race, report
+from common import AS_THE_COMMAND, installed, python, race, report
 from plyfile import PlyData, PlyElement
 
 from octree_cli import engines, synthetic
 
 OCTREE = "-m", "octree_cli"
-# The least that a program must do before its first kernel has run.
+# What any program must do before its first kernel has run.
 START_UP = {
     "cpu": "import floor_kernel; floor_kernel.add(1, 2)",
     "gpu": "import cupy; cupy.arange(4).get()",
@@ -28,11 +27,6 @@ RESIDENT = (
     "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL); "
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1000)"
 )
-
-
-def python(*arguments, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
 
 
 def raw_write(path, size):
@@ -50,17 +44,19 @@ def time_build(folder, cloud, device):
     first_run = time.perf_counter() - start
     size = out.stat().st_size
 
+    search_path = os.pathsep.join([str(folder), *sys.path])
+
     def floor():
-        python("-c", f"import sys; sys.path[0] = {str(folder)!r}; {START_UP[device]}")
+        python("-c", f"{AS_THE_COMMAND}; {START_UP[device]}", PYTHONPATH=search_path)
         np.fromfile(cloud, np.uint8)
         raw_write(out, size)
 
     remove = partial(out.unlink, missing_ok=True)
-    times = race({"octree": partial(python, *arguments), "floor": floor}, before=remove)
+    times = race({"octree": partial(python, *arguments), "floor": floor}, 9, remove, min)
     if installed("ocnn"):
         script = Path(__file__).with_name("ocnn_peer.py")
         peer = partial(python, script, cloud, 10, device.replace("gpu", "cuda"), out)
-        times |= race({"plyfile, ocnn and savez": peer}, runs=1, before=remove)
+        times |= race({"plyfile, ocnn and savez": peer}, 2, remove, min)
     report(f"build on the {device}", times, f"first run {first_run:.1f} s", f"{size / 1e9:.2f} GB")
 
 
@@ -73,7 +69,7 @@ def time_lookups(folder, cloud):
             "import numpy, click": partial(python, "-c", "import numpy, click"),
         }
         resident = int(python("-c", RESIDENT, sys.executable, *OCTREE, *command).stdout)
-        report(command[0], race(contestants, runs=11), f"{resident} MB resident")
+        report(command[0], race(contestants, 11, pick=min), f"{resident} MB resident")
 
 
 def main(folder):

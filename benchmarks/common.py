@@ -1,25 +1,35 @@
 """Timing and printing for the benchmarks."""
 
 import importlib.util
+import os
 import statistics
+import subprocess
+import sys
 import time
+
+AS_THE_COMMAND = "from octree_cli.cli.main import trim_start_up; trim_start_up()"
 
 
 def installed(module):
     return importlib.util.find_spec(module) is not None
 
 
-def race(contestants, runs=5, before=lambda: None):
-    """Median seconds of each, after a warm-up. Runs alternate, so drift affects all alike."""
+def python(*arguments, **environment):
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
+
+
+def race(contestants, runs=5, before=lambda: None, pick=statistics.median):
+    """Seconds of each, picked from runs that follow each other after one to warm up."""
     times = {name: [] for name in contestants}
-    for _ in range(1 + runs):
-        for name, run in contestants.items():
+    for name, run in contestants.items():
+        for _ in range(1 + runs):
             before()
             start = time.perf_counter()
             result = run()
             times[name].append(time.perf_counter() - start)
             del result  # freeing it is not timed
-    return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+    return {name: pick(seconds[1:]) for name, seconds in times.items()}
 
 
 def report(case, times, *remarks):

@@ -1,21 +1,20 @@
 """Reading 5M points, as whole processes and as calls, beside Open3D and laspy."""
 
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
 
 import laspy
 import numpy as np
-from common import installed, race, report
+from common import AS_THE_COMMAND, installed, python, race, report
 
 from octree_cli import engines, synthetic
 
 COUNT = 5_000_000
-OURS = "import octree_cli", "octree_cli.read_points({!r})"
+OURS = f"{AS_THE_COMMAND}; import octree_cli", "octree_cli.read_points({!r})"
 OPEN3D = "import open3d", "open3d.io.read_point_cloud({!r})"
 LASPY = "import laspy", "laspy.read({!r}, laz_backend=laspy.LazBackend.LazrsParallel)"
+LASPY_XYZ = LASPY[0], LASPY[1] + ".xyz"
 
 
 def ply_header(encoding, faces=0):
@@ -38,8 +37,9 @@ def write_files(folder):
     terrain = synthetic.cloud("terrain", COUNT)
     in_scan_lines = terrain[np.lexsort((terrain[:, 0], terrain[:, 1].round()))]
     for point_format in (3, 6):
-        survey = laspy.create(point_format=point_format)
-        survey.header.scales, survey.header.offsets = [0.001] * 3, [512_000, 5_403_000, 0]
+        layout = laspy.LasHeader(point_format=point_format)
+        layout.scales, layout.offsets = [0.001] * 3, [512_000, 5_403_000, 0]
+        survey = laspy.LasData(layout)
         survey.xyz = in_scan_lines
         survey.intensity = np.random.default_rng(0).integers(0, 4096, COUNT)
         survey.gps_time = np.arange(COUNT) * 1e-5
@@ -52,10 +52,10 @@ def compare(case, readers):
         scope = {}
         exec(setup, scope)
         calls[name] = partial(eval, call.format(str(path)), scope)
-        command = [sys.executable, "-c", f"{setup}; {call.format(str(path))}"]
-        processes[name] = partial(subprocess.run, command, check=True)
-    report(f"{case}, process", race(processes, runs=3))
-    report(f"{case}, call", race(calls, runs=3))
+        script = ["-c", f"{setup}; {call.format(str(path))}"]
+        processes[name] = partial(python, *script)
+    report(f"{case}, process", race(processes, pick=min))
+    report(f"{case}, call", race(calls, pick=min))
 
 
 def main(folder):
@@ -66,7 +66,10 @@ def main(folder):
     without_faces = OURS, folder / "binary.ply"
     compare("mesh.ply", {"octree": (OURS, folder / "mesh.ply"), "no faces": without_faces})
     for path in sorted(folder.glob("*.laz")):
-        compare(path.name, {"octree": (OURS, path), "laspy": (LASPY, path)})
+        compare(
+            path.name,
+            {"octree": (OURS, path), "laspy": (LASPY, path), "with .xyz": (LASPY_XYZ, path)},
+        )
 
 
 if __name__ == "__main__":

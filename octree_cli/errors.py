@@ -32,3 +32,7 @@ def blaming(path: StrPath) -> Iterator[None]:
         if str(error).startswith(f"{path}: "):
             raise
         raise type(error)(f"{path}: {error}") from error.__cause__
+    except OSError as error:
+        if error.errno and error.filename is None:
+            error.filename = os.fspath(path)
+        raise

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
-from octree_cli import DeviceError, engines
+from octree_cli import DeviceError, engines, read_points
 
 settings.register_profile(
     "seeded",
@@ -33,3 +33,14 @@ def cupy():
     import cupy
 
     return cupy
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Writes a file and reads its points."""
+
+    def read(content, columns=None, name="cloud.txt"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_points(tmp_path / name, columns)
+
+    return read

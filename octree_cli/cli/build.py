@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -124,12 +123,10 @@ def _refuse_to_overwrite_clouds(out: str, clouds: tuple[str, ...]) -> None:
 
     if out == "-":
         raise click.UsageError("a tree cannot be written to standard output; give -o a file")
-    if Path(out).exists():
-        target = Path(out).stat()
-        for cloud in clouds:
-            source = os.fstat(sys.stdin.fileno()) if cloud == "-" else Path(cloud).stat()
-            if os.path.samestat(source, target):
-                raise click.UsageError(f"{out}: the output is also an input")
+    # This also finds a missing input before the others are read.
+    inputs = [os.fstat(0) if cloud == "-" else Path(cloud).stat() for cloud in clouds]
+    if Path(out).exists() and any(os.path.samestat(one, Path(out).stat()) for one in inputs):
+        raise click.UsageError(f"{out}: the output is also an input")
     # As in `octree build -o *.laz`, where the shell makes the first tile the output.
     if Path(out).suffix.lower() in SUFFIXES:
         raise click.UsageError(f"{out}: that is a cloud's extension; a tree is an .npz file")

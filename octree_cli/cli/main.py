@@ -67,9 +67,16 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     if sys.stderr.isatty():
         progress.display.set(output.progress_bar)
-    # numba and CuPy make a great many objects that live to the end. Searching them for cycles,
-    # during their import and again at exit, would be a fifth of a small build's time.
-    gc.set_threshold(200_000)
+    trim_start_up()
     code = run()
-    gc.freeze()
+    gc.freeze()  # spares a last search for cycles
     sys.exit(code)
+
+
+def trim_start_up() -> None:
+    """Imports are most of a small job's time. These settings are safe in a process of our own."""
+    # numba and CuPy make a great many objects, all of which live to the end.
+    gc.set_threshold(200_000)
+    # No command needs BLAS: neither NumPy's threads for it, nor SciPy's, which numba would import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]

@@ -60,6 +60,8 @@ def _gpu_or_reason() -> "GpuEngine | str":
             return GpuEngine()
     except Exception as error:  # a broken CUDA install fails in many ways
         cause = next(filter(str.strip, str(error).replace("=", "").splitlines()), repr(error))
+        if "out of memory" in cause.lower():
+            return "the NVIDIA GPU has no free memory"
         return (
             f"there is an NVIDIA GPU, but CuPy does not work ({cause.strip()}); "
             f"run: pip install 'cupy-cuda{min(version, 13)}x[ctk]'"

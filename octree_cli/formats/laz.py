@@ -6,6 +6,7 @@ from typing import Any
 
 import laspy
 import lazrs
+import numpy as np
 
 from octree_cli import parallel, progress
 from octree_cli.errors import DataError
@@ -56,12 +57,14 @@ def check_count(source: Source, header: Any) -> None:
 
 
 def decompress(source: Source, header: Any) -> Iterator[Any]:
-    """Batches of point records, in which only the coordinates are sure to be filled."""
+    """Batches of records, each valid until the next. Only the coordinates are sure to be filled."""
     _, compressor, chunk_size = _settings(header)
     # The parallel reader buffers a whole chunk, and stops the process if it cannot.
     is_huge = max(_BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
     backend = laspy.LazBackend.Lazrs if is_huge else laspy.LazBackend.LazrsParallel
     done = 0
+    if not header.point_count:
+        return
     if compressor != _UNCHUNKED:  # lazrs panics on those, and prints that it did
         try:
             for batch in _batches(source, header, backend, 0):
@@ -82,9 +85,19 @@ def _batches(source: Source, header: Any, backend: Any, first: int) -> Iterator[
             reader = backend.create_reader(stream, header, _COORDINATES)
             if first:
                 reader.seek(first)
+            # `read_n_points` would take fresh memory for each batch, at a tenth of the time.
+            is_laszip = backend == laspy.LazBackend.Laszip
+            fill = (
+                reader.unzipper.decompress_into
+                if is_laszip
+                else reader.decompressor.decompress_many
+            )
+            size = header.point_format.size
+            buffer = np.zeros(min(_BATCH, header.point_count) * size, np.uint8).data
             for done in range(first, header.point_count, _BATCH):
                 progress.report(done, header.point_count)
-                yield reader.read_n_points(min(_BATCH, header.point_count - done))
+                fill(batch := buffer[: (header.point_count - done) * size])
+                yield batch
         except Exception as error:  # each back end has errors of its own
             raise _damaged(f"{header.point_count:,} points cannot be read ({error})") from None
 

@@ -2,6 +2,7 @@
 
 import mmap
 import struct
+import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -22,12 +23,15 @@ _PIECE = 1 << 20
 
 class Archive:
     def __init__(self, path: StrPath) -> None:
-        with Path(path).open("rb") as file:
-            if file.read(4) != ZIP_SIGNATURE:
-                raise DataError("not a tree file (.npz); `octree build` makes one from a cloud")
-            self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        file = Path(path).open("rb")  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        if file.read(4) != ZIP_SIGNATURE:
+            raise DataError("not a tree file (.npz); `octree build` makes one from a cloud")
+        if not file.seekable():
+            raise DataError("a tree cannot be read from a pipe")
+        self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         with _damage("cut short or damaged"):
-            self._zip = zipfile.ZipFile(path)
+            self._zip = zipfile.ZipFile(file)
         self._members = {m.filename.removesuffix(".npy"): m for m in self._zip.infolist()}
 
     def __contains__(self, name: str) -> bool:

@@ -5,9 +5,11 @@
 """
 
 import io
+import os
 import struct
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -15,7 +17,7 @@ from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
 from octree_cli import parallel, progress
-from octree_cli.arrays import Array, host_blocks
+from octree_cli.arrays import BLOCK_BYTES, Array, host_blocks
 
 ALIGNMENT = 64
 _PADDING_FIELD = 0xD935  # the extra field that zipalign uses
@@ -49,6 +51,9 @@ def _write_member(
     file.write(member.FileHeader(zip64=True))
 
     start = file.tell()
+    if not compress and array.nbytes > BLOCK_BYTES and hasattr(os, "posix_fallocate"):
+        with suppress(OSError):  # only a hint, which saves a third of the time on ext4
+            os.posix_fallocate(file.fileno(), start, array.nbytes)
     for block in _npy_blocks(array):
         checksum = parallel.pool().submit(zlib_ng.crc32, block.data, member.CRC)
         file.writelines(_deflated(block) if compress else [block.data])

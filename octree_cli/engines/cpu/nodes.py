@@ -6,7 +6,7 @@ makes floats of sums that mix int64 and uint64.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
+from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from octree_cli.arrays import Array
 from octree_cli.jit import helper, kernel
@@ -14,6 +14,8 @@ from octree_cli.jit import helper, kernel
 # The columns of the list of splits. FIRST_BELOW is the first split of the next level that does
 # not lie before this one.
 LEVEL, FIRST_POINT, FIRST_BELOW = range(3)
+
+_FEW_POINTS = 127  # so few that a byte counts them, and reading all beats eight searches
 
 
 @helper
@@ -54,6 +56,16 @@ def _first_above(keys: Array, start: int, stop: int, key: int) -> int:
     return start
 
 
+@helper
+def _octant_tally(keys: Array, start: int, stop: int, corner: int, shift: int) -> int:
+    """Byte i counts the keys in child i of the node at `corner`."""
+    tally = 0
+    for at in range(start, stop):
+        octant = (keys[np.uint64(at)] - corner) >> shift
+        tally += (octant < 8) << 8 * (octant & 7)
+    return tally
+
+
 @kernel
 def emit_children(
     keys: Array,
@@ -73,18 +85,26 @@ def emit_children(
         limit = len(keys) if last_on_level else splits[split + 1, FIRST_POINT]
         shift = 3 * (depth - level - 1)
         corner = keys[first] >> (shift + 3) << (shift + 3)
-        begin = first
+
+        is_small = limit - first <= _FEW_POINTS
+        tally = _octant_tally(keys, first, limit, corner, shift) if is_small else 0
+        begin, has_children = first, 0
         for octant in range(8):
-            node = np.uint64(1 + 8 * split + octant)
-            key = corner + (octant << shift)
-            end = _first_above(keys, first, limit, key + ((1 << shift) - 1))
-            node_keys[node] = key
-            first_point[node] = begin
-            point_count[node] = end - begin
+            node, key = np.uint64(1 + 8 * split + octant), corner + (octant << shift)
+            if is_small:
+                count = tally >> 8 * octant & 0xFF
+            else:
+                count = _first_above(keys, first, limit, key + ((1 << shift) - 1)) - begin
+            node_keys[node], first_point[node], point_count[node] = key, begin, count
             first_child[node] = -1
-            if shift and end - begin > leaf_size:
-                first_child[node] = 1 + 8 * below
-                for child in range(8):
-                    parent[np.uint64(1 + 8 * below + child)] = node
-                below += 1
-            begin = end
+            has_children |= (count > leaf_size) << octant
+            begin += count
+
+        # A loop over the set bits mispredicts once, and a test of each child several times.
+        while has_children and shift:
+            node = np.uint64(1 + 8 * split + trailing_zeros(has_children))
+            first_child[node] = 1 + 8 * below
+            for child in range(8):
+                parent[np.uint64(1 + 8 * below + child)] = node
+            has_children &= has_children - 1
+            below += 1

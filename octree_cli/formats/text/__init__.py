@@ -60,10 +60,10 @@ def _check_counts(text: Text, count_lines: list[tuple[int, int]]) -> None:
 
 def _check_last_row(text: Text, table: Table) -> None:
     """Where rows may be ragged, a last one that is short and has no line end was still cut."""
-    last = text.data.rfind(text.newline) + 1
+    last = text.data.rfind(b"\n") + 1
     if table.count_line is None or not table.start < last < len(text.data):
         return
-    previous = text.data.rfind(text.newline, 0, last - 1) + 1
+    previous = text.data.rfind(b"\n", 0, last - 1) + 1
     found, expected = (len(table.layout.dialect.split(text.line(at))) for at in (last, previous))
     if 3 <= found < expected and not COMMENT.match(text.line(previous)):
         raise text.error(last, f"cut short: {found} values, where {expected} are expected")

@@ -56,7 +56,7 @@ def skip_rows(data: Bytes, start: int, count: int) -> int:
     text = Text(data)
     while count and start < len(data):
         stop = _after_lines(text, start, count)
-        count = len(_BLANK_LINE.findall(data[start:stop].replace(text.newline, b"\n")))
+        count = len(_BLANK_LINE.findall(text.data[start:stop]))
         start = stop
     return start
 
@@ -65,7 +65,7 @@ def _after_lines(text: Text, start: int, count: int) -> int:
     while count and start < len(text.data):
         chunk = slice(start, min(start + CHUNK, len(text.data)))
         if (found := text.line_ends_in(chunk)) >= count:
-            ends = np.flatnonzero(text.bytes[chunk] == ord(text.newline))
+            ends = np.flatnonzero(text.bytes[chunk] == ord("\n"))
             return start + int(ends[count - 1]) + 1
         start, count = chunk.stop, count - found
     return start

@@ -10,7 +10,7 @@ from octree_cli.jit import helper, kernel
 IGNORED, LIST_LENGTH = 3, 4
 
 SPACE, QUOTE, PLUS, MINUS, POINT, COMMA, ZERO, HASH, SLASH, PERCENT, BRACKET = b' "+-.,0#/%('
-TAB, LETTER_A, LETTER_D, LETTER_E, LETTER_Z = b"\tadez"
+TAB, LF, CR, LETTER_A, LETTER_D, LETTER_E, LETTER_Z = b"\t\n\radez"
 LOWER_CASE = 0x20
 INITY = tuple(b"inity")
 NAN, INF, MSVC = (int.from_bytes(word) for word in (b"nan", b"inf", b"1.#"))
@@ -39,18 +39,21 @@ def _is_letter(byte: int) -> bool:
 
 
 @helper
-def _skip_blanks(text: Array, at: int, separator: int, newline: int) -> int:
-    while True:
-        byte = _byte(text, at)
-        is_blank = byte == SPACE or (TAB <= byte < SPACE and byte != separator and byte != newline)
-        if not is_blank:
-            return at
-        at += 1
+def _ends_line(byte: int) -> bool:
+    """CR LF is a line end and then a blank line."""
+    return (byte == LF) | (byte == CR)
 
 
 @helper
-def _ends_field(byte: int, separator: int, newline: int) -> bool:
-    return byte <= SPACE if separator == SPACE else (byte == separator) | (byte == newline)
+def _ends_field(byte: int, separator: int) -> bool:
+    return _ends_line(byte) | (byte == separator) | ((byte == TAB) & (separator == SPACE))
+
+
+@helper
+def _skip_blanks(text: Array, at: int, separator: int) -> int:
+    while _byte(text, at) == SPACE or _byte(text, at) == TAB != separator:
+        at += 1
+    return at
 
 
 @helper
@@ -131,11 +134,11 @@ def _number(text: Array, start: int, decimal_mark: int, scratch: Array) -> tuple
 
 
 @helper
-def _skip_field(text: Array, at: int, separator: int, newline: int) -> int:
+def _skip_field(text: Array, at: int, separator: int) -> int:
     may_quote, is_quoted = _byte(text, at) == QUOTE, False
     while True:
         byte = _byte(text, at)
-        if byte == newline or (_ends_field(byte, separator, newline) and not is_quoted):
+        if _ends_line(byte) or (_ends_field(byte, separator) and not is_quoted):
             return at
         is_quoted ^= may_quote and byte == QUOTE
         at += 1
@@ -145,7 +148,8 @@ def _skip_field(text: Array, at: int, separator: int, newline: int) -> int:
 def parse_rows(
     text: Array,
     at: int,
-    marks: tuple[int, int, int],
+    separator: int,
+    decimal_mark: int,
     roles: Array,
     width: int,
     points: Array,
@@ -153,17 +157,15 @@ def parse_rows(
 ) -> tuple[int, int]:
     """Parse lines until one is neither a point nor blank. Returns the points made and its start.
 
-    `text` ends with a line end. `marks` are the separator (SPACE for any run of blanks), the
-    decimal mark and the line end. Unless `width` is 0, a row has that many fields, or has words
-    after the columns of `roles`. A list counts as one field.
+    `text` ends with a line end. A `separator` of SPACE is any run of blanks. Unless `width` is 0,
+    a row has that many fields, or has words after the columns of `roles`. A list is one field.
     """
-    separator, decimal_mark, newline = marks
     count = 0
     while at < len(text):
         line = at
-        at = _skip_blanks(text, at, separator, newline)
+        at = _skip_blanks(text, at, separator)
         byte = _byte(text, at)
-        if byte == newline:
+        if _ends_line(byte):
             at += 1
             continue
         if (byte == HASH) | (byte == SLASH) | (byte == PERCENT) | (count == len(points)):
@@ -178,7 +180,7 @@ def parse_rows(
                 if field >= len(roles) and not (_is_digit(byte) or PLUS <= byte <= POINT):
                     has_words = True
                 has_words |= byte == separator
-                at = _skip_field(text, at, separator, newline)
+                at = _skip_field(text, at, separator)
                 field += in_list == 0
                 in_list -= in_list > 0
             else:
@@ -188,8 +190,8 @@ def parse_rows(
                     return count, line
                 at += byte == QUOTE
                 if separator != SPACE:
-                    at = _skip_blanks(text, at, separator, newline)
-                if not _ends_field(_byte(text, at), separator, newline):
+                    at = _skip_blanks(text, at, separator)
+                if not _ends_field(_byte(text, at), separator):
                     return count, line
                 if role != LIST_LENGTH:
                     points[np.uint64(count), role] = value
@@ -199,10 +201,10 @@ def parse_rows(
                     return count, line
                 field += 1
 
-            if _byte(text, at) == newline:
+            if _ends_line(_byte(text, at)):
                 break
-            at = _skip_blanks(text, at + 1, separator, newline)
-            if separator == SPACE and _byte(text, at) == newline:
+            at = _skip_blanks(text, at + 1, separator)
+            if separator == SPACE and _ends_line(_byte(text, at)):
                 break
 
         if field < len(roles) or in_list or (width and field != width and not has_words):

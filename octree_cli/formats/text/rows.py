@@ -1,5 +1,6 @@
 """Rows of text to points, in parallel. Lines that are not points go to the caller."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -14,6 +15,7 @@ from octree_cli.formats.text import kernels
 from octree_cli.formats.text.dialect import Dialect, is_number
 
 CHUNK = 1 << 20
+_LINE_END, _LONE_CR = re.compile(rb"\r*\n|\r"), re.compile(rb"\r(?=[^\r\n])")
 _SHORTEST_ROW = len("0 0 0\n")
 
 
@@ -56,14 +58,14 @@ class Text:
     """A file's bytes as lines."""
 
     def __init__(self, data: Bytes) -> None:
-        self.data = data
-        self.bytes = np.frombuffer(data, np.uint8)
-        head = data[:CHUNK]
-        self.newline = b"\r" if head.count(b"\r") > 2 * head.count(b"\n") + 1 else b"\n"
+        # Lines are counted by their line feeds. The swap moves no byte.
+        self.data = _LONE_CR.sub(b"\n", data) if _LONE_CR.search(data, 0, 1 << 16) else data
+        self.bytes = np.frombuffer(self.data, np.uint8)
 
     def line_end(self, at: int) -> int:
         """Where the line after the one at `at` starts."""
-        return self.data.find(self.newline, at) + 1 or len(self.data)
+        found = _LINE_END.search(self.data, at)
+        return found.end() if found else len(self.data)
 
     def line(self, start: int) -> str:
         return self.data[start : self.line_end(start)].decode("utf-8-sig", "replace").rstrip("\r\n")
@@ -76,7 +78,7 @@ class Text:
         return chunks
 
     def line_ends_in(self, chunk: slice) -> int:
-        return int(np.count_nonzero(self.bytes[chunk] == ord(self.newline)))
+        return int(np.count_nonzero(self.bytes[chunk] == kernels.LF))
 
     def error(self, start: int, cause: str) -> DataError:
         number = 1 + sum(map(self.line_ends_in, self.chunks(0, start)))
@@ -93,7 +95,7 @@ def parse(
     """
     chunks = text.chunks(start, stop)
     dialect, roles = layout.dialect, layout.roles()
-    marks = ord(dialect.separator), ord(dialect.decimal_mark), ord(text.newline)
+    marks = ord(dialect.separator), ord(dialect.decimal_mark)
 
     def most_rows(chunk: slice) -> int:
         lines: int = text.line_ends_in(chunk) + (chunk.stop == stop)
@@ -105,13 +107,13 @@ def parse(
     def parse_chunk(index: int) -> tuple[int, list[tuple[int, int]]]:
         chunk, room = chunks[index], points[firsts[index] : firsts[index + 1]]
         lines = text.bytes[chunk]
-        if lines[-1] != ord(text.newline):
-            lines = np.frombuffer(lines.tobytes() + text.newline, np.uint8)
+        if lines[-1] != kernels.LF:
+            lines = np.frombuffer(lines.tobytes() + b"\n", np.uint8)
         scratch = np.empty(kernels.SCRATCH_SIZE, np.uint8)
         at, count, noted = 0, 0, []
         while at < chunk.stop - chunk.start:
             made, at = kernels.parse_rows(
-                lines, at, marks, roles, layout.width, room[count:], scratch
+                lines, at, *marks, roles, layout.width, room[count:], scratch
             )
             count += made
             if at < len(lines):
