@@ -76,6 +76,8 @@ def test_further_columns_of_an_npy_are_ignored(read):
         (pcd("binary_compressed", lzf_body(), 10**9), "cannot hold"),
         (pcd("binary_compressed", lzf_body(distance=5)), "compressed data is damaged"),
         (npy(POINTS)[:-1], "cut short"),
+        (npy(POINTS) * 2, "bytes follow the array"),
+        (BINARY_PCD + RECORDS.tobytes(), "declares 3 points, the file holds 6"),
         (npy(np.array([[print] * 3])), "never loaded"),
         (npy(np.zeros((3, 50))), "each row or in each column"),
         (npy(np.zeros(9)), r"shape is \(9,\)"),

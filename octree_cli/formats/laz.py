@@ -8,12 +8,12 @@ import laspy
 import lazrs
 import numpy as np
 
-from octree_cli import parallel, progress
+from octree_cli import memory, parallel, progress
 from octree_cli.errors import DataError
 from octree_cli.formats.source import Source, count_mismatch
 
-_UNCHUNKED, _LAYERED = 1, 3
-_SETTINGS = struct.Struct("<H10xI")  # the compressor, and the points in a chunk
+_UNCHUNKED, _CHUNKED, _LAYERED = 1, 2, 3
+_SETTINGS = struct.Struct("<H10xI16xH")  # the compressor, the points in a chunk, the items
 _VARIABLE_CHUNKS = 0xFFFFFFFF
 _BATCH = 50_000 * max(16, 4 * parallel.THREADS)  # whole chunks of the usual size
 _COORDINATES = laspy.DecompressionSelection.base().decompress_z()
@@ -54,6 +54,27 @@ def check_count(source: Source, header: Any) -> None:
             f"wrong count: the header declares {declared:,} points, the file holds "
             f"{least:,} to {most:,}"
         )
+    # The header's counts by return vouch for its total; without them, ask the last chunk.
+    if least < most and sum(header.number_of_points_by_return) != declared:
+        end = start + 8 + sum(size for _, size in chunks)
+        last_chunk = data[end - chunks[-1][1] : end]
+        if _has_bytes_to_spare(last_chunk, declared - least + 1, settings):
+            raise DataError(
+                f"wrong count: the file holds more than the {declared:,} points declared"
+            )
+
+
+def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
+    """A chunk's last point needs its last bytes."""
+    shortened = chunk[:-4]
+    size = count * lazrs.LazVlr(settings).item_size()
+    memory.require(size, "checking the count")
+    try:
+        table = [(count, len(shortened))]
+        lazrs.decompress_points_with_chunk_table(shortened, settings, np.zeros(size, "u1"), table)
+    except lazrs.LazrsError:
+        return False
+    return True
 
 
 def decompress(source: Source, header: Any) -> Iterator[Any]:
@@ -106,8 +127,20 @@ def _settings(header: Any) -> tuple[bytes, int, int]:
     settings = header.vlrs[0].record_data_bytes() if header.vlrs else b""
     if len(settings) < _SETTINGS.size:
         raise _damaged("it has no LASzip record")
-    compressor, chunk_size = _SETTINGS.unpack_from(settings)
+    compressor, chunk_size, item_count = _SETTINGS.unpack_from(settings)
+    # Both back ends can crash on a record that does not describe the header's point format.
+    point_format = header.point_format
+    usual = lazrs.LazVlr.new_for_compression(point_format.id, point_format.num_extra_bytes)
+    items, usual_items = (_items(record) for record in (settings, usual.record_data()))
+    compressors = (_LAYERED,) if point_format.id >= 6 else (_UNCHUNKED, _CHUNKED)
+    if compressor not in compressors or items != usual_items or item_count != len(items):
+        raise _damaged(f"its LASzip record does not fit point format {point_format.id}")
     return settings, compressor, chunk_size
+
+
+def _items(settings: bytes) -> list[bytes]:
+    """The type and size of each part of a point, without its version."""
+    return [settings[at : at + 4] for at in range(_SETTINGS.size, len(settings) - 5, 6)]
 
 
 def _damaged(cause: object) -> DataError:

@@ -7,7 +7,10 @@ from octree_cli.formats.source import Points, Source, axis_positions, interleave
 
 def read(source: Source) -> Points:
     with source.stream() as stream:
-        array = npy.read_header(stream).view(source.data)
+        header = npy.read_header(stream)
+    array = header.view(source.data)
+    if surplus := len(source.data) - header.length - array.nbytes:
+        raise DataError(f"{surplus:,} bytes follow the array of shape {array.shape}; save just one")
     if names := array.dtype.names:
         return interleave([array[names[i]].reshape(-1) for i in axis_positions(names, "fields")])
     if array.ndim == 3 and array.shape[2] == 3:  # an organised cloud: an image of points

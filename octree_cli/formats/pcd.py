@@ -9,7 +9,14 @@ import numpy as np
 
 from octree_cli import memory
 from octree_cli.errors import DataError
-from octree_cli.formats.source import Points, Source, axis_positions, interleave, packed_columns
+from octree_cli.formats.source import (
+    Points,
+    Source,
+    axis_positions,
+    interleave,
+    packed_columns,
+    refuse_further_records,
+)
 
 _LAST_HEADER_LINE = re.compile(rb"(?im)^[ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r?\n|\Z)")
 _LONGEST_HEADER = 1 << 20
@@ -30,7 +37,9 @@ def read(source: Source) -> Points:
         places = [0, *accumulate(dtype.itemsize // dtype.base.itemsize for dtype in dtypes)]
         return read_declared(data, start, count, [places[axis] for axis in axes], places[-1])
     if encoding == "binary":
-        return interleave(packed_columns(data, start, count, dtypes, axes))
+        columns = packed_columns(data, start, count, dtypes, axes)
+        refuse_further_records(data, start, count, sum(dtype.itemsize for dtype in dtypes))
+        return interleave(columns)
     if encoding == "binary_compressed":
         starts = [0, *accumulate(count * dtype.itemsize for dtype in dtypes)]
         fields = _decompress(memoryview(data)[start:], count, starts[-1])  # one after another

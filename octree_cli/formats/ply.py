@@ -15,6 +15,7 @@ from octree_cli.formats.source import (
     count_mismatch,
     interleave,
     packed_columns,
+    refuse_further_records,
 )
 
 
@@ -72,7 +73,8 @@ def _read_binary(
         _walk(data, header, vertex, start, packed)
         return interleave(packed_columns(packed, 0, vertex.count, dtypes, axes))
     if is_last and end < len(data):
-        _refuse_telling_surplus(data, start, end, record_size)
+        _refuse_if_saved_as_text(data, start, end)
+        refuse_further_records(data, start, vertex.count, record_size)
     return interleave(packed_columns(data, start, vertex.count, dtypes, axes))
 
 
@@ -97,12 +99,8 @@ def _walk(
     )
 
 
-def _refuse_telling_surplus(data: Bytes, start: int, end: int, record_size: int) -> None:
-    """Bytes after the last element are ignored, unless their number shows a fault before them."""
-    surplus = len(data) - end
+def _refuse_if_saved_as_text(data: Bytes, start: int, end: int) -> None:
     if data[start - 2 : start] == b"\r\n" and data[end:] != b"\r\n":
         body = data[start:]
-        if surplus == body.count(b"\r\n") == body.count(b"\n"):
+        if len(data) - end == body.count(b"\r\n") == body.count(b"\n"):
             raise DataError("damaged: its binary data was saved as text, with CR before each LF")
-    if surplus % record_size == 0 and data[end:].strip(b"\0\r\n "):
-        raise count_mismatch((end - start) // record_size, (len(data) - start) // record_size)

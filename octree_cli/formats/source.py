@@ -3,6 +3,7 @@
 import io
 import mmap
 import os
+import re
 import stat
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,8 @@ from octree_cli.limits import MAX_INDEX
 
 Points = NDArray[np.floating[Any]]
 Bytes = bytes | mmap.mmap
+
+_NOT_PADDING = re.compile(rb"[^\0\r\n ]")
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,13 @@ class Source:
 def count_mismatch(declared: int, held: int) -> DataError:
     cause = "cut short" if held < declared else "wrong count"
     return DataError(f"{cause}: the header declares {declared:,} points, the file holds {held:,}")
+
+
+def refuse_further_records(data: Bytes, start: int, count: int, size: int) -> None:
+    """Bytes after the last record are ignored, unless they are whole records and not padding."""
+    held, odd_bytes = divmod(len(data) - start, size)
+    if not odd_bytes and _NOT_PADDING.search(data, start + count * size):
+        raise count_mismatch(count, held)
 
 
 def allocate(count: int, dtype: DTypeLike) -> Points:

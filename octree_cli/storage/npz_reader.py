@@ -58,6 +58,7 @@ class Archive:
 
         for name, member in self._members.items():
             with _damage(f"{name} is damaged"):
+                self._zip.open(member).close()  # compares its header with the directory
                 if member.compress_type != zipfile.ZIP_STORED:
                     self._inflated(member)  # zipfile checks what it reads
                 elif zlib_ng.crc32(self._raw(member)) != member.CRC:

@@ -34,11 +34,12 @@ def write(tree: Tree, file: BinaryIO, *, compress: bool) -> None:
         "input_rows": np.array(tree.input_rows, np.int64),
         "origin": tree.origin,
         "size": np.array(tree.size, np.float64),
-        "level_offsets": tree.level_offsets,
         "level_stats": tree.level_stats,
+        # A damaged directory loses its last entries, so the last is one that would be missed.
+        "level_offsets": tree.level_offsets,
     }
     with progress.task("writing the tree"):
-        write_npz(file, small | tree.large_arrays(), compress)
+        write_npz(file, tree.large_arrays() | small, compress)
 
 
 def load(path: StrPath, *, check: bool = False) -> Tree:
