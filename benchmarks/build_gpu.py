@@ -20,18 +20,18 @@ def finished(work):
 
 
 def measure(shape, count, depth, leaf_size, neighbours):
+    pool = cupy.cuda.MemoryPool()  # a new one, so that its size is this case's peak
+    cupy.cuda.set_allocator(pool.malloc)
     points = cupy.asarray(synthetic.cloud(shape, count))
 
     def ours():
         return build(points, depth, leaf_size, neighbours)
 
-    pool = cupy.get_default_memory_pool()
-    pool.free_all_blocks()
     moved = points.nbytes + sum(array.nbytes for array in ours().large_arrays().values())
     peak = pool.total_bytes() / moved
-    half = cupy.empty(moved // 2, cupy.uint8)  # a copy reads and writes each byte
+    source, target = (cupy.cuda.alloc(moved // 2) for _ in range(2))  # each byte moves twice
     times = race({"octree": finished(ours)}, runs=21)
-    times |= race({"copy": finished(half.copy)}, runs=21)
+    times |= race({"copy": finished(lambda: target.copy_from_device(source, moved // 2))}, runs=21)
     if installed("ocnn") and not leaf_size:
         import ocnn_peer
         import torch

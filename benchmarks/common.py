@@ -35,5 +35,5 @@ def race(contestants, runs=5, before=lambda: None, pick=statistics.median):
 def report(case, times, *remarks):
     """One line: our time, then each other time with its ratio to ours."""
     ours = times["octree"]
-    others = [f"{n} {1e3 * t:.1f} ms ({t / ours:.2f}x)" for n, t in times.items() if n != "octree"]
+    others = [f"{n} {1e3 * t:.2f} ms ({t / ours:.2f}x)" for n, t in times.items() if n != "octree"]
     print(case, f"octree {1e3 * ours:.2f} ms", *others, *remarks, sep="\t", flush=True)

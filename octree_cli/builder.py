@@ -16,10 +16,10 @@ from octree_cli.adjacency import COLUMNS
 from octree_cli.arrays import Array, as_points, on_gpu
 from octree_cli.engines.base import Engine, Nodes
 from octree_cli.errors import DataError, TooLargeError
-from octree_cli.limits import MAX_DEPTH, MAX_INDEX
+from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS, MAX_INDEX
 from octree_cli.memory import size_text
 from octree_cli.morton import Cube, key_dtype
-from octree_cli.sizing import Size, fitting_depth, level_offsets
+from octree_cli.sizing import NO_DISK, Disk, Size, fitting_depth, level_offsets
 from octree_cli.tree import Tree
 
 log = logging.getLogger(__name__)
@@ -32,8 +32,7 @@ class Options:
     neighbours: bool = True
     cell_size: float | None = None
     cube: Cube | None = None  # one that holds every point, in place of the smallest
-    # Called with the tree's size before its arrays are allocated; may raise TooLargeError.
-    approve: Callable[[Size], None] = lambda size: None
+    disk: Disk = NO_DISK  # where the tree will be written
 
     def __post_init__(self) -> None:
         if self.depth is not None and not 1 <= self.depth <= MAX_DEPTH:
@@ -98,10 +97,17 @@ def build_on(
         raise TooLargeError(f"{len(points):,} points are more than the limit of {MAX_INDEX:,}")
     sizes: list[Size] = []
 
+    def refusal(size: Size, obstacle: str) -> str:
+        """Whatever is in the way, the advice must suit both the memory and the disk."""
+        # While it is built, a tree shares the memory with the sorted keys and perhaps the input.
+        room = engine.free_bytes() - len(points) * (8 + size.point_bytes)
+        return size.refusal(obstacle, min(room, options.disk.sure_room, size.bytes - 1))
+
     def approve(size: Size) -> None:
         if size.nodes > MAX_INDEX:
-            raise size.refusal(f"int32 can number only {MAX_INDEX:,} nodes", math.inf)
-        options.approve(size)
+            raise TooLargeError(refusal(size, f"int32 can number only {MAX_INDEX:,} nodes"))
+        if size.bytes > options.disk.utmost_room:
+            raise TooLargeError(refusal(size, f"the disk has {size_text(options.disk.free)} free"))
         sizes.append(size)
         engine.reserve(size.node_bytes)
 
@@ -112,13 +118,10 @@ def build_on(
             raise
         except MemoryError:
             pass  # leaving this block frees what the attempt held, so that it counts as free
-        room = engine.free_bytes()
-    obstacle = f"the {engine.name.upper()} has {size_text(room)} of memory free"
-    if not sizes:
-        raise _OutOfMemoryError(f"{obstacle}, too little to sort {len(points):,} points")
-    # While it is built, a tree shares the memory with the sorted keys and perhaps the input.
-    room -= len(points) * (8 + sizes[0].point_bytes)
-    raise _OutOfMemoryError(str(sizes[0].refusal(obstacle, min(room, sizes[0].bytes - 1))))
+        obstacle = f"the {engine.name.upper()} has {size_text(engine.free_bytes())} of memory free"
+        if not sizes:
+            raise _OutOfMemoryError(f"{obstacle}, too little to sort {len(points):,} points")
+        raise _OutOfMemoryError(refusal(sizes[0], obstacle))
 
 
 class _OutOfMemoryError(TooLargeError):
@@ -199,6 +202,11 @@ def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube, option
         return round(math.log2(cube.size / options.cell_size))
     if options.leaf_size:
         return MAX_DEPTH
-    # Every shallower tree is the top of the deepest one.
-    keys, _ = engine.sort_by_key(points, finite, cube, MAX_DEPTH)
-    return fitting_depth(level_offsets(engine.count_splits(keys, MAX_DEPTH, 0).per_level), finite)
+
+    def best_up_to(deepest: int) -> int:
+        """Every shallower tree is the top of a deeper one."""
+        keys, _ = engine.sort_by_key(points, finite, cube, deepest)
+        return fitting_depth(level_offsets(engine.count_splits(keys, deepest, 0).per_level), finite)
+
+    depth = best_up_to(MAX_DEPTH_OF_SHORT_KEYS)  # short keys sort in less than half the time
+    return depth if depth < MAX_DEPTH_OF_SHORT_KEYS else best_up_to(MAX_DEPTH)

@@ -11,21 +11,14 @@ from octree_cli import engines, memory, parallel
 from octree_cli.arrays import Array
 from octree_cli.builder import Options, build_on
 from octree_cli.errors import DataError
-from octree_cli.sizing import Size
 from octree_cli.tree import Tree
 
 
 def verify(tree: Tree) -> None:
     """Raise DataError unless every invariant of `tree.py` holds."""
-
-    def same_levels(size: Size) -> None:
-        _compare("level_offsets", tree.level_offsets, np.array(size.offsets))
-
-    options = Options(
-        tree.depth, tree.leaf_size, tree.has_neighbours, cube=tree.cube, approve=same_levels
-    )
+    options = Options(tree.depth, tree.leaf_size, tree.has_neighbours, cube=tree.cube)
     rebuilt = build_on(engines.cpu_engine(), _input_cloud(tree), options)
-    for name in (*rebuilt.large_arrays(), "level_stats"):
+    for name in ("level_offsets", *rebuilt.large_arrays(), "level_stats"):
         _compare(name, getattr(tree, name), getattr(rebuilt, name))
 
 

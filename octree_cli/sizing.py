@@ -1,12 +1,13 @@
 """How large a tree is before it is built, and which options would make it fit."""
 
+import math
 from dataclasses import dataclass, replace
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
 from octree_cli.adjacency import COLUMNS
-from octree_cli.errors import TooLargeError
 from octree_cli.limits import MAX_INDEX
 from octree_cli.memory import size_text
 from octree_cli.morton import key_dtype
@@ -19,6 +20,24 @@ def level_offsets(splits_per_level: list[int]) -> list[int]:
 def fitting_depth(offsets: list[int], points: int) -> int:
     """The deepest cut of a tree that leaves no more nodes than points; at least 1."""
     return max(1, sum(nodes <= points for nodes in offsets[2:]))
+
+
+class Disk(NamedTuple):
+    """Deflating leaves about a quarter of a tree, but how much is known only afterwards."""
+
+    free: float
+    compress: bool = False
+
+    @property
+    def sure_room(self) -> float:
+        return self.free * (2 if self.compress else 1)
+
+    @property
+    def utmost_room(self) -> float:
+        return self.free * (20 if self.compress else 1)
+
+
+NO_DISK = Disk(math.inf)
 
 
 @dataclass(frozen=True)
@@ -45,12 +64,8 @@ class Size:
     def bytes(self) -> int:
         return self.points * (self.point_bytes + 4) + self.node_bytes
 
-    def least_file_bytes(self, compress: bool) -> int:
-        """Deflating leaves about a quarter; only a file that surely cannot fit is refused."""
-        return self.bytes // 20 if compress else self.bytes
-
-    def refusal(self, obstacle: str, room: float) -> TooLargeError:
-        """The error for a tree that is over `room` bytes or over int32, with ways out."""
+    def refusal(self, obstacle: str, room: float) -> str:
+        """The message for a tree that is over `room` bytes or over int32, with ways out."""
 
         def fits(size: Size) -> bool:
             return size.nodes <= MAX_INDEX and size.bytes <= room
@@ -62,9 +77,9 @@ class Size:
         advice = (
             f"it would fit with {' or with '.join(options)}, and a larger --leaf-size shrinks it"
             if options
-            else "its points alone are too many"
+            else "even its points alone would not fit"
         )
-        return TooLargeError(
+        return (
             f"the tree of depth {self.depth} has {self.nodes:,} nodes and takes "
             f"{size_text(self.bytes)}, but {obstacle}; {advice}"
         )

@@ -91,6 +91,11 @@ def test_default_depth_is_the_deepest_with_no_more_nodes_than_points(device, cou
     assert build(points, tree.depth + 1, device=device).node_count > count
 
 
+def test_default_depth_past_short_keys(device):
+    points = np.linspace(0, 1, 20_000)[:, None] * (1, 0, 0)
+    assert build(points, device=device).depth == 11  # 8 * (2**11 - 1) + 1 nodes
+
+
 def test_default_depth_with_a_leaf_size(device):
     assert build(synthetic.cloud("scan", 50), leaf_size=4, device=device).depth == 21
 

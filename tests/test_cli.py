@@ -169,11 +169,13 @@ def test_a_mistake_gets_one_line_and_changes_nothing(octree, line, code, cause):
     assert {path: path.read_bytes() for path in Path().iterdir() if path.is_file()} == before
 
 
-def test_a_disk_that_is_too_small_is_refused(octree, monkeypatch):
+def test_a_disk_that_is_too_small_is_refused_with_advice_that_suits_memory_too(octree, monkeypatch):
     monkeypatch.setattr("octree_cli.storage.output.free_space", lambda path: 5_000_000)
     outcome = octree("build torus.ply -d 10")
     assert outcome.code == 1
-    assert "the disk of out.npz has 5 MB free; it would fit with depth 6" in outcome.err
+    assert "the disk has 5 MB free; it would fit with depth 6" in outcome.err
+    monkeypatch.setattr("octree_cli.memory.available", lambda: 2_000_000)
+    assert "would fit with depth 5" in octree("build torus.ply -d 10").err
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])

@@ -67,7 +67,7 @@ def test_auto_leaves_a_gpu_that_is_too_small_and_gpu_does_not(cupy):
 
 @pytest.fixture
 def card_without_cupy(monkeypatch):
-    monkeypatch.setattr(engines, "_cuda_version", lambda: 12)
+    monkeypatch.setattr(engines, "cuda_version", lambda: 12)
     monkeypatch.setitem(sys.modules, "octree_cli.engines.gpu.engine", None)
     for name in ("_gpu_or_reason", "_gpu_is_usable"):
         monkeypatch.setattr(engines, name, getattr(engines, name).__wrapped__)

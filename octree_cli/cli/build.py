@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from octree_cli.cli import options, output
+from octree_cli.driver import wake_first_card
 from octree_cli.errors import blaming
 from octree_cli.limits import MAX_INDEX
 
 if TYPE_CHECKING:
-    from octree_cli.sizing import Size
     from octree_cli.tree import Tree
 
 _ABOUT_ONE_POINT = 1.5
@@ -87,20 +87,18 @@ def build(
     if cell_size is not None and not 0 < cell_size < math.inf:
         raise click.UsageError(f"--cell-size must be a positive number, not {cell_size}")
     started = time.perf_counter()
+    if device != "cpu":
+        wake_first_card()
     _refuse_to_overwrite_clouds(out, clouds)
 
     from octree_cli import builder, engines, formats
-    from octree_cli.memory import size_text
+    from octree_cli.sizing import Disk
     from octree_cli.storage import treefile
     from octree_cli.storage.output import free_space, replacing
 
-    def fit_on_disk(size: "Size") -> None:
-        room = free_space(out)
-        if size.least_file_bytes(compress) > room:
-            raise size.refusal(f"the disk of {out} has {size_text(room)} free", room)
-
-    settings = builder.Options(depth, leaf_size, not no_neighbours, cell_size, approve=fit_on_disk)
     with replacing(out) as file:
+        disk = Disk(free_space(out), compress)
+        settings = builder.Options(depth, leaf_size, not no_neighbours, cell_size, disk=disk)
         if device == "gpu":
             engines.gpu_engine()  # refuse before a long read
         points = formats.read_points(clouds, columns)

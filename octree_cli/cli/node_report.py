@@ -38,8 +38,7 @@ def show(tree: Tree, nodes: list[int], with_points: bool, as_json: bool) -> None
         rows = ((record["node"], *row) for record in records for row in _points(tree, record))
         output.table(("query", *_POINT_COLUMNS), rows)
     else:
-        columns = ("query", *_NEIGHBOUR_COLUMNS, *_OWN_FIELDS, *_BOX_COLUMNS)
-        output.table(columns, (row for record in records for row in _piped_rows(record)))
+        _pipe(records)
 
 
 def _records(tree: Tree, nodes: list[int]) -> Iterator[Record]:
@@ -62,9 +61,8 @@ def _records(tree: Tree, nodes: list[int]) -> Iterator[Record]:
             yield dict(zip(columns, values, strict=True))
 
 
-def _neighbours(record: Record) -> list[list[Any]]:
+def _neighbours(nodes: list[Any], counts: list[Any]) -> list[list[Any]]:
     """The node itself, then its 26 neighbours."""
-    nodes, counts = record["neighbours"], record["neighbour_point_counts"]
     return [[*_OFFSETS[j], _RELATIONS[j], nodes[j], counts[j]] for j in _SELF_FIRST]
 
 
@@ -77,12 +75,22 @@ def _points(tree: Tree, record: Record) -> Iterator[list[Any]]:
             yield from ([node, row, *point] for row, point in zip(rows, points, strict=True))
 
 
-def _piped_rows(record: Record) -> list[list[Any]]:
-    """Only the node's own row goes on to its level, key, links and box."""
-    rows = [[record["node"], *row] for row in _neighbours(record)]
-    rows[0] += [*(record[name] for name in _OWN_FIELDS), *record["box"][0], *record["box"][1]]
-    blanks = [None] * (len(_OWN_FIELDS) + len(_BOX_COLUMNS))
-    return [rows[0], *(row + blanks for row in rows[1:])]
+def _pipe(records: Iterator[Record]) -> None:
+    """27 rows for each node. Only its own row goes on to its level, key, links and box."""
+    details = (*_OWN_FIELDS, *_BOX_COLUMNS)
+    output.table(("query", *_NEIGHBOUR_COLUMNS, *details), ())
+
+    # One format call for a node is five times as fast as one for each value. Its arguments are
+    # the neighbours, their counts and the details.
+    slots = [f"{{{index}}}" for index in range(2 * COLUMNS + len(details))]
+    own, *others = _neighbours(slots[:COLUMNS], slots[COLUMNS:])
+    rows = [own + slots[2 * COLUMNS :], *(row + [""] * len(details) for row in others)]
+    template = "".join("\t".join(map(str, [slots[SELF], *row])) + "\n" for row in rows)
+    for record in records:
+        values = [*(record[name] for name in _OWN_FIELDS), *record["box"][0], *record["box"][1]]
+        sys.stdout.write(
+            template.format(*record["neighbours"], *record["neighbour_point_counts"], *values)
+        )
 
 
 def _print_json(tree: Tree, record: Record, with_points: bool) -> None:
@@ -114,6 +122,7 @@ def _draw(tree: Tree, record: Record, with_points: bool) -> None:
             "point_count": record["point_count"],
         }
     )
-    output.table(_NEIGHBOUR_COLUMNS, _neighbours(record)[1:])
+    _, *around = _neighbours(record["neighbours"], record["neighbour_point_counts"])
+    output.table(_NEIGHBOUR_COLUMNS, around)
     if with_points:
         output.table(_POINT_COLUMNS, _points(tree, record))

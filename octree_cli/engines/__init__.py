@@ -1,12 +1,11 @@
 """Which engine does the work."""
 
-import ctypes
 import logging
-import os
 import warnings
 from functools import cache
 from typing import TYPE_CHECKING
 
+from octree_cli.driver import cuda_version
 from octree_cli.engines.base import Engine
 from octree_cli.errors import DataError, DeviceError
 
@@ -41,14 +40,14 @@ def choose(device: str) -> Engine:
 @cache
 def _gpu_is_usable() -> bool:
     engine = _gpu_or_reason()
-    if isinstance(engine, str) and _cuda_version():
+    if isinstance(engine, str) and cuda_version():
         log.warning("using the CPU: %s", engine)
     return not isinstance(engine, str)
 
 
 @cache
 def _gpu_or_reason() -> "GpuEngine | str":
-    version = _cuda_version()
+    version = cuda_version()
     if not version:
         return "no NVIDIA GPU with a working driver was found"
     if version < 12:
@@ -66,16 +65,3 @@ def _gpu_or_reason() -> "GpuEngine | str":
             f"there is an NVIDIA GPU, but CuPy does not work ({cause.strip()}); "
             f"run: pip install 'cupy-cuda{min(version, 13)}x[ctk]'"
         )
-
-
-@cache
-def _cuda_version() -> int:
-    """The driver's major CUDA version, or 0 with no card. Much quicker than importing CuPy."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return 0
-    version = ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDriverGetVersion(ctypes.byref(version)):
-        return 0
-    return version.value // 1000

@@ -66,30 +66,33 @@ class GpuEngine:
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int
     ) -> tuple[Array, Array]:
-        count, dtype = len(points), key_dtype(depth)
-        keys = self.empty((count,), dtype)
-        card, key_size = _card(points.data.device_id), keys.itemsize
+        count, key_size = len(points), np.dtype(key_dtype(depth)).itemsize
+        card = _card(points.data.device_id)
         items = sources.sort_items(key_size, card.shared_memory)
         tile = SORT_BLOCK * items
         passes, tiles = blocks_for(3 * depth, RADIX_BITS), blocks_for(count, tile)
         tally = cupy.zeros((passes + 1 + passes * tiles) << RADIX_BITS, np.uint32)
 
+        # The spare pairs lie in a block as large as the points, which the gather takes over.
+        result = self.empty((count,), key_dtype(depth)), self.empty((count,), np.int32)
+        block = cupy.cuda.alloc(points.nbytes)
+        spare_rows = cupy.ndarray(count, np.int32, block + count * key_size)
+        spare = cupy.ndarray(count, key_dtype(depth), block), spare_rows
+        source, target = (spare, result) if passes % 2 else (result, spare)
+
         kernel("keys", "morton_keys", real_size=points.itemsize, key_size=key_size)(
             card.striding_blocks(count), BLOCK,
-            points, count, *cube.origin, cube.size, depth, passes, keys, tally,
+            points, count, *cube.origin, cube.size, depth, passes, source[0], tally,
         )  # fmt: skip
-
         sort_pass = kernel("sort", "sort_pass", key_size=key_size, items=items)
-        rows, spare_rows = self.empty((count,), np.int32), self.empty((count,), np.int32)
-        spare_keys = self.empty((count,), dtype)
         for index in range(passes):
             sort_pass(
                 blocks_for(count, tile), SORT_BLOCK,
-                keys, rows, count, index, passes, tiles, tally, spare_keys, spare_rows,
+                *source, count, index, passes, tiles, tally, *target,
                 shared=tile * (key_size + 4),
             )  # fmt: skip
-            keys, rows, spare_keys, spare_rows, count = spare_keys, spare_rows, keys, rows, finite
-        return keys[:finite], rows[:finite]
+            source, target, count = target, source, finite
+        return result[0][:finite], result[1][:finite]
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits:
         table = self.empty((depth * SPANS + depth,), np.int32)
