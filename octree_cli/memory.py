@@ -29,10 +29,16 @@ def size_text(size: float) -> str:
 
 
 def available() -> int:
-    """Free bytes: the least that the machine, and any container around this process, has left."""
+    """Free bytes: the least that the machine, any container and `ulimit -v` have left."""
     import psutil
 
-    return min([psutil.virtual_memory().available, *_room_in_cgroups()])
+    rooms = [psutil.virtual_memory().available, *_room_in_cgroups()]
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        limit, _ = process.rlimit(psutil.RLIMIT_AS)
+        if limit != psutil.RLIM_INFINITY:
+            rooms.append(max(0, limit - process.memory_info().vms))
+    return min(rooms)
 
 
 def room_if_short_of(size: int) -> int | None:

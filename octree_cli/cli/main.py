@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -59,6 +60,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
+    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115 (None if it was closed)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Leave by an exception, so that an unfinished output is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))
