@@ -54,6 +54,12 @@ def test_tree_equals_the_oracle(device, shape, seed, count, depth, leaf_size, dt
     assert_tree_equals(tree, brute_force_tree(points, depth, leaf_size))
 
 
+@pytest.mark.parametrize("scale", [5e-324, 1e-305, 0.1, 3e305])
+def test_the_cell_rule_holds_at_the_ends_of_float64(device, scale):
+    points = np.random.default_rng(0).integers(0, 49, (200, 3)) * scale
+    assert_tree_equals(build(points, 21, 2, device=device), brute_force_tree(points, 21, 2))
+
+
 @pytest.mark.parametrize("edge", [2, 32, 128, 256, 1024, 6144, 9216])
 def test_sizes_around_warp_block_and_tile_edges(device, edge):
     for count, (depth, leaf_size) in zip(

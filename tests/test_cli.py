@@ -175,7 +175,7 @@ def test_a_disk_that_is_too_small_is_refused_with_advice_that_suits_memory_too(o
     assert outcome.code == 1
     assert "the disk has 5 MB free; it would fit with depth 6" in outcome.err
     monkeypatch.setattr("octree_cli.memory.available", lambda: 2_000_000)
-    assert "would fit with depth 5" in octree("build torus.ply -d 10").err
+    assert "would fit with depth 5" in octree("build torus.ply -d 10 --device cpu").err
 
 
 @pytest.mark.parametrize("is_terminal", [False, True])

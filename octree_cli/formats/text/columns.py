@@ -45,9 +45,7 @@ def chosen_axes(columns: str, from_header: list[int] | None) -> list[int]:
 
 def header_axes(line: str, dialect: Dialect, width: int, is_needed: bool) -> list[int] | None:
     """The axes that a line above rows of `width` fields names, if it is their header."""
-    line = re.sub(
-        r"^\s*[^\s,;|]+:\s", "", COMMENT.sub("", line, 1) if COMMENT.match(line) else line
-    )
+    line = _uncommented(line)
     names = dialect.split(line)
     if dialect.separator == " " and len(names) != width:
         is_listed = re.search(r"[,;\t]|\S  ", line.strip())  # then a name may hold a space
@@ -70,14 +68,18 @@ def header_axes(line: str, dialect: Dialect, width: int, is_needed: bool) -> lis
     return None
 
 
-def unnamed_axes(rows: list[list[str]], dialect: Dialect) -> list[int]:
+def unnamed_axes(rows: list[list[str]], line_above: str, dialect: Dialect) -> list[int]:
     """The first three numbers in a row, unless the sample rows can be read another way."""
     columns = list(zip(*rows, strict=True))
     numeric = [i for i, column in enumerate(columns) if all(map(is_number, column))]
+    if len(numeric) > 3 and _is_foreign_header(line_above, dialect, len(columns)):
+        raise DataError(f"the header row {line_above[:80]!r} does not name x, y and z; {ADVICE}")
     whole = [all(re.fullmatch(r"[-+]?\d+", v) for v in columns[i]) for i in numeric]
     first = [int(value) for value in columns[numeric[0]]] if whole[0] else []
     counts_up = len(first) > 2 and first == list(range(first[0], first[0] + len(first)))
-    if len(numeric) > 3 and whole[0] and (counts_up or not any(whole[1:4])):
+    is_unique = len(set(first)) == len(first)
+    stands_out = not any(whole[1:3] if is_unique else whole[1:4])  # beside fractions
+    if len(numeric) > 3 and whole[0] and (counts_up or stands_out):
         raise DataError(f"column {numeric[0] + 1} may be x or a point number; {ADVICE}")
     fractions = [value for column in columns[1:6:2] for value in column]
     if dialect.separator == "," and whole[:6] == [True] * 6 and all(map(str.isdigit, fractions)):
@@ -88,3 +90,18 @@ def unnamed_axes(rows: list[list[str]], dialect: Dialect) -> list[int]:
     if numeric[2] - numeric[0] != 2:
         raise DataError(f"the first three columns of numbers are not side by side; {ADVICE}")
     return numeric[:3]
+
+
+def _is_foreign_header(line: str, dialect: Dialect, width: int) -> bool:
+    names = dialect.split(_uncommented(line))
+    if len(names) != width or not all(names[1:]) or any(map(is_number, names)):
+        return False
+    # A comment of as many words as there are columns is most often prose.
+    is_prose = dialect.separator == " " and COMMENT.match(line)
+    return not is_prose or set("xyz") <= {name[-1:].lower() for name in names}
+
+
+def _uncommented(line: str) -> str:
+    """Without the "# " or "# columns: " that may lead a header."""
+    mark = COMMENT.match(line)
+    return re.sub(r"^\s*[^\s,;|]+:\s", "", line[mark.end() if mark else 0 :])

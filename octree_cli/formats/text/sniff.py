@@ -38,7 +38,7 @@ def sniff(text: Text, start: int, columns: str | None) -> Table:
             break
     if columns:
         axes = chosen_axes(columns, axes)
-    axes = axes or unnamed_axes(list(typical.values()), dialect)
+    axes = axes or unnamed_axes(list(typical.values()), next(reversed(above.values()), ""), dialect)
 
     rows = {at: dialect.split(line) for at, line in plain.items() if at > header_at}
 

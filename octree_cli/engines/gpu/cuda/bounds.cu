@@ -9,28 +9,19 @@ __device__ inline double combine(int field, double a, double b) {
 // Each block writes one column of `parts` (FIELDS x blocks); the host combines the columns.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 bounds(const Point* __restrict__ points, int n, double* parts) {
-    constexpr int IN_FLIGHT = 4;
     const double inf = __longlong_as_double(0x7ff0000000000000);
     double own[FIELDS] = {inf, inf, inf, -inf, -inf, -inf, 0};
 
-    long long stride = (long long)gridDim.x * BLOCK;
-    for (long long row = thread_id(); row < n; row += IN_FLIGHT * stride) {
-        Point batch[IN_FLIGHT];
+    for_each_point(points, n, [&](long long, Point p) {
+        if (!p.finite()) return;
+        double position[3] = {widen(p.x), widen(p.y), widen(p.z)};
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) batch[i] = points[min(row + i * stride, n - 1ll)];
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            if (row + i * stride >= n || !batch[i].finite()) continue;
-            double x = widen(batch[i].x), y = widen(batch[i].y), z = widen(batch[i].z);
-            if (x < own[0]) own[0] = x;
-            if (y < own[1]) own[1] = y;
-            if (z < own[2]) own[2] = z;
-            if (x > own[3]) own[3] = x;
-            if (y > own[4]) own[4] = y;
-            if (z > own[5]) own[5] = z;
-            own[6] += 1;
+        for (int axis = 0; axis < 3; axis++) {
+            if (position[axis] < own[axis]) own[axis] = position[axis];
+            if (position[axis] > own[3 + axis]) own[3 + axis] = position[axis];
         }
-    }
+        own[6] += 1;
+    });
 
     __shared__ double of_warp[BLOCK / WARP][FIELDS];
 #pragma unroll

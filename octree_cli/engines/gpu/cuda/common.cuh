@@ -51,6 +51,21 @@ struct Point {
     __device__ bool finite() const { return isfinite(x) && isfinite(y) && isfinite(z); }
 };
 
+// Calls `visit(row, point)` for this thread's share of the points, with several loads in flight.
+template <typename Visit>
+__device__ inline void for_each_point(const Point* __restrict__ points, int n, Visit visit) {
+    constexpr int IN_FLIGHT = 4;
+    long long stride = (long long)gridDim.x * BLOCK;
+    for (long long row = thread_id(); row < n; row += IN_FLIGHT * stride) {
+        Point batch[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) batch[i] = points[min(row + i * stride, n - 1ll)];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++)
+            if (row + i * stride < n) visit(row + i * stride, batch[i]);
+    }
+}
+
 // The key of a row that the sort leaves out. No Morton key has its top bit set.
 constexpr Key DROPPED = ~Key(0);
 

@@ -33,32 +33,23 @@ struct Grid {
 extern "C" __global__ void __launch_bounds__(BLOCK)
 morton_keys(const Point* __restrict__ points, int n, double x0, double y0, double z0, double size,
             int depth, int passes, Key* __restrict__ keys, int* digit_counts) {
-    constexpr int IN_FLIGHT = 4;
     constexpr int MAX_PASSES = (sizeof(Key) * 8 / 3 * 3 + RADIX_BITS - 1) / RADIX_BITS;
     __shared__ int counts[MAX_PASSES * RADIX];
     for (int i = threadIdx.x; i < passes * RADIX; i += BLOCK) counts[i] = 0;
     __syncthreads();
 
     Grid grid = {size, 0x1p31 / size, depth};
-    long long stride = (long long)gridDim.x * BLOCK;
-    for (long long row = thread_id(); row < n; row += IN_FLIGHT * stride) {
-        Point batch[IN_FLIGHT];
+    for_each_point(points, n, [&](long long row, Point p) {
+        Key key = DROPPED;
+        if (p.finite()) {
+            key = spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
+                  spread(grid.cell(p.z, z0));
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) batch[i] = points[min(row + i * stride, n - 1ll)];
-#pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            if (row + i * stride >= n) break;
-            Key key = DROPPED;
-            if (Point p = batch[i]; p.finite()) {
-                key = spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
-                      spread(grid.cell(p.z, z0));
-#pragma unroll
-                for (int pass = 0; pass < MAX_PASSES; pass++)
-                    if (pass < passes) atomicAdd(&counts[pass * RADIX + radix_digit(key, pass)], 1);
-            }
-            keys[row + i * stride] = key;
+            for (int pass = 0; pass < MAX_PASSES; pass++)
+                if (pass < passes) atomicAdd(&counts[pass * RADIX + radix_digit(key, pass)], 1);
         }
-    }
+        keys[row] = key;
+    });
 
     __syncthreads();
     for (int i = threadIdx.x; i < passes * RADIX; i += BLOCK)
