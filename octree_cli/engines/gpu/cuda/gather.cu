@@ -16,6 +16,7 @@ gather(const Real* __restrict__ points, const int* __restrict__ rows, int n,
         }
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            if (int at = i * BLOCK + threadIdx.x; at < coordinates) sorted[3 * first + at] = values[i];
+            if (int at = i * BLOCK + threadIdx.x; at < coordinates)
+                sorted[3 * first + at] = values[i];
     }
 }

@@ -24,7 +24,8 @@ link_level(int first_node, int families, const int* __restrict__ parent,
     constexpr int AT_ONCE = LINK_BLOCK / COLUMNS, ROUNDS = LINK_FAMILIES / AT_ONCE;
     int column = threadIdx.x % COLUMNS, loaded = threadIdx.x / COLUMNS, found[ROUNDS];
 #pragma unroll
-    for (int i = 0; i < ROUNDS; i++) found[i] = parent[node + 8 * min(loaded + i * AT_ONCE, count - 1)];
+    for (int i = 0; i < ROUNDS; i++)
+        found[i] = parent[node + 8 * min(loaded + i * AT_ONCE, count - 1)];
 #pragma unroll
     for (int i = 0; i < ROUNDS; i++) found[i] = neighbours[(long long)found[i] * COLUMNS + column];
 #pragma unroll

@@ -56,11 +56,12 @@ __device__ inline int look_back(const volatile unsigned* status) {
 // status row for each pass and each of `tiles`. All but the digit counts start at zero.
 extern "C" __global__ void __launch_bounds__(SORT_BLOCK, 2)
 sort_pass(const Key* __restrict__ keys, const int* __restrict__ rows, int n, int pass, int passes,
-          int tiles, unsigned* tally, Key* __restrict__ sorted_keys, int* __restrict__ sorted_rows) {
+          int tiles, unsigned* tally, Key* __restrict__ sorted_keys,
+          int* __restrict__ sorted_rows) {
     extern __shared__ Key staged_keys[];
     int* staged_rows = reinterpret_cast<int*>(staged_keys + TILE);
-    __shared__ unsigned short of_warp[WARPS][RADIX];  // a digit's count, later its place in the tile
-    __shared__ int to_output[RADIX];                  // from a place in the tile to one in the output
+    __shared__ unsigned short of_warp[WARPS][RADIX];  // counts, later places in the tile
+    __shared__ int to_output[RADIX];                  // from a place in the tile to the output
     __shared__ int claimed;
 
     // Tiles are claimed in order, so a block only ever waits for blocks that are running.
