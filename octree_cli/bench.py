@@ -12,8 +12,9 @@ import numpy as np
 
 from octree_cli import engines
 from octree_cli.arrays import Array, host_blocks
-from octree_cli.builder import Options, build_on
+from octree_cli.builder import build_on
 from octree_cli.engines.base import Engine
+from octree_cli.steps import Options
 from octree_cli.tree import Tree
 
 Result = TypeVar("Result")

@@ -9,8 +9,9 @@ import numpy as np
 
 from octree_cli import engines, memory, parallel
 from octree_cli.arrays import Array
-from octree_cli.builder import Options, build_on
+from octree_cli.builder import build_on
 from octree_cli.errors import DataError
+from octree_cli.steps import Options
 from octree_cli.tree import Tree
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from octree_cli import DeviceError, TooLargeError, build, builder, engines, memory, synthetic
+from octree_cli.steps import Options
 
 POINTS = synthetic.cloud("scan", 100_000)
 
@@ -57,8 +58,8 @@ def test_auto_leaves_a_gpu_that_is_too_small_and_gpu_does_not(cupy):
     pool.free_all_blocks()
     pool.set_limit(pool.total_bytes() + 100_000_000)
     try:
-        assert builder.build_somewhere(POINTS, builder.Options(10), "auto")[1].name == "cpu"
-        assert builder.build_somewhere(POINTS, builder.Options(5), "auto")[1].name == "gpu"
+        assert builder.build_somewhere(POINTS, Options(10), "auto")[1].name == "cpu"
+        assert builder.build_somewhere(POINTS, Options(5), "auto")[1].name == "gpu"
         with pytest.raises(TooLargeError, match="the GPU has"):
             build(POINTS, 10, device="gpu")
     finally:

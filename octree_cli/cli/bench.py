@@ -64,7 +64,7 @@ def bench(
     from dataclasses import asdict
 
     from octree_cli.bench import identical, start_engine, time_engine
-    from octree_cli.builder import Options
+    from octree_cli.steps import Options
 
     started, no_gpu = {}, None
     try:

@@ -93,12 +93,13 @@ def build(
 
     from octree_cli import builder, engines, formats
     from octree_cli.sizing import Disk
+    from octree_cli.steps import Options
     from octree_cli.storage import treefile
     from octree_cli.storage.output import free_space, replacing
 
     with replacing(out) as file:
         disk = Disk(free_space(out), compress)
-        settings = builder.Options(depth, leaf_size, not no_neighbours, cell_size, disk=disk)
+        settings = Options(depth, leaf_size, not no_neighbours, cell_size, disk=disk)
         if device == "gpu":
             engines.gpu_engine()  # refuse before a long read
         points = formats.read_points(clouds, columns)

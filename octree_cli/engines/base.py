@@ -1,4 +1,4 @@
-"""What an engine supplies: memory and kernels. The order of the steps is in `builder`."""
+"""What an engine supplies: memory and kernels. The order of the steps is in `steps`."""
 
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol

@@ -1,0 +1,123 @@
+"""From points to a tree: the linear octree of Xu and Liu (2013), after Zhou et al. (2011)."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from octree_cli.adjacency import COLUMNS
+from octree_cli.arrays import Array
+from octree_cli.engines.base import Engine, Nodes
+from octree_cli.errors import DataError
+from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS, MAX_INDEX
+from octree_cli.morton import Cube, key_dtype
+from octree_cli.sizing import NO_DISK, Disk, Size, fitting_depth, level_offsets
+from octree_cli.tree import Tree
+
+
+@dataclass(frozen=True)
+class Options:
+    depth: int | None = None
+    leaf_size: int = 0
+    neighbours: bool = True
+    cell_size: float | None = None
+    cube: Cube | None = None  # one that holds every point, in place of the smallest
+    disk: Disk = NO_DISK  # where the tree will be written
+
+    def __post_init__(self) -> None:
+        if self.depth is not None and not 1 <= self.depth <= MAX_DEPTH:
+            raise DataError(f"depth must be 1 to {MAX_DEPTH}, not {self.depth}")
+        if not 0 <= self.leaf_size <= MAX_INDEX:
+            raise DataError(f"leaf_size must be 0 to {MAX_INDEX}, not {self.leaf_size}")
+        if self.cell_size is not None and not 0 < self.cell_size < math.inf:
+            raise DataError(f"cell_size must be a positive number, not {self.cell_size}")
+        if self.cell_size is not None and self.depth is not None:
+            raise DataError("cell_size sets the depth, so give only one of them")
+
+
+def make_tree(
+    engine: Engine,
+    points: Array,
+    options: Options,
+    approve: Callable[[Size], None],
+    lap: Callable[[str], None],
+) -> Tree:
+    """`approve` sees the tree's size before its nodes are allocated; `lap` hears of each stage."""
+    cube, finite = _bounding_cube(engine, points, options.cell_size)
+    cube = options.cube or cube
+    lap("bounds")
+
+    depth = options.depth or _choose_depth(engine, points, finite, cube, options)
+    keys, point_index = engine.sort_by_key(points, finite, cube, depth)
+    lap("keys and sort")
+
+    with engine.gathering(points, point_index) as sorted_points:
+        lap("gather points")
+
+        splits = engine.count_splits(keys, depth, options.leaf_size)
+        offsets = level_offsets(splits.per_level)
+        approve(Size(finite, 3 * points.itemsize, offsets, options.neighbours))
+        lap("count nodes")
+
+        dtypes = key_dtype(depth), np.int32, np.int32, np.int32, np.int32
+        nodes = Nodes(*(_per_node(engine, offsets[-1], dtype) for dtype in dtypes))
+        engine.emit_nodes(keys, depth, options.leaf_size, splits, nodes)
+        lap("node arrays")
+
+        neighbours = None
+        if options.neighbours:
+            neighbours = _per_node(engine, offsets[-1], np.int32, COLUMNS)
+            engine.link_root(neighbours)
+            for level in filter(None, (range(*ends) for ends in pairwise(offsets[1:]))):
+                engine.link_level(nodes, level, neighbours)
+            lap("neighbours")
+
+    return Tree(
+        depth=depth,
+        leaf_size=options.leaf_size,
+        input_rows=len(points),
+        origin=np.array(cube.origin),
+        size=cube.size,
+        level_offsets=np.array(offsets, np.int64),
+        points=sorted_points,
+        point_index=point_index,
+        neighbours=neighbours,
+        **nodes._asdict(),
+    )
+
+
+def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Array:
+    # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
+    return engine.empty((31 + count, *columns), dtype)[31:]
+
+
+def finite_bounds(engine: Engine, points: Array) -> tuple[list[float], list[float], int]:
+    """The low and high corner of the box around the finite points, and their number."""
+    parts = engine.bounds(points)
+    return parts[:3].min(axis=1).tolist(), parts[3:6].max(axis=1).tolist(), int(parts[6].sum())
+
+
+def _bounding_cube(engine: Engine, points: Array, cell_size: float | None) -> tuple[Cube, int]:
+    """The cube around the finite points, and their number."""
+    low, high, finite = finite_bounds(engine, points)
+    if not finite:
+        raise DataError("no point has finite coordinates" if len(points) else "there are no points")
+    return Cube.around(low, high, cell_size), finite
+
+
+def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube, options: Options) -> int:
+    if options.cell_size:
+        return round(math.log2(cube.size / options.cell_size))
+    if options.leaf_size:
+        return MAX_DEPTH
+
+    def best_up_to(deepest: int) -> int:
+        """Every shallower tree is the top of a deeper one."""
+        keys, _ = engine.sort_by_key(points, finite, cube, deepest)
+        return fitting_depth(level_offsets(engine.count_splits(keys, deepest, 0).per_level), finite)
+
+    depth = best_up_to(MAX_DEPTH_OF_SHORT_KEYS)  # short keys sort in less than half the time
+    return depth if depth < MAX_DEPTH_OF_SHORT_KEYS else best_up_to(MAX_DEPTH)
