@@ -1,6 +1,5 @@
 """Tables of points as text: .xyz, .csv, .pts and their like."""
 
-import codecs
 import json
 import re
 from itertools import pairwise
@@ -19,7 +18,7 @@ def read(source: Source) -> Points:
     if not (encoding := json.detect_encoding(data[:4])).startswith("utf-8"):
         data = str(data, encoding, "replace").encode()
     text = Text(data := without_grouping(data))
-    table = sniff(text, 3 * (data[:3] == codecs.BOM_UTF8), source.columns)
+    table = sniff(text, source.columns)
     repeated = set(table.heading.values())  # as in files that were joined
 
     def judge(start: int) -> bool:
@@ -61,12 +60,14 @@ def _check_counts(text: Text, count_lines: list[tuple[int, int]]) -> None:
 def _check_last_row(text: Text, table: Table) -> None:
     """Where rows may be ragged, a last one that is short and has no line end was still cut."""
     last = text.data.rfind(b"\n") + 1
-    if table.count_line is None or not table.start < last < len(text.data):
+    if not table.start < last < len(text.data):
         return
     previous = text.data.rfind(b"\n", 0, last - 1) + 1
     found, expected = (len(table.layout.dialect.split(text.line(at))) for at in (last, previous))
-    if 3 <= found < expected and not COMMENT.match(text.line(previous)):
-        raise text.error(last, f"cut short: {found} values, where {expected} are expected")
+    if 3 <= found < expected and not any(COMMENT.match(text.line(at)) for at in (last, previous)):
+        raise text.error(
+            last, f"cut short: {found} values and no line end, after a row of {expected}"
+        )
 
 
 def _refuse_totals(text: Text, table: Table) -> None:

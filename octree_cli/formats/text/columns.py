@@ -43,8 +43,9 @@ def chosen_axes(columns: str, from_header: list[int] | None) -> list[int]:
     )
 
 
-def header_axes(line: str, dialect: Dialect, width: int, is_needed: bool) -> list[int] | None:
-    """The axes that a line above rows of `width` fields names, if it is their header."""
+def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) -> list[int] | None:
+    """The axes that a line above rows like `model` names, if it is their header."""
+    width = 1 + max(column for column, field in enumerate(model) if field)
     line = _uncommented(line)
     names = dialect.split(line)
     if dialect.separator == " " and len(names) != width:
@@ -61,8 +62,12 @@ def header_axes(line: str, dialect: Dialect, width: int, is_needed: bool) -> lis
     lines_up = len(names) == width or (dialect.separator != " " and len(names) > width)
     if len(axes) == 3 and (lines_up or (sorted(axes) == [0, 1, 2] != axes)):
         return axes
-    # A title may mention "x y z", and then the rows must speak for themselves.
-    is_unclear = axes != sorted(axes) if len(axes) == 3 else len(axes) == 2 and lines_up
+    if len(axes) == 3:
+        # A title may mention "x y z". That is harmless if the rows leave no choice.
+        has_choice = sum(map(is_number, model)) > 3
+        is_unclear = axes != sorted(axes) or (has_choice and axes != [0, 1, 2])
+    else:
+        is_unclear = len(axes) == 2 and lines_up
     if is_unclear and is_needed:
         raise DataError(f"the header row {line[:80]!r} does not place x, y and z; {ADVICE}")
     return None

@@ -1,6 +1,5 @@
 """Text whose header declares its rows and columns: ascii PLY and PCD."""
 
-import codecs
 import re
 from collections.abc import Sequence
 
@@ -24,10 +23,9 @@ def read_declared(
 ) -> Points:
     """`count` rows from `start` on. With `is_last`, one more row like them is an error."""
     text = Text(data)
-    start += len(codecs.BOM_UTF8) * (data[start : start + 3] == codecs.BOM_UTF8)
-    sample = data[start : start + CHUNK].decode("ascii", "replace")
+    sample = data[start : start + CHUNK].decode("utf-8-sig", "replace")
     dialect = Dialect().with_decimal_mark_of(word[0] for word in re.finditer(r"\S+", sample))
-    layout = Layout(dialect, axes, width, lists)
+    layout = Layout(dialect, axes, width, lists=lists)
 
     def judge(line: int) -> bool:
         if not COMMENT.match(text.line(line)):

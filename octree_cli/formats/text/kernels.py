@@ -12,7 +12,7 @@ IGNORED, LIST_LENGTH = 3, 4
 SPACE, QUOTE, PLUS, MINUS, POINT, COMMA, ZERO, HASH, SLASH, PERCENT, BRACKET = b' "+-.,0#/%('
 TAB, LF, CR, LETTER_A, LETTER_D, LETTER_E, LETTER_Z = b"\t\n\radez"
 LOWER_CASE = 0x20
-INITY = tuple(b"inity")
+INITY, BOM = tuple(b"inity"), tuple("\ufeff".encode())
 NAN, INF, MSVC = (int.from_bytes(word) for word in (b"nan", b"inf", b"1.#"))
 
 # Both an integer up to 2**53 and these powers are exact, so their product or quotient is rounded
@@ -152,6 +152,7 @@ def parse_rows(
     decimal_mark: int,
     roles: Array,
     width: int,
+    most_fields: int,
     points: Array,
     scratch: Array,
 ) -> tuple[int, int]:
@@ -163,6 +164,8 @@ def parse_rows(
     count = 0
     while at < len(text):
         line = at
+        if _byte(text, at) == BOM[0] and _byte(text, at + 1) == BOM[1]:  # also in joined files
+            at += 3 * (_byte(text, at + 2) == BOM[2])
         at = _skip_blanks(text, at, separator)
         byte = _byte(text, at)
         if _ends_line(byte):
@@ -207,7 +210,8 @@ def parse_rows(
             if separator == SPACE and _ends_line(_byte(text, at)):
                 break
 
-        if field < len(roles) or in_list or (width and field != width and not has_words):
+        is_ragged = width and field != width and not has_words
+        if is_ragged or in_list or not len(roles) <= field <= most_fields:
             return count, line
         count += 1
         at += 1

@@ -16,6 +16,7 @@ from octree_cli.formats.text.dialect import Dialect, is_number
 
 CHUNK = 1 << 20
 _LINE_END, _LONE_CR = re.compile(rb"\r*\n|\r"), re.compile(rb"\r(?=[^\r\n])")
+_UNLIMITED = 1 << 62
 _SHORTEST_ROW = len("0 0 0\n")
 
 
@@ -24,6 +25,7 @@ class Layout:
     dialect: Dialect
     axes: Sequence[int]  # the columns of x, y and z
     width: int  # the fields in a row; 0 for any number
+    most_fields: int = _UNLIMITED  # even where words follow the coordinates
     lists: Sequence[int] = ()  # columns that hold a length and then so many values
 
     def roles(self) -> NDArray[np.uint8]:
@@ -49,6 +51,8 @@ class Layout:
                 mark = self.dialect.decimal_mark
                 return f"{name} is {value!r}, but the decimal mark elsewhere is {mark!r}"
         expected = max(self.width, max(self.axes) + 1)
+        if len(fields) > self.most_fields:
+            expected = self.most_fields
         if len(fields) == expected:
             return f"{line[:60]!r} is not a row of numbers"
         return f"{len(fields)} value{'s' * (len(fields) != 1)}, where {expected} are expected"
@@ -113,7 +117,7 @@ def parse(
         at, count, noted = 0, 0, []
         while at < chunk.stop - chunk.start:
             made, at = kernels.parse_rows(
-                lines, at, *marks, roles, layout.width, room[count:], scratch
+                lines, at, *marks, roles, layout.width, layout.most_fields, room[count:], scratch
             )
             count += made
             if at < len(lines):

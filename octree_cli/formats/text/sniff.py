@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import NamedTuple
 
 from octree_cli.errors import DataError
@@ -9,7 +10,8 @@ from octree_cli.formats.text.columns import chosen_axes, header_axes, unnamed_ax
 from octree_cli.formats.text.dialect import COMMENT, Dialect, guess_dialect, is_number
 from octree_cli.formats.text.rows import Layout, Text
 
-_SAMPLE_LINES = 100
+_SAMPLE_LINES, _MOST_LINES_SEEN = 100, 20_000
+_LONGEST_LINE = 1 << 16
 COUNT_LINE = re.compile(r'[\s"]*([0-9]{1,18})[\s",;]*')
 
 
@@ -20,20 +22,20 @@ class Table(NamedTuple):
     count_line: int | None  # the start of the line that counts the first block of rows
 
 
-def sniff(text: Text, start: int, columns: str | None) -> Table:
-    lines = _first_lines(text, start)
+def sniff(text: Text, columns: str | None) -> Table:
+    lines = _first_lines(text)
     plain = {at: line for at, line in lines.items() if not COMMENT.match(line)}
     dialect = guess_dialect(list(plain.values()))
     typical = _typical_rows(text, plain, dialect)
     above = {at: line for at, line in lines.items() if at < min(typical)}
-    if dialect.separator == "\t" and _tabs_only_align(above, typical):
+    if dialect.separator == "\t" and not columns and _tabs_only_align(above, typical):
         dialect = Dialect(" ")
         typical = _typical_rows(text, plain, dialect)
     model = next(iter(typical.values()))
 
     axes, header_at = None, -1
     for at in reversed(above):
-        if axes := header_axes(above[at], dialect, len(model), is_needed=not columns):
+        if axes := header_axes(above[at], dialect, model, is_needed=not columns):
             header_at = at
             break
     if columns:
@@ -60,6 +62,9 @@ def sniff(text: Text, start: int, columns: str | None) -> Table:
     # Free text after the coordinates makes rows ragged, and so may a PTS file's later blocks.
     is_ragged = counts or not all(map(is_number, model[max(axes) + 1 :]))
     layout = Layout(dialect, axes, 0 if is_ragged else len(model))
+    if header_at >= 0 and dialect.separator != " " and not all(map(is_number, model[: max(axes)])):
+        # An unquoted separator in a name would push the coordinates into other columns.
+        layout = replace(layout, most_fields=max(len(model), len(dialect.split(lines[header_at]))))
     return Table(layout, first, heading, counts[-1] if counts else None)
 
 
@@ -68,9 +73,15 @@ def is_empty(line: str) -> bool:
     return not line.strip(' \t\r,;|"\x1a')
 
 
-def _first_lines(text: Text, start: int) -> dict[int, str]:
-    lines, with_numbers = dict[int, str](), 0
-    while start < len(text.data) and with_numbers < _SAMPLE_LINES and len(lines) < 10_000:
+def _first_lines(text: Text) -> dict[int, str]:
+    lines, start, with_numbers = dict[int, str](), 0, 0
+    for _ in range(_MOST_LINES_SEEN):
+        if start == len(text.data) or with_numbers == _SAMPLE_LINES:
+            break
+        if text.line_end(start) - start > _LONGEST_LINE:
+            raise text.error(
+                start, f"over {_LONGEST_LINE:,} bytes long; this is no table of points"
+            )
         line = text.line(start)
         if not is_empty(line):
             lines[start] = line
@@ -96,10 +107,10 @@ def _typical_rows(text: Text, lines: dict[int, str], dialect: Dialect) -> dict[i
 
 
 def _tabs_only_align(above: dict[int, str], rows: dict[int, list[str]]) -> bool:
-    """Whether tabs are mere blanks: no header relies on them, and no field holds a space."""
+    """Whether tabs are mere blanks: no header relies on them, and every field is a number."""
     width = len(next(iter(rows.values())))
     has_header = any(line.count("\t") + 1 == width for line in above.values())
-    return not has_header and not any(" " in field for row in rows.values() for field in row)
+    return not has_header and all(is_number(f) for row in rows.values() for f in row if f)
 
 
 def _resembles(row: list[str], model: list[str], axes: list[int]) -> bool:
