@@ -70,6 +70,13 @@ def test_either_count_of_version_1_4(read, legacy, wide):
     assert len(read(patched(content, COUNT, "<Q", wide))) == 12
 
 
+def test_a_chunk_size_far_over_the_count_is_not_allocated(read):
+    data = survey()
+    content = written(data, compress=True)
+    chunk_size = content.index(b"laszip encoded") + 52 + 12
+    np.testing.assert_array_equal(read(patched(content, chunk_size, "<I", 2**32 - 2)), data.xyz)
+
+
 def test_laszip_takes_over_where_lazrs_panics(read, monkeypatch):
     class PanicException(BaseException):
         pass

@@ -114,6 +114,43 @@ def test_e57_scans_are_posed_and_lose_their_invalid_points(tmp_path, read):
         read((tmp_path / "scans.e57").read_bytes()[:-1024], name="cut.e57")
 
 
+def write_bare_e57(path, columns):
+    """One scan of single-precision fields, with no pose."""
+    pye57 = pytest.importorskip("pye57")
+    e57 = pye57.libe57
+    with pye57.E57(str(path), "w") as file:
+        image = file.image_file
+        prototype, scan = e57.StructureNode(image), e57.StructureNode(image)
+        for name in columns:
+            prototype.set(name, e57.FloatNode(image, 0.0, e57.E57_SINGLE, -99.0, 99.0))
+        points = e57.CompressedVectorNode(image, prototype, e57.VectorNode(image, True))
+        scan.set("points", points)
+        file.data3d.append(scan)
+        arrays, buffers = file.make_buffers(list(columns), 2)
+        for name, values in columns.items():
+            arrays[name][:] = values
+        writer = points.writer(buffers)
+        writer.write(2)
+        writer.close()
+    return path
+
+
+def test_e57_of_single_precision_stays_so(tmp_path):
+    columns = {"cartesianX": [1.5, 7], "cartesianY": [2, 8], "cartesianZ": [3, 9]}
+    points = read_points(write_bare_e57(tmp_path / "a.e57", columns))
+    np.testing.assert_array_equal(points, POINTS[::2], strict=True)
+
+
+def test_e57_in_spherical_coordinates(tmp_path):
+    columns = {
+        "sphericalRange": [2, 3],
+        "sphericalAzimuth": [np.pi / 2, 0],
+        "sphericalElevation": [0, np.pi / 2],
+    }
+    points = read_points(write_bare_e57(tmp_path / "a.e57", columns))
+    np.testing.assert_allclose(points, [[0, 2, 0], [0, 0, 3]], atol=1e-6)
+
+
 SOUND = [
     *(LAS, LAZ, LAYERED, ASCII_PCD, BINARY_PCD, COMPRESSED_PCD, npy(POINTS), npy(RECORDS)),
     *(ascii_ply(), binary_ply(bytes(1) + POINTS.tobytes(), FACES + XYZ)),
