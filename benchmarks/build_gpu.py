@@ -3,7 +3,7 @@
 import cupy
 from common import installed, race, report
 
-from octree_cli import build, synthetic
+from octree_cli import build, engines, synthetic
 
 CASES = [
     ("scan", 1_000_000, 10, 0, True),
@@ -43,6 +43,6 @@ def measure(shape, count, depth, leaf_size, neighbours):
 
 
 if __name__ == "__main__":
-    print(cupy.cuda.runtime.getDeviceProperties(0)["name"].decode())
+    print(engines.gpu_engine().hardware())
     for case in CASES:
         measure(*case)

@@ -51,8 +51,7 @@ def as_points(points: Any) -> Array:
 def host_blocks(array: Array) -> Iterator[NDArray[Any]]:
     """The flattened array, in host blocks. A block is valid until the next is asked for."""
     flat = array.reshape(-1)
-    step = BLOCK_BYTES // flat.itemsize
-    blocks = [flat[start : start + step] for start in range(0, flat.size, step)]
+    blocks = [flat[block] for block in parallel.blocks(flat.size, BLOCK_BYTES // flat.itemsize)]
     if not on_gpu(array):
         return iter(blocks)
     from octree_cli.engines.gpu.transfer import download

@@ -2,7 +2,6 @@
 
 import statistics
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -67,11 +66,8 @@ def time_engine(engine: Engine, points: Array, options: Options) -> tuple[Timing
 
     first_build = timed(build)[1]
     whole = median_time(build)
-    samples = defaultdict(list)
-    for run in _repeat(build_by_stage):
-        for stage, milliseconds in run.items():
-            samples[stage].append(float(milliseconds))
-    stages = {stage: statistics.median(times) for stage, times in samples.items()}
+    runs = _repeat(build_by_stage)
+    stages = {stage: float(statistics.median(run[stage] for run in runs)) for stage in runs[0]}
 
     tree, is_remote = build(), engine.name == "gpu"
     to_device = median_time(partial(engine.adopt, points)) if is_remote else None

@@ -9,7 +9,7 @@ from octree_cli import engines
 from octree_cli.arrays import Array, as_points, on_gpu
 from octree_cli.engines.base import Engine
 from octree_cli.errors import TooLargeError
-from octree_cli.limits import MAX_INDEX
+from octree_cli.limits import MAX_INDEX, require_indexable
 from octree_cli.memory import size_text
 from octree_cli.sizing import Size
 from octree_cli.steps import Options, make_tree
@@ -66,8 +66,7 @@ def build_on(
     engine: Engine, points: Array, options: Options, lap: Callable[[str], None] = lambda _: None
 ) -> Tree:
     """Build on one engine, calling `lap` with the name of each stage as it is handed over."""
-    if len(points) > MAX_INDEX:
-        raise TooLargeError(f"{len(points):,} points are more than the limit of {MAX_INDEX:,}")
+    require_indexable(len(points))
     sizes: list[Size] = []
 
     def refusal(size: Size, obstacle: str) -> str:

@@ -30,15 +30,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=pool.cache_clear)
 
 
+def _results(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+    return pool().map(work, items) if len(items) > 1 else map(work, items)
+
+
 def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`work(item)` for every item, in parallel; results are in the items' order."""
-    items = list(items)
-    return list(pool().map(work, items) if len(items) > 1 else map(work, items))
+    return list(_results(work, list(items)))
 
 
 def each_with_progress(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     results = []
-    for result in pool().map(work, items) if len(items) > 1 else map(work, items):
+    for result in _results(work, items):
         results.append(result)
         progress.report(len(results), len(items))
     return results

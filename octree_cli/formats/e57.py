@@ -16,6 +16,7 @@ except ImportError:
 
 _CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ"]
 _SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation"]
+_NO_ROTATION, _NO_TRANSLATION = [1.0, 0, 0, 0], [0.0, 0, 0]
 _BATCH = 1 << 20
 
 
@@ -53,7 +54,7 @@ def _read_scan(file: Any, scan: Any, dtype: type[np.floating[Any]]) -> list[Poin
                 points = points[columns[state][:count] == 0]
             if axes is _SPHERICAL:
                 points = pye57.utils.convert_spherical_to_cartesian(points)
-            if rotation != [1, 0, 0, 0] or any(translation):
+            if (rotation, translation) != (_NO_ROTATION, _NO_TRANSLATION):
                 points = file.to_global(points, rotation, np.array(translation))
             batches.append(allocate(len(points), dtype))
             batches[-1][:] = points
@@ -73,13 +74,13 @@ def _pose(scan: Any) -> tuple[list[float], list[float]]:
             return default
         return [scan.node["pose"][name][key].value() for key in keys]
 
-    return part("rotation", "wxyz", [1, 0, 0, 0]), part("translation", "xyz", [0, 0, 0])
+    return part("rotation", "wxyz", _NO_ROTATION), part("translation", "xyz", _NO_TRANSLATION)
 
 
 def _stays_float32(scan: Any) -> bool:
     prototype = libe57.StructureNode(scan.points.prototype())
     fields = [prototype[name] if name in scan.point_fields else None for name in _CARTESIAN]
-    return _pose(scan) == ([1, 0, 0, 0], [0, 0, 0]) and all(
+    return _pose(scan) == (_NO_ROTATION, _NO_TRANSLATION) and all(
         isinstance(field, libe57.FloatNode) and field.precision() == libe57.E57_SINGLE
         for field in fields
     )

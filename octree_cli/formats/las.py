@@ -43,13 +43,13 @@ def read(source: Source) -> Points:
 
 def _scale(integers: Any, header: Any, points: Points) -> None:
     def scale(block: slice) -> None:
-        for axis in range(3):
-            scaled = integers[block, axis] * header.scales[axis]
-            np.add(scaled, header.offsets[axis], out=points[block, axis])
+        with np.errstate(over="ignore"):  # holds only in the thread that sets it
+            for axis in range(3):
+                scaled = integers[block, axis] * header.scales[axis]
+                np.add(scaled, header.offsets[axis], out=points[block, axis])
 
     run = parallel.each if header.are_points_compressed else parallel.each_with_progress
-    with np.errstate(over="ignore"):
-        run(scale, parallel.blocks(len(integers), 1 << 15))
+    run(scale, parallel.blocks(len(integers), 1 << 15))
 
 
 def _read_header(data: Bytes) -> Any:

@@ -106,7 +106,7 @@ def _batches(source: Source, header: Any, backend: Any, first: int) -> Iterator[
             reader = backend.create_reader(stream, header, _COORDINATES)
             if first:
                 reader.seek(first)
-            # `read_n_points` would take fresh memory for each batch, at a tenth of the time.
+            # `read_n_points` takes fresh memory for each batch, which adds a tenth to the time.
             is_laszip = backend == laspy.LazBackend.Laszip
             fill = (
                 reader.unzipper.decompress_into

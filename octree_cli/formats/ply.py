@@ -34,16 +34,17 @@ def read(source: Source) -> Points:
 def _read_ascii(
     data: Bytes, header: Header, before: list[Element], vertex: Element, is_last: bool
 ) -> Points:
-    from octree_cli.formats.text.declared import read_declared, skip_rows
+    from octree_cli.formats.text.declared import read_declared
 
     names = [f"{own.name}[]" if own.length_size else own.name for own in vertex.properties]
     return read_declared(
         data,
-        skip_rows(data, header.length, sum(element.count for element in before)),
+        header.length,
         vertex.count,
         axis_positions(names, "vertex properties"),
         len(names),
         lists=[place for place, own in enumerate(vertex.properties) if own.length_size],
+        rows_before=sum(element.count for element in before),
         is_last=is_last,
     )
 

@@ -16,8 +16,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from octree_cli import memory, parallel
 from octree_cli.arrays import coordinate_dtype
-from octree_cli.errors import DataError, StrPath, TooLargeError
-from octree_cli.limits import MAX_INDEX
+from octree_cli.errors import DataError, StrPath
+from octree_cli.limits import require_indexable
 
 Points = NDArray[np.floating[Any]]
 Bytes = bytes | mmap.mmap
@@ -61,8 +61,7 @@ def refuse_further_records(data: Bytes, start: int, count: int, size: int) -> No
 
 
 def allocate(count: int, dtype: DTypeLike) -> Points:
-    if count > MAX_INDEX:
-        raise TooLargeError(f"{count:,} points are more than the limit of {MAX_INDEX:,}")
+    require_indexable(count)
     memory.require(3 * count * np.dtype(dtype).itemsize, f"reading {count:,} points")
     return np.empty((count, 3), dtype)
 

@@ -33,6 +33,7 @@ class Archive:
         with _damage("cut short or damaged"):
             self._zip = zipfile.ZipFile(file)
         self._members = {m.filename.removesuffix(".npy"): m for m in self._zip.infolist()}
+        self._inflated_data: dict[zipfile.ZipInfo, memoryview] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._members
@@ -70,12 +71,15 @@ class Archive:
         return memoryview(self._data)[start : start + member.file_size]
 
     def _inflated(self, member: zipfile.ZipInfo) -> memoryview:
+        """Kept, since a check of the checksums is followed by one of the arrays."""
+        if member in self._inflated_data:
+            return self._inflated_data[member]
         memory.require(member.file_size, f"inflating {member.filename}")
         data = np.zeros(member.file_size, np.uint8).data
         with self._zip.open(member) as stream:
             starts = range(0, len(data), _PIECE)
             filled = sum(stream.readinto(data[at : at + _PIECE]) for at in starts)  # type: ignore[attr-defined]
-        return data[:filled]
+        return self._inflated_data.setdefault(member, data[:filled])
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def _refuse_if_labelled_row(text: Text, start: int, table: Table) -> None:
 
 def _check_counts(text: Text, count_lines: list[tuple[int, int]]) -> None:
     for (start, before), (_, after) in pairwise(count_lines):
-        declared = int(text.line(start).strip().strip('",; \t'))
+        declared = int(COUNT_LINE.findall(text.line(start))[0])
         if declared != after - before:
             raise text.error(start, f"declares {declared:,} points, but {after - before:,} follow")
 

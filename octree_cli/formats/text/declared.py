@@ -19,10 +19,12 @@ def read_declared(
     axes: Sequence[int],
     width: int,
     lists: Sequence[int] = (),
+    rows_before: int = 0,
     is_last: bool = True,
 ) -> Points:
-    """`count` rows from `start` on. With `is_last`, one more row like them is an error."""
+    """`count` rows, `rows_before` rows after `start`. With `is_last`, one more is an error."""
     text = Text(data)
+    start = _skip_rows(text, start, rows_before)
     sample = data[start : start + CHUNK].decode("utf-8-sig", "replace")
     dialect = Dialect().with_decimal_mark_of(word[0] for word in re.finditer(r"\S+", sample))
     layout = Layout(dialect, axes, width, lists=lists)
@@ -49,10 +51,9 @@ def read_declared(
     return stretches[0] if len(stretches) == 1 else np.concatenate(stretches)
 
 
-def skip_rows(data: Bytes, start: int, count: int) -> int:
+def _skip_rows(text: Text, start: int, count: int) -> int:
     """Where `count` lines that are not blank end."""
-    text = Text(data)
-    while count and start < len(data):
+    while count and start < len(text.data):
         stop = _after_lines(text, start, count)
         count = len(_BLANK_LINE.findall(text.data[start:stop]))
         start = stop

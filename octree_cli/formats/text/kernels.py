@@ -9,7 +9,7 @@ from octree_cli.jit import helper, kernel
 # A column's role is its axis (0 to 2), or one of these.
 IGNORED, LIST_LENGTH = 3, 4
 
-SPACE, QUOTE, PLUS, MINUS, POINT, COMMA, ZERO, HASH, SLASH, PERCENT, BRACKET = b' "+-.,0#/%('
+SPACE, QUOTE, PLUS, MINUS, POINT, ZERO, HASH, SLASH, PERCENT, BRACKET = b' "+-.0#/%('
 TAB, LF, CR, LETTER_A, LETTER_D, LETTER_E, LETTER_Z = b"\t\n\radez"
 LOWER_CASE = 0x20
 INITY, BOM = tuple(b"inity"), tuple("\ufeff".encode())
