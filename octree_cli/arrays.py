@@ -1,10 +1,11 @@
 """Arrays that may live on the host or on a GPU."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from octree_cli import memory, parallel
 from octree_cli.errors import DataError
@@ -22,30 +23,84 @@ def on_gpu(array: Any) -> bool:
     return locate is not None and locate()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
 
 
+def namespace(array: Array) -> Any:
+    """NumPy or CuPy, whichever made the array."""
+    if isinstance(array, np.ndarray):
+        return np
+    import cupy
+
+    return cupy
+
+
+def where_it_lives(array: Array) -> AbstractContextManager[Any]:
+    """The context in which to compute with the array: for one on a GPU, that GPU."""
+    return nullcontext() if isinstance(array, np.ndarray) else array.device
+
+
+def moved_to(array: Array, other: Array) -> Array:
+    """The array where `other` lives, without a copy if it is there."""
+    if isinstance(other, np.ndarray):
+        return to_host(array)
+    from octree_cli.engines import gpu_engine
+
+    with other.device:
+        return gpu_engine().adopt(array)
+
+
+def in_precision(points: Array, dtype: DTypeLike) -> Array:
+    """Float points as they are, or widened to float64."""
+    if points.dtype == dtype or isinstance(points, np.ndarray):
+        return points.astype(dtype, copy=False)
+    from octree_cli.engines import gpu_engine
+
+    return gpu_engine().widened(points)
+
+
+def joined_ranges(starts: Array, sizes: Array) -> tuple[Array, Array]:
+    """The numbers in some ranges, none of them empty, and which range each is from."""
+    xp, before = namespace(starts), sizes.cumsum() - sizes
+    source = xp.zeros(int(sizes.sum()), np.int32)
+    source[before[1:]] = 1
+    source = source.cumsum(dtype=np.int32)
+    return xp.arange(len(source)) + (starts - before)[source], source
+
+
 def coordinate_dtype(stored: np.dtype[Any]) -> type[np.float32 | np.float64]:
     """Binary float32 stays float32; every other number becomes float64."""
     return np.float32 if (stored.kind, stored.itemsize) == ("f", 4) else np.float64
 
 
-def as_points(points: Any) -> Array:
-    """A contiguous (n, 3) float array where `points` lives, without a copy if it is one."""
+def as_array(points: Any) -> Array:
+    """A NumPy or CuPy array where `points` lives, without a copy if possible."""
     if getattr(points, "requires_grad", False):
         points = points.detach()  # PyTorch exports no tensor that is part of a graph
     if on_gpu(points):
         from octree_cli.engines import gpu_engine
 
-        points = gpu_engine().view(points)
-    elif isinstance(points, np.ma.MaskedArray):
-        points = np.ma.filled(points.astype(coordinate_dtype(points.dtype)), np.nan)
-    elif hasattr(points, "__dlpack__") and not isinstance(points, np.ndarray):
-        points = np.from_dlpack(points)
-    else:
-        points = np.asarray(points)
+        return gpu_engine().view(points)
+    if isinstance(points, np.ma.MaskedArray):
+        return np.ma.filled(points.astype(coordinate_dtype(points.dtype)), np.nan)
+    if hasattr(points, "__dlpack__") and not isinstance(points, np.ndarray):
+        return np.from_dlpack(points)
+    return np.asarray(points)
+
+
+def as_points(points: Any) -> Array:
+    """A contiguous (n, 3) float array where `points` lives, without a copy if it is one."""
+    points = as_array(points)
     if points.ndim != 2 or points.shape[1] != 3 or points.dtype.kind not in "fiu":
         raise DataError(
             f"points must be numbers of shape (n, 3), not {points.dtype} of shape {points.shape}"
         )
-    return points.astype(coordinate_dtype(points.dtype), order="C", copy=False)
+    with where_it_lives(points):
+        return points.astype(coordinate_dtype(points.dtype), order="C", copy=False)
+
+
+def as_queries(queries: Any) -> tuple[Array, bool]:
+    """As `as_points`, but one position of shape (3,) will do too; and whether it was one."""
+    array = as_array(queries)
+    single = array.shape == (3,)
+    return as_points(array[None] if single else array), single
 
 
 def host_blocks(array: Array) -> Iterator[NDArray[Any]]:

@@ -1,6 +1,5 @@
 """`build`: finds an engine on which the tree fits, or says why there is none."""
 
-import logging
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -8,14 +7,12 @@ from typing import Any
 from octree_cli import engines
 from octree_cli.arrays import Array, as_points, on_gpu
 from octree_cli.engines.base import Engine
-from octree_cli.errors import TooLargeError
+from octree_cli.errors import OutOfMemoryError, TooLargeError
 from octree_cli.limits import MAX_INDEX, require_indexable
 from octree_cli.memory import size_text
 from octree_cli.sizing import Size
 from octree_cli.steps import Options, make_tree
 from octree_cli.tree import Tree
-
-log = logging.getLogger(__name__)
 
 
 def build(
@@ -47,19 +44,13 @@ def build(
     )
     points = as_points(points)
     tree, _ = build_somewhere(points, options, device)
+    tree.device = device
     return tree if on_gpu(points) else tree.to_host()
 
 
 def build_somewhere(points: Array, options: Options, device: str) -> tuple[Tree, Engine]:
     """The tree, in the memory of the engine that built it, and that engine."""
-    engine = engines.choose(device)
-    try:
-        return build_on(engine, points, options), engine
-    except _OutOfMemoryError as error:
-        if (device, engine.name) != ("auto", "gpu"):
-            raise TooLargeError(str(error)) from None
-    log.info("the tree does not fit on the GPU; using the CPU")
-    return build_somewhere(points, options, "cpu")
+    return engines.first_that_fits(device, lambda on: build_on(on, points, options), "the tree")
 
 
 def build_on(
@@ -90,11 +81,7 @@ def build_on(
             raise
         except MemoryError:
             pass  # leaving this block frees what the attempt held, so that it counts as free
-        obstacle = f"the {engine.name.upper()} has {size_text(engine.free_bytes())} of memory free"
+        obstacle = engines.shortage(engine)
         if not sizes:
-            raise _OutOfMemoryError(f"{obstacle}, too little to sort {len(points):,} points")
-        raise _OutOfMemoryError(refusal(sizes[0], obstacle))
-
-
-class _OutOfMemoryError(TooLargeError):
-    """This engine's memory is too small; another's may do."""
+            raise OutOfMemoryError(f"{obstacle}, too little to sort {len(points):,} points")
+        raise OutOfMemoryError(refusal(sizes[0], obstacle))

@@ -17,13 +17,15 @@ from octree_cli.tree import Tree
 
 def verify(tree: Tree) -> None:
     """Raise DataError unless every invariant of `tree.py` holds."""
+    verify_points(tree)
     options = Options(tree.depth, tree.leaf_size, tree.has_neighbours, cube=tree.cube)
     rebuilt = build_on(engines.cpu_engine(), _input_cloud(tree), options)
     for name in ("level_offsets", *rebuilt.large_arrays(), "level_stats"):
         _compare(name, getattr(tree, name), getattr(rebuilt, name))
 
 
-def _input_cloud(tree: Tree) -> Array:
+def verify_points(tree: Tree) -> None:
+    """Raise DataError unless the points are finite and each has a row of its own."""
     rows, points = tree.point_index, tree.points
     if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
         raise DataError("damaged: point_index names rows that the input did not have")
@@ -31,11 +33,18 @@ def _input_cloud(tree: Tree) -> Array:
     box = np.array([[column.min(), column.max()] for column in points.T], np.float64).T
     if not (np.array_equal(box[0], tree.origin) and tree.cube.contains(box[1])):
         raise DataError("damaged: the cube does not fit the points")
+    memory.require(tree.input_rows, "checking the tree")
+    named = np.zeros(tree.input_rows, np.bool_)
+    named[rows] = True
+    if np.count_nonzero(named) != len(rows):
+        raise DataError("damaged: point_index names a row twice")
+
+
+def _input_cloud(tree: Tree) -> Array:
+    rows, points = tree.point_index, tree.points
     memory.require(tree.input_rows * points[0].nbytes, "checking the tree")
     cloud = np.full((tree.input_rows, 3), np.nan, points.dtype)
     cloud[rows] = points
-    if np.count_nonzero(np.isfinite(cloud[:, 0])) != len(rows):
-        raise DataError("damaged: point_index names a row twice")
     return cloud
 
 

@@ -23,6 +23,10 @@ class TooLargeError(OctreeError, MemoryError):
     """The result would not fit in memory, on the disk or in 32-bit indices."""
 
 
+class OutOfMemoryError(TooLargeError):
+    """This engine's memory is too small; another's may do."""
+
+
 @contextmanager
 def blaming(path: StrPath) -> Iterator[None]:
     """Put a file's name in front of any error about its contents."""

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 
+from octree_cli.arrays import Array
 from octree_cli.notices import announce_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,6 +28,13 @@ def helper(function: Function) -> Function:
     """A function that only kernels call. Leaving out its Python entry shortens the compile."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(Function, numba.njit(forceinline=True, **options)(function))
+
+
+def read_only(array: Array) -> Array:
+    """A read-only view, so that numba compiles one version whether or not the array is one."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""Questions about single nodes, answered from a few entries of a tree on the host.
+"""Questions about nodes, answered from a few entries of a tree.
 
 The tree may come from a damaged file, so every index is checked before it is used.
 """
@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli import morton
+from octree_cli import morton, parallel
 from octree_cli.adjacency import ROOT_ROW, SELF, rows_of_children
+from octree_cli.arrays import Array, namespace, where_it_lives
 from octree_cli.errors import DataError
 from octree_cli.tree import Tree
 
 Indices = NDArray[np.integer[Any]]
+
+_GPU_BLOCK = 1 << 22
 
 
 def require_node(tree: Tree, node: int) -> int:
@@ -40,31 +43,47 @@ def neighbour_rows(tree: Tree, nodes: Indices) -> Indices:
     rows = np.tile(ROOT_ROW, (len(nodes), 1))
     for level in range(own_levels.max(initial=0)):
         deeper = own_levels > level
-        first_children = _first_children(tree, rows[deeper], level)
-        rows[deeper] = rows_of_children(first_children, _octants(tree, keys[deeper], level))
+        cousins = first_children(tree, rows[deeper], level)
+        rows[deeper] = rows_of_children(cousins, _octants(tree, keys[deeper], level))
     if (rows[:, SELF] != nodes).any():
         raise _damaged("a node's key does not lead to it")
     return rows
 
 
-def locate(tree: Tree, positions: NDArray[np.float64]) -> Indices:
-    """The leaf that holds each position, or -1 outside the cube."""
-    inside = tree.cube.contains(positions)
-    cells = tree.cube.cells(np.where(inside[:, None], positions, tree.origin), tree.depth)
-    keys = morton.encode(cells, tree.depth)
-    leaves = path = np.where(inside, 0, -1)
-    for level in range(tree.depth):
-        first = _first_children(tree, path, level)
-        path = np.where(first < 0, -1, first + _octants(tree, keys, level))
-        leaves = np.maximum(leaves, path)
+def locate(tree: Tree, positions: Array) -> Array:
+    """The leaf that holds each position, or -1 outside the cube. They live where the tree does."""
+    xp = namespace(positions)
+
+    def descend(block: slice) -> None:
+        keys = morton.encode(tree.cube.cells(positions[block], tree.depth))
+        found = path = tree.cube.contains(positions[block]).astype(np.int32) - 1
+        for level in range(tree.depth):
+            first = first_children(tree, path, level)
+            path = xp.where(first < 0, first, first + _octants(tree, keys, level).astype(np.int32))
+            found = xp.maximum(found, path)
+        leaves[block] = found
+
+    with where_it_lives(positions):
+        leaves = xp.empty(len(positions), np.int32)
+        if xp is np:
+            parallel.each(descend, parallel.blocks(len(positions)))
+        else:
+            for block in parallel.blocks(len(positions), _GPU_BLOCK):
+                descend(block)
     return leaves
 
 
+def point_ranges(tree: Tree, nodes: Indices) -> tuple[Indices, Indices]:
+    """Where the nodes' points start in `points` and `point_index`, and how many they are."""
+    firsts, counts = tree.first_point[nodes].astype(np.int64), tree.point_count[nodes]
+    wrong = (firsts < 0) | (counts < 0) | (firsts + counts > len(tree.points))
+    if wrong.any():
+        raise _damaged(f"the points of node {nodes[wrong][0]} are out of range")
+    return firsts, counts
+
+
 def point_range(tree: Tree, node: int) -> range:
-    """Where a node's points are in `points` and `point_index`."""
-    first, count = int(tree.first_point[node]), int(tree.point_count[node])
-    if min(first, count) < 0 or first + count > len(tree.points):
-        raise _damaged(f"the points of node {node} are out of range")
+    (first,), (count,) = point_ranges(tree, np.array([node]))
     return range(first, first + count)
 
 
@@ -72,9 +91,11 @@ def _octants(tree: Tree, keys: Indices, level: int) -> Indices:
     return keys >> 3 * (tree.depth - level - 1) & 7
 
 
-def _first_children(tree: Tree, nodes: Indices, level: int) -> Indices:
+def first_children(tree: Tree, nodes: Indices, level: int) -> Indices:
     """`first_child` of nodes of one level; -1 stays -1."""
-    first: Indices = np.where(nodes < 0, -1, tree.first_child[nodes.clip(0)])
+    first: Indices = namespace(nodes).where(nodes < 0, -1, tree.first_child.take(nodes))
+    if tree.verified:
+        return first
     start, stop = tree.level_offsets[level + 1 : level + 3].tolist()
     if ((first != -1) & ((first < start) | (first >= stop) | (first % 8 != 1))).any():
         raise _damaged(f"a child of level {level} is out of range")

@@ -9,11 +9,21 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.arrays import Array, in_precision, namespace
 from octree_cli.errors import DataError
 from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
 
 # Row i is the (x, y, z) half of its parent that child i takes.
 OCTANTS = np.indices((2, 2, 2)).reshape(3, 8).T
+
+# The shifts and masks that move bit i of a cell to bit 3i.
+SPREADING = (
+    (32, 0x001F00000000FFFF),
+    (16, 0x001F0000FF0000FF),
+    (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3),
+    (2, 0x1249249249249249),
+)
 
 
 def key_dtype(depth: int) -> type[np.uint32 | np.uint64]:
@@ -45,23 +55,30 @@ class Cube(NamedTuple):
     def cell_size(self, level: int) -> float:
         return math.ldexp(self.size, -level)
 
-    def contains(self, positions: NDArray[np.floating]) -> NDArray[np.bool_]:
-        offsets = positions - np.array(self.origin)
-        return np.asarray(((offsets >= 0) & (offsets <= self.size)).all(axis=-1))
+    def contains(self, positions: Array) -> Array:
+        offsets = self._offsets(positions)
+        inside = (offsets >= 0) & (offsets <= self.size)
+        return inside[..., 0] & inside[..., 1] & inside[..., 2]
 
-    def cells(self, positions: NDArray[np.floating], depth: int) -> NDArray[np.int64]:
-        """The cell rule, in float64. Each engine's key kernel does these same operations."""
-        scaled = (positions - np.array(self.origin)) / self.size * 2**depth
-        return np.asarray(np.minimum(np.floor(scaled), 2**depth - 1), dtype=np.int64)
+    def cells(self, positions: Array, depth: int) -> Array:
+        """The cell rule, in float64. Each engine's key kernel does these same operations.
+
+        A position outside the cube gets the nearest cell.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = self._offsets(positions) / self.size * 2**depth
+            return scaled.clip(0, 2**depth - 1).astype(np.int64)
+
+    def _offsets(self, positions: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return in_precision(positions, np.float64) - namespace(positions).array(self.origin)
 
 
-def encode(cells: NDArray[np.int64], depth: int) -> NDArray[np.int64]:
+def encode(cells: Array) -> Array:
     """Keys of (n, 3) cells, for lookups; builds use the engines' kernels."""
-    keys = np.zeros(len(cells), np.int64)
-    for bit in range(depth):
-        for axis in range(3):
-            keys |= (cells[:, axis] >> bit & 1) << (3 * bit + 2 - axis)
-    return keys
+    for shift, mask in SPREADING:
+        cells = (cells | cells << shift) & mask
+    return cells[:, 0] << 2 | cells[:, 1] << 1 | cells[:, 2]
 
 
 def decode(keys: NDArray[np.integer], depth: int) -> NDArray[np.int64]:

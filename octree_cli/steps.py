@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike
 
 from octree_cli.adjacency import COLUMNS
 from octree_cli.arrays import Array
+from octree_cli.bounds import cloud_bounds
 from octree_cli.engines.base import Engine, Nodes
 from octree_cli.errors import DataError
 from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS, MAX_INDEX
@@ -46,8 +47,8 @@ def make_tree(
     lap: Callable[[str], None],
 ) -> Tree:
     """`approve` sees the tree's size before its nodes are allocated; `lap` hears of each stage."""
-    cube, finite = _bounding_cube(engine, points, options.cell_size)
-    cube = options.cube or cube
+    low, high, finite = cloud_bounds(engine, points)
+    cube = options.cube or Cube.around(low, high, options.cell_size)
     lap("bounds")
 
     depth = options.depth or _choose_depth(engine, points, finite, cube, options)
@@ -86,26 +87,13 @@ def make_tree(
         point_index=point_index,
         neighbours=neighbours,
         **nodes._asdict(),
+        verified=True,
     )
 
 
 def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Array:
     # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
     return engine.empty((31 + count, *columns), dtype)[31:]
-
-
-def finite_bounds(engine: Engine, points: Array) -> tuple[list[float], list[float], int]:
-    """The low and high corner of the box around the finite points, and their number."""
-    parts = engine.bounds(points)
-    return parts[:3].min(axis=1).tolist(), parts[3:6].max(axis=1).tolist(), int(parts[6].sum())
-
-
-def _bounding_cube(engine: Engine, points: Array, cell_size: float | None) -> tuple[Cube, int]:
-    """The cube around the finite points, and their number."""
-    low, high, finite = finite_bounds(engine, points)
-    if not finite:
-        raise DataError("no point has finite coordinates" if len(points) else "there are no points")
-    return Cube.around(low, high, cell_size), finite
 
 
 def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube, options: Options) -> int:

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.arrays import Array, host_blocks, to_host
+from octree_cli.arrays import Array, as_queries, host_blocks, moved_to, to_host
 from octree_cli.errors import StrPath
 from octree_cli.morton import Cube
 
@@ -53,6 +53,9 @@ class Tree:
     parent: Array  # -1 at the root
     first_child: Array  # -1 in a leaf
     neighbours: Array | None  # (m, 27)
+
+    device: str = "auto"  # where searches run
+    verified: bool = False  # whether the arrays are known to keep the invariants
 
     def __repr__(self) -> str:
         points = self.level_stats[0, 1]
@@ -101,6 +104,50 @@ class Tree:
             return self
         on_host: dict[str, Array] = {name: to_host(a) for name, a in self.large_arrays().items()}
         return replace(self, **on_host)
+
+    def knn(
+        self, queries: Any = None, k: int = 1, *, exclude_self: bool = False
+    ) -> tuple[Array, Array]:
+        """The distances and input rows of each query's `k` nearest points, nearest first.
+
+        Without queries, every row of the input is one, and finds itself first unless
+        `exclude_self`. A place for which there is no neighbour holds infinity and -1.
+        """
+        from octree_cli.search import trees
+
+        return trees.knn(self, queries, k, exclude_self)
+
+    def radius(
+        self,
+        queries: Any = None,
+        r: float | None = None,
+        *,
+        count: bool = False,
+        max_neighbours: int | None = None,
+        exclude_self: bool = False,
+    ) -> Any:
+        """The points within `r` of each query, nearest first: `(offsets, indices, distances)`.
+
+        count: return only how many there are.
+        max_neighbours: keep at most so many, the nearest.
+        """
+        from octree_cli.search import trees
+
+        return trees.radius(self, queries, r, count, max_neighbours, exclude_self)
+
+    def box(self, low: Any, high: Any) -> Array:
+        """The input rows of the points between two corners, faces included, ascending."""
+        from octree_cli.region import rows_in_box
+
+        return rows_in_box(self, low, high)
+
+    def locate(self, points: Any) -> Array:
+        """The leaf, empty or not, that holds each position, or -1 outside the cube."""
+        from octree_cli import lookup
+
+        positions, single = as_queries(points)
+        leaves = moved_to(lookup.locate(self, moved_to(positions, self.first_child)), positions)
+        return leaves[0] if single else leaves
 
     def save(self, path: StrPath, *, compress: bool = False) -> None:
         """Write an .npz file, which appears whole or not at all."""

@@ -64,3 +64,52 @@ def brute_force_tree(points, depth, leaf_size=0, size=None):
 def assert_tree_equals(tree, expected):
     for name, array in expected.items():
         np.testing.assert_array_equal(getattr(tree, name), array, err_msg=name, strict=True)
+
+
+def distances_between(points, queries):
+    """(queries, points), in their common precision; infinity where either is not finite."""
+    dtype = np.result_type(points, queries)
+    if max(abs(array[np.isfinite(array)]).max(initial=0) for array in (points, queries)) > 1e18:
+        dtype = np.float64
+    with np.errstate(invalid="ignore"):
+        x, y, z = (points[:, axis].astype(dtype) - queries[:, axis, None] for axis in range(3))
+        distances = np.sqrt(x * x + y * y + z * z)
+    return np.where(np.isnan(distances), np.inf, distances)
+
+
+def _assert_rows_are_nearest(every, own, distances, indices):
+    """Rows hold the least of `every`, any of equal ones, then infinity and -1."""
+    expected = np.full(distances.shape, np.inf, every.dtype)
+    expected[:, : every.shape[1]] = np.sort(every, axis=1)[:, : distances.shape[1]]
+    np.testing.assert_array_equal(distances, expected, strict=True)
+    found = np.isfinite(distances)
+    assert (indices[~found] == -1).all()
+    np.testing.assert_array_equal(np.take_along_axis(every, indices, 1)[found], distances[found])
+    ordered = np.sort(indices, axis=1)
+    assert ((ordered[:, 1:] != ordered[:, :-1]) | (ordered[:, 1:] == -1)).all()
+    if own:
+        assert (indices[:, 0] == np.arange(len(indices)))[found[:, 0]].all()
+
+
+def _candidates(points, queries, exclude_self):
+    every = distances_between(points, points if queries is None else queries)
+    if exclude_self:
+        np.fill_diagonal(every, np.inf)
+    return every, queries is None and not exclude_self
+
+
+def assert_knn_is_exact(found, points, queries, k, exclude_self=False):
+    every, own = _candidates(points, queries, exclude_self)
+    assert found[0].shape == found[1].shape == (len(every), k)
+    _assert_rows_are_nearest(every, own, *found)
+
+
+def assert_radius_is_exact(found, points, queries, r, most=None, exclude_self=False):
+    every, own = _candidates(points, queries, exclude_self)
+    every[every > r] = np.inf
+    counts = np.isfinite(every).sum(axis=1).clip(0, most)
+    np.testing.assert_array_equal(found.offsets, [0, *counts.cumsum()])
+    filled = np.arange(max(counts.max(), 1)) < counts[:, None]
+    distances, indices = np.full(filled.shape, np.inf, every.dtype), np.full(filled.shape, -1)
+    distances[filled], indices[filled] = found.distances, found.indices
+    _assert_rows_are_nearest(every, own, distances, indices)

@@ -9,13 +9,19 @@ from octree_cli.engines.gpu import sources
 nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
 
+def variants(file, shared):
+    if file == "nearest_together":
+        return zip(itertools.cycle((4, 8)), itertools.repeat(4), sources.LIST_SIZES)
+    sizes = itertools.product((4, 8), repeat=2)
+    return [(real, key, sources.sort_items(key, shared)) for real, key in sizes]
+
+
 @pytest.mark.parametrize("file", sorted(path.stem for path in sources.FOLDER.glob("*.cu")))
 @pytest.mark.parametrize(("architecture", "shared"), [("sm_75", 64 << 10), ("sm_90", 227 << 10)])
 def test_kernels_compile_without_warnings(file, architecture, shared):
     unused_helpers = "--diag-suppress=177"
     options = [o.encode() for o in (*sources.OPTIONS, unused_helpers, f"-arch={architecture}")]
-    for real_size, key_size in itertools.product((4, 8), repeat=2):
-        items = sources.sort_items(key_size, shared)
+    for real_size, key_size, items in variants(file, shared):
         code = sources.source(file, real_size, key_size, items).encode()
         _, program = nvrtc.nvrtcCreateProgram(code, b"kernels.cu", 0, [], [])
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)

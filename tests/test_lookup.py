@@ -2,11 +2,15 @@ import numpy as np
 import pytest
 from test_build import CLOUDS
 
-from octree_cli import build, lookup
+from octree_cli import build, engines, lookup
 
 CASES = pytest.mark.parametrize(
     ("depth", "leaf_size"), [(1, 0), (6, 0), (21, 0), (21, 3), (4, 999)]
 )
+
+
+def living_on(device, points):
+    return engines.choose(device).adopt(points)
 
 
 @CASES
@@ -18,9 +22,13 @@ def test_derived_rows_equal_the_table(depth, leaf_size):
 
 @CASES
 @pytest.mark.parametrize("shape", CLOUDS)
-def test_every_point_is_located_in_its_own_leaf(shape, depth, leaf_size):
-    tree = build(CLOUDS[shape](np.random.default_rng(0), 100), depth, leaf_size, device="cpu")
-    leaves = lookup.locate(tree, tree.points.astype(np.float64))
+def test_every_point_is_located_in_its_own_leaf(device, shape, depth, leaf_size):
+    points = CLOUDS[shape](np.random.default_rng(0), 100).astype(
+        [np.float32, np.float64][depth % 2]
+    )
+    built = build(living_on(device, points), depth, leaf_size, device=device)
+    tree = built.to_host()
+    leaves = built.locate(tree.points)
     assert (tree.first_child[leaves] == -1).all()
     assert all(place in lookup.point_range(tree, leaf) for place, leaf in enumerate(leaves))
 
@@ -28,9 +36,23 @@ def test_every_point_is_located_in_its_own_leaf(shape, depth, leaf_size):
 def test_boxes_and_positions_outside():
     tree = build([[10, 20, 30], [14, 24, 34]], 2, device="cpu")
     positions = np.array([[14, 24, 34], [12, 20, 30], [9.999, 20, 30], [np.nan, 20, 30]])
-    far_corner, empty_octant, *outside = lookup.locate(tree, positions)
+    far_corner, empty_octant, *outside = tree.locate(positions)
     assert outside == [-1, -1]
     assert lookup.boxes(tree, np.array([far_corner, empty_octant])).tolist() == [
         [[13, 23, 33], [14, 24, 34]],
         [[12, 20, 30], [14, 22, 32]],
     ]
+
+
+@CASES
+@pytest.mark.parametrize("shape", CLOUDS)
+def test_a_box_holds_what_a_comparison_of_every_point_finds(device, shape, depth, leaf_size):
+    random = np.random.default_rng(0)
+    points = CLOUDS[shape](random, 3000).astype([np.float32, np.float64][depth % 2])
+    finite = np.isfinite(points).all(axis=1)
+    tree = build(living_on(device, points), depth, leaf_size, neighbours=False, device=device)
+    through_points = np.sort(points[finite][random.integers(0, finite.sum(), (4, 2))], axis=1)
+    everything, beside = [[-np.inf] * 3, [np.inf] * 3], [[1e300] * 3] * 2
+    for low, high in np.array([*through_points, everything, beside]):
+        inside = finite & ((points >= low) & (points <= high)).all(axis=1)
+        np.testing.assert_array_equal(tree.box(low, high), np.flatnonzero(inside))

@@ -73,7 +73,7 @@ def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[st
 
 def _describe_cloud(file: str, columns: str | None) -> dict[str, Any]:
     from octree_cli import engines, formats
-    from octree_cli.steps import finite_bounds
+    from octree_cli.bounds import finite_bounds
 
     format_name, points = formats.read_cloud(file, columns)
     low, high, finite = finite_bounds(engines.cpu_engine(), points)

@@ -76,13 +76,9 @@ def _numbers(node: str) -> list[int]:
 
 
 def _leaves_at(tree: "Tree", positions: tuple[Position, ...]) -> list[int]:
-    import numpy as np
-
-    from octree_cli import lookup
-
     if not positions:
         return []
-    leaves: list[int] = lookup.locate(tree, np.array(positions)).tolist()
+    leaves: list[int] = tree.locate(positions).tolist()
     if -1 in leaves:
         low, high = tuple(tree.origin.tolist()), tuple((tree.origin + tree.size).tolist())
         raise DataError(f"{positions[leaves.index(-1)]} is outside the cube from {low} to {high}")

@@ -2,17 +2,21 @@
 
 import logging
 import warnings
+from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from octree_cli.driver import cuda_version
 from octree_cli.engines.base import Engine
-from octree_cli.errors import DataError, DeviceError
+from octree_cli.errors import DataError, DeviceError, OutOfMemoryError, TooLargeError
+from octree_cli.memory import size_text
 
 if TYPE_CHECKING:
     from octree_cli.engines.gpu.engine import GpuEngine
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 
 def cpu_engine() -> Engine:
@@ -35,6 +39,27 @@ def choose(device: str) -> Engine:
     if device == "gpu" or (device == "auto" and _gpu_is_usable()):
         return gpu_engine()
     return cpu_engine()
+
+
+def first_that_fits(
+    device: str, work: Callable[[Engine], Result], subject: str
+) -> tuple[Result, Engine]:
+    """The result of `work`, and its engine. "auto" leaves a GPU whose memory is too small."""
+    engine = choose(device)
+    try:
+        return work(engine), engine
+    except MemoryError as error:
+        if type(error) is TooLargeError:  # no engine would do
+            raise
+        refusal = str(error) if isinstance(error, OutOfMemoryError) else None
+    if (device, engine.name) != ("auto", "gpu"):
+        raise TooLargeError(refusal or f"{shortage(engine)}, too little for {subject}")
+    log.info("%s does not fit on the GPU; using the CPU", subject)
+    return first_that_fits("cpu", work, subject)
+
+
+def shortage(engine: Engine) -> str:
+    return f"the {engine.name.upper()} has {size_text(engine.free_bytes())} of memory free"
 
 
 @cache

@@ -1,5 +1,6 @@
 """What an engine supplies: memory and kernels. The order of the steps is in `steps`."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from octree_cli.arrays import Array
+from octree_cli.engines.searching import SearchKernels
 from octree_cli.morton import Cube
 
 
@@ -28,12 +30,15 @@ class Nodes(NamedTuple):
 class Engine(Protocol):
     name: str
 
+    @property
+    def search(self) -> SearchKernels: ...
+
     def hardware(self) -> str: ...
 
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
         """The context in which to call the other methods."""
 
-    def adopt(self, points: Array) -> Array:
+    def adopt(self, array: Array) -> Array:
         """The array in this engine's memory."""
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
@@ -45,6 +50,9 @@ class Engine(Protocol):
 
     def wait(self) -> None:
         """Return when all work that was asked for is done."""
+
+    def mark(self) -> Callable[[], None]:
+        """A function that puts any thread's later work behind that asked for until now."""
 
     def bounds(self, points: Array) -> NDArray[np.float64]:
         """Low x y z, high x y z and count of the finite points: a column for each part of them."""

@@ -42,10 +42,11 @@ def write(tree: Tree, file: BinaryIO, *, compress: bool) -> None:
         write_npz(file, tree.large_arrays() | small, compress)
 
 
-def load(path: StrPath, *, check: bool = False) -> Tree:
+def load(path: StrPath, *, check: bool = False, device: str = "auto") -> Tree:
     """Open a tree file. Its arrays are mapped read-only, or inflated when first used.
 
     Shapes and types are always checked; `check` also verifies checksums and every invariant.
+    `device` is where the tree's searches run.
     """
     with blaming(path):
         archive = Archive(path)
@@ -55,6 +56,7 @@ def load(path: StrPath, *, check: bool = False) -> Tree:
 
             archive.verify_checksums()
             verify(tree)
+    tree.device, tree.verified = device, check
     return tree
 
 

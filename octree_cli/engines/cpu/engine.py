@@ -2,7 +2,9 @@
 
 import platform
 import re
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,8 @@ from octree_cli.engines.cpu import nodes as node_kernels
 from octree_cli.engines.cpu import points as point_kernels
 from octree_cli.engines.cpu.neighbours import link_families
 from octree_cli.engines.cpu.sort import sort
+from octree_cli.engines.searching import SearchKernels
+from octree_cli.jit import read_only
 from octree_cli.morton import Cube, key_dtype
 
 _SMALLEST_PART_IN_FAMILIES = 1 << 11
@@ -27,14 +31,17 @@ def _signed(keys: Array) -> Array:
 
 
 def _flat(points: Array) -> Array:
-    """Read-only whatever the caller gave, so that numba compiles one version for both."""
-    flat = points.reshape(-1)
-    flat.flags.writeable = False
-    return flat
+    return read_only(points.reshape(-1))
 
 
 class CpuEngine:
     name = "cpu"
+
+    @cached_property
+    def search(self) -> SearchKernels:
+        from octree_cli.engines.cpu.search import CpuSearch
+
+        return CpuSearch()
 
     def hardware(self) -> str:
         info = Path("/proc/cpuinfo")
@@ -44,8 +51,8 @@ class CpuEngine:
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    def adopt(self, points: Array) -> Array:
-        return to_host(points)
+    def adopt(self, array: Array) -> Array:
+        return to_host(array)
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)
@@ -59,6 +66,9 @@ class CpuEngine:
 
     def wait(self) -> None:
         """Every method returns with its work done."""
+
+    def mark(self) -> Callable[[], None]:
+        return self.wait
 
     def bounds(self, points: Array) -> NDArray[np.float64]:
         parts = [points[part] for part in parallel.parts(len(points))]

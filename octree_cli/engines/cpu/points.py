@@ -4,6 +4,7 @@ import numpy as np
 
 from octree_cli.arrays import Array
 from octree_cli.jit import helper, kernel
+from octree_cli.morton import SPREADING
 
 
 @helper
@@ -32,11 +33,9 @@ def _spread_cell(position: float, origin: float, size: float, cells: float) -> i
     """The cell rule of `Cube.cells`, with bit i of the cell moved to bit 3i."""
     scaled = (position - origin) / size * cells
     bits = int(np.int32(scaled if scaled < cells - 1 else cells - 1))
-    bits = (bits | bits << 32) & 0x001F00000000FFFF
-    bits = (bits | bits << 16) & 0x001F0000FF0000FF
-    bits = (bits | bits << 8) & 0x100F00F00F00F00F
-    bits = (bits | bits << 4) & 0x10C30C30C30C30C3
-    return (bits | bits << 2) & 0x1249249249249249
+    for shift, mask in SPREADING:
+        bits = (bits | bits << shift) & mask
+    return bits
 
 
 @kernel

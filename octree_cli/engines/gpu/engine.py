@@ -1,19 +1,20 @@
 """The GPU engine: buffers and launch shapes for the kernels in `cuda/`."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import cupy
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from octree_cli.adjacency import CHILD_TABLE, COLUMNS, PARENT_TABLE
-from octree_cli.arrays import Array
+from octree_cli.adjacency import COLUMNS
+from octree_cli.arrays import Array, where_it_lives
 from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.gpu import sources
+from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import blocks_for, kernel
+from octree_cli.engines.gpu.search import GpuSearch
 from octree_cli.engines.gpu.sources import BLOCK, RADIX_BITS, SORT_BLOCK, SPANS
 from octree_cli.engines.gpu.transfer import upload
 from octree_cli.morton import Cube, key_dtype
@@ -25,6 +26,7 @@ class GpuEngine:
     """Works on CuPy's current stream, and waits for it only where the host needs a number."""
 
     name = "gpu"
+    search = GpuSearch()
 
     def __init__(self) -> None:
         kernel("neighbours", "link_root")  # fails here if this CuPy cannot compile for the card
@@ -38,11 +40,17 @@ class GpuEngine:
         return points if isinstance(points, cupy.ndarray) else cupy.from_dlpack(points)
 
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
-        on_a_card = isinstance(points, cupy.ndarray)
-        return cupy.cuda.Device(points.data.device_id) if on_a_card else nullcontext()
+        return where_it_lives(points)
 
-    def adopt(self, points: Array) -> Array:
-        return points if isinstance(points, cupy.ndarray) else upload(points)
+    def adopt(self, array: Array) -> Array:
+        return cupy.asarray(array) if isinstance(array, cupy.ndarray) else upload(array)
+
+    def widened(self, points: Array) -> Array:
+        """float32 as float64. CuPy's own cast would flush the smallest numbers to zero."""
+        wide = self.empty(points.shape, np.float64)
+        widen = kernel("gather", "widen_points")
+        widen(blocks_for(points.size), BLOCK, points, np.int64(points.size), wide)
+        return wide
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return cupy.ndarray(shape, dtype)
@@ -56,8 +64,12 @@ class GpuEngine:
     def wait(self) -> None:
         cupy.cuda.Device().synchronize()
 
+    def mark(self) -> Callable[[], None]:
+        event = cupy.cuda.get_current_stream().record()
+        return lambda: cupy.cuda.get_current_stream().wait_event(event)
+
     def bounds(self, points: Array) -> NDArray[np.float64]:
-        blocks = _card(points.data.device_id).striding_blocks(len(points))
+        blocks = card_of(points).striding_blocks(len(points))
         parts = self.empty((7, blocks), np.float64)
         bounds = kernel("bounds", "bounds", real_size=points.itemsize)
         bounds(blocks, BLOCK, points, len(points), parts)
@@ -67,7 +79,7 @@ class GpuEngine:
         self, points: Array, finite: int, cube: Cube, depth: int
     ) -> tuple[Array, Array]:
         count, key_size = len(points), np.dtype(key_dtype(depth)).itemsize
-        card = _card(points.data.device_id)
+        card = card_of(points)
         items = sources.sort_items(key_size, card.shared_memory)
         tile = SORT_BLOCK * items
         passes, tiles = blocks_for(3 * depth, RADIX_BITS), blocks_for(count, tile)
@@ -108,7 +120,7 @@ class GpuEngine:
         ordered = self.empty((len(rows), 3), points.dtype)
         gather = kernel("gather", "gather", real_size=points.itemsize)
         # The gather waits on memory, and the node kernels on arithmetic and on the host.
-        card = _card(points.data.device_id)
+        card = card_of(points)
         main, side = cupy.cuda.get_current_stream(), card.side_stream
         side.wait_event(main.record())
         with side:
@@ -139,23 +151,5 @@ class GpuEngine:
         kernel("neighbours", "link_level")(
             blocks_for(families, sources.LINK_FAMILIES), sources.LINK_BLOCK,
             level.start, families, nodes.parent, nodes.first_child,
-            *_card(neighbours.data.device_id).tables, neighbours,
+            *card_of(neighbours).tables, neighbours,
         )  # fmt: skip
-
-
-class _Card:
-    """What is kept for each GPU."""
-
-    def __init__(self, device: int) -> None:
-        attributes = cupy.cuda.Device(device).attributes
-        self.processors: int = attributes["MultiProcessorCount"]
-        self.shared_memory: int = attributes["MaxSharedMemoryPerBlockOptin"]
-        self.side_stream = cupy.cuda.Stream(non_blocking=True)
-        self.tables = upload(PARENT_TABLE), upload(CHILD_TABLE)
-
-    def striding_blocks(self, items: int, per_processor: int = 4) -> int:
-        """The grid for a kernel whose threads loop over the items."""
-        return min(blocks_for(items), per_processor * self.processors)
-
-
-_card = cache(_Card)

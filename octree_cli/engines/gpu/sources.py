@@ -14,6 +14,10 @@ LINK_BLOCK = 216  # a multiple of a neighbour row (27) and of a family's 16-byte
 LINK_FAMILIES = 16
 RADIX_BITS = 8
 SORT_BLOCK = 512
+GROUP_BLOCK = 64  # of the kernels in which a warp has 32 queries
+SHARED_HITS = 320  # that one query can hold in shared memory
+
+LIST_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)  # that `nearest_together` is compiled for
 
 _SHAPES = {
     "BLOCK": BLOCK,
@@ -24,6 +28,8 @@ _SHAPES = {
     "LINK_FAMILIES": LINK_FAMILIES,
     "RADIX_BITS": RADIX_BITS,
     "SORT_BLOCK": SORT_BLOCK,
+    "GROUP_BLOCK": GROUP_BLOCK,
+    "SHARED_HITS": SHARED_HITS,
 }
 
 
@@ -39,10 +45,19 @@ def source(file: str, real_size: int, key_size: int, items: int) -> str:
         [
             f"using Real = {'float' if real_size == 4 else 'double'};",
             f"using Key = {'unsigned' if key_size == 4 else 'unsigned long long'};",
-            f"#define SORT_ITEMS {items}",
+            f"#define ITEMS {items}",
             *(f"#define {name} {value}" for name, value in _SHAPES.items()),
-            (FOLDER / "common.cuh").read_text(encoding="utf-8"),
-            f'#line 1 "{file}.cu"',
-            (FOLDER / f"{file}.cu").read_text(encoding="utf-8"),
+            _text("common.cuh"),
+            _text(f"{file}.cu"),
         ]
     )
+
+
+def _text(name: str) -> str:
+    """A file with those that it includes, and with its own line numbers for the compiler."""
+    lines = [f'#line 1 "{name}"']
+    for number, line in enumerate((FOLDER / name).read_text(encoding="utf-8").splitlines(), 1):
+        if line.startswith("#include"):
+            line = _text(line.split('"')[1]) + f'\n#line {number + 1} "{name}"'
+        lines.append(line)
+    return "\n".join(lines)

@@ -1,5 +1,5 @@
 // Put in front of every kernel file. The host defines Real (float or double), Key (32 or
-// 64 bits, unsigned) and the upper-case launch shapes.
+// 64 bits, unsigned) ITEMS (how many a thread holds) and the upper-case launch shapes.
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;
@@ -16,6 +16,26 @@ __device__ inline int warp_running_sum(int value) {
         int below = __shfl_up_sync(ALL_LANES, value, step);
         if (lane_id() >= step) value += below;
     }
+    return value;
+}
+
+__device__ inline unsigned warp_or(unsigned bits) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(ALL_LANES, bits);
+#else
+    for (int step = WARP / 2; step; step /= 2) bits |= __shfl_xor_sync(ALL_LANES, bits, step);
+    return bits;
+#endif
+}
+
+template <typename Integer>
+__device__ inline Integer warp_min(Integer value) {
+#if __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(Integer) == 4) value = __reduce_min_sync(ALL_LANES, value);
+    else
+#endif
+    for (int step = WARP / 2; step; step /= 2)
+        value = min(value, __shfl_xor_sync(ALL_LANES, value, step));
     return value;
 }
 

@@ -1,4 +1,4 @@
-// The points in sorted order.
+// Copies of the points: in sorted order, or in float64.
 
 // A thread moves single coordinates, so that writes are dense and a point is one request.
 // The grid is small and strides, which leaves room for the node kernels to run beside it.
@@ -19,4 +19,9 @@ gather(const Real* __restrict__ points, const int* __restrict__ rows, int n,
             if (int at = i * BLOCK + threadIdx.x; at < coordinates)
                 sorted[3 * first + at] = values[i];
     }
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK)
+widen_points(const Real* __restrict__ coordinates, long long count, double* __restrict__ wide) {
+    if (thread_id() < count) wide[thread_id()] = widen(coordinates[thread_id()]);
 }

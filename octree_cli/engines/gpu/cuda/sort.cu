@@ -6,7 +6,7 @@
 // `morton_keys` has counted the digits, and it leaves the keys sorted too.
 
 constexpr int WARPS = SORT_BLOCK / WARP;
-constexpr int TILE = SORT_BLOCK * SORT_ITEMS;
+constexpr int TILE = SORT_BLOCK * ITEMS;
 static_assert(RADIX <= SORT_BLOCK, "each digit needs a thread to keep its counts");
 
 // What a tile tells later tiles about a digit, in one word so that no fence is needed: 0 for
@@ -72,15 +72,15 @@ sort_pass(const Key* __restrict__ keys, const int* __restrict__ rows, int n, int
     int tile = claimed;
 
     // Rank each key among those of its digit in its warp, which holds a stretch of the tile.
-    unsigned first = unsigned(tile) * TILE + warp_id() * WARP * SORT_ITEMS + lane_id();
+    unsigned first = unsigned(tile) * TILE + warp_id() * WARP * ITEMS + lane_id();
     int left = n - first;
-    Key key[SORT_ITEMS];
-    int place[SORT_ITEMS];
+    Key key[ITEMS];
+    int place[ITEMS];
 #pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++)
+    for (int i = 0; i < ITEMS; i++)
         key[i] = i * WARP < left ? (keys + first)[i * WARP] : DROPPED;
 #pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++) place[i] = rank_in_warp(key[i], pass, own);
+    for (int i = 0; i < ITEMS; i++) place[i] = rank_in_warp(key[i], pass, own);
     __syncthreads();
 
     // Thread d adds up digit d, tells later tiles, and gives each warp its place in the run.
@@ -105,15 +105,15 @@ sort_pass(const Key* __restrict__ keys, const int* __restrict__ rows, int n, int
     __syncthreads();
 
     // Sort the tile in shared memory, which gives earlier tiles time before the look back.
-    int row[SORT_ITEMS];
+    int row[ITEMS];
 #pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++) {
+    for (int i = 0; i < ITEMS; i++) {
         place[i] = key[i] == DROPPED ? -1 : place[i] + own[radix_digit(key[i], pass)];
         if (place[i] >= 0) staged_keys[place[i]] = key[i];
         row[i] = pass > 0 && place[i] >= 0 ? (rows + first)[i * WARP] : first + i * WARP;
     }
 #pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++)
+    for (int i = 0; i < ITEMS; i++)
         if (place[i] >= 0) staged_rows[place[i]] = row[i];
     if (keeps_digit) {
         if (tile > 0) {
@@ -126,7 +126,7 @@ sort_pass(const Key* __restrict__ keys, const int* __restrict__ rows, int n, int
 
     // Neighbouring threads write neighbouring pairs of a run.
 #pragma unroll
-    for (int i = 0; i < SORT_ITEMS; i++) {
+    for (int i = 0; i < ITEMS; i++) {
         if (int at = i * SORT_BLOCK + threadIdx.x; at < kept) {
             int target = at + to_output[radix_digit(staged_keys[at], pass)];
             sorted_keys[target] = staged_keys[at];

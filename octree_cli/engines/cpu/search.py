@@ -1,0 +1,80 @@
+"""The CPU's side of a search: cuts a batch into blocks, and picks the kernel for each query."""
+
+import numpy as np
+
+from octree_cli import parallel
+from octree_cli.arrays import Array
+from octree_cli.engines.cpu import boxes
+from octree_cli.engines.cpu.count import count_neighbours
+from octree_cli.engines.cpu.nearest_alone import nearest_alone, room_for
+from octree_cli.engines.cpu.nearest_together import LONGEST, nearest_together
+from octree_cli.engines.cpu.vectors import WIDTH
+from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
+from octree_cli.jit import read_only
+
+# Groups of queries differ much in cost, so each thread gets several blocks.
+_BLOCKS_PER_THREAD = 8
+_BLOCK_NEIGHBOURS = range(1 << 12, 1 << 20)  # worth a thread, yet done soon after Ctrl-C
+_SPARSE = 64  # with more points than this for each query, queries share too little of a walk
+
+
+class CpuSearch:
+    width = WIDTH
+
+    def fit_leaves(self, index: Index) -> None:
+        points, leaf_boxes = read_only(index.points), index.boxes[index.first_leaf // WIDTH :]
+        _empty_boxes(leaf_boxes[-1])
+        parallel.each(
+            lambda part: boxes.fit_leaves(points, part.start, part.stop, index.tiles, leaf_boxes),
+            parallel.parts(len(index.tiles), parallel.SMALLEST_PART // WIDTH),
+        )
+
+    def fit_nodes(self, index: Index, nodes: range) -> None:
+        children = index.boxes[nodes.start : nodes.stop]
+        family, lane = np.divmod(np.arange(nodes.start - 1, nodes.stop - 1), WIDTH)
+        _empty_boxes(index.boxes[family[-1]])
+        index.boxes[family, :3, lane] = children[:, :3].min(axis=2)
+        index.boxes[family, 3:, lane] = children[:, 3:].max(axis=2)
+
+    def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
+        index, real = _for_numba(index), index.tiles.dtype.type
+        sparse = batch.first_place == FOREIGN and len(batch.rows) * _SPARSE < len(index.rows)
+        together = not sparse and lists.usual <= LONGEST + 1
+        room = room_for(min(lists.longest, len(index.rows)))
+        if lists.offsets is None:
+            lists = lists._replace(offsets=np.empty(0, np.int64))
+
+        def answer(block: Batch) -> None:
+            left = np.arange(len(block.rows))
+            if together:
+                left = left[: nearest_together(index, block, real(limit), lists, left)]
+            if len(left):
+                buffers = np.empty(room, real), np.empty(room, np.int32)
+                nearest_alone(index, block, real(limit), lists, left, buffers)
+
+        parallel.each_with_progress(answer, _blocks(batch, lists.usual))
+
+    def count(self, index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
+        index, real = _for_numba(index), index.tiles.dtype.type
+        parallel.each_with_progress(
+            lambda block: count_neighbours(index, block, real(limit), most, counts),
+            _blocks(batch, 1),
+        )
+
+
+def _empty_boxes(family: Array) -> None:
+    family[:3], family[3:] = np.inf, -np.inf
+
+
+def _for_numba(index: Index) -> Index:
+    return index._replace(points=read_only(index.points), rows=read_only(index.rows))
+
+
+def _blocks(batch: Batch, neighbours: int) -> list[Batch]:
+    """Whole groups of WIDTH queries, each of which has about this many `neighbours`."""
+    each = neighbours + 16  # the walk itself costs about as much as a short list
+    share = each * len(batch.rows) // (_BLOCKS_PER_THREAD * parallel.THREADS)
+    work = min(max(share, _BLOCK_NEIGHBOURS.start), _BLOCK_NEIGHBOURS.stop)
+    batch = batch._replace(points=read_only(batch.points), rows=read_only(batch.rows))
+    blocks = parallel.blocks(len(batch.rows), WIDTH * (work // (each * WIDTH) + 1))
+    return [batch.part(block) for block in blocks]

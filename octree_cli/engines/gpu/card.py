@@ -1,0 +1,30 @@
+"""What is kept for each GPU."""
+
+from functools import cache
+
+import cupy
+
+from octree_cli.adjacency import CHILD_TABLE, PARENT_TABLE
+from octree_cli.arrays import Array
+from octree_cli.engines.gpu.launch import blocks_for
+from octree_cli.engines.gpu.transfer import upload
+
+
+class Card:
+    def __init__(self, device: int) -> None:
+        attributes = cupy.cuda.Device(device).attributes
+        self.processors: int = attributes["MultiProcessorCount"]
+        self.shared_memory: int = attributes["MaxSharedMemoryPerBlockOptin"]
+        self.side_stream = cupy.cuda.Stream(non_blocking=True)
+        self.tables = upload(PARENT_TABLE), upload(CHILD_TABLE)
+
+    def striding_blocks(self, items: int, per_processor: int = 4) -> int:
+        """The grid for a kernel whose threads loop over the items."""
+        return min(blocks_for(items), per_processor * self.processors)
+
+
+_card = cache(Card)
+
+
+def card_of(array: Array) -> Card:
+    return _card(array.data.device_id)

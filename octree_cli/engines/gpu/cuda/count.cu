@@ -1,0 +1,63 @@
+// The number of points within a radius of each query.
+
+#include "group.cuh"
+
+// For 32 queries to a warp. One with a point too near its sphere to call becomes a Task.
+extern "C" __global__ void __launch_bounds__(GROUP_BLOCK)
+count_together(const __grid_constant__ Index index, Batch batch, float radius, int most,
+               int* counts, Tasks* tasks) {
+    using Source = Candidates<256>;
+    __shared__ Source::Shared of_warp[GROUPS];
+    if (thread_id() - lane_id() >= batch.count) return;
+
+    Group group(index, batch);
+    group.set_radius(group.outer(radius));
+    float inner = min(group.inner(radius), WIDEST), inner_bound = inner * abs(inner);
+    Source source(of_warp[warp_id()], group, group.home(batch));
+
+    float surely = 0, perhaps = 0;  // floats keep the integer units free
+    while (const Candidate* chunk = source.next(group)) {
+#pragma unroll
+        for (int i = 0; i < CHUNK; i++) {
+            float square = rough_square(chunk[i], group.query);
+            if (square <= inner_bound) surely++;
+            if (square <= group.bound) perhaps++;
+        }
+        if (__all_sync(ALL_LANES, surely >= most)) break;
+    }
+
+    bool seen_all = !source.gave_up() && group.outer(radius) < WIDEST;
+    bool sure = surely >= most || (seen_all && surely == perhaps);
+    tasks->add_if(group.real && !sure, {group.number});
+    if (group.real && sure) counts[batch.rows[group.number]] = min(int(surely), most);
+}
+
+// Counts the nodes that lie wholly in the ball instead of entering them.
+struct Counter : Alone {
+    int count;
+
+    __device__ bool enters(int lane, int node) {
+        if (__shfl_sync(ALL_LANES, farthest, lane) >= bound) return true;
+        long long size = WARP;
+        for (; node < index.first_leaf; size *= WARP) node = WARP * node + 1;
+        count += min(size, 1ll * index.count - WARP * (node - index.first_leaf));
+        return false;
+    }
+};
+
+// For the `tasks`, or else the whole batch, with one query to a warp.
+extern "C" __global__ void __launch_bounds__(WARP)
+count_alone(const __grid_constant__ Index index, Batch batch, Real limit, int most, int* counts,
+            const Tasks* tasks) {
+    for (int turn = blockIdx.x; turn < (tasks ? tasks->count : batch.count); turn += gridDim.x) {
+        int query = tasks ? (tasks->listed + turn)->query : turn;
+        Counter guide = {{index, batch.points[query], bits_of(limit)}, 0};
+        Walk walk;
+        walk.start_at_root(index, guide);
+        for (int leaf; guide.count < most && (leaf = walk.next_leaf(index, guide)) != NO_LEAF;) {
+            Square square = between(index.point(WARP * leaf + lane_id()), guide.query);
+            guide.count += __popc(__ballot_sync(ALL_LANES, square < guide.bound));
+        }
+        if (lane_id() == 0) counts[batch.rows[query]] = min(guide.count, most);
+    }
+}

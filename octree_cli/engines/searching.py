@@ -1,0 +1,66 @@
+"""What an engine supplies for neighbour searches. The steps are in `octree_cli.search`."""
+
+from typing import NamedTuple, Protocol
+
+from octree_cli.arrays import Array
+
+FOREIGN = -1
+
+
+class Index(NamedTuple):
+    """Tight boxes over points in Morton order. W is the engine's `width`.
+
+    A leaf is W consecutive points, and any other node W consecutive nodes. Nodes are numbered as
+    in a heap: the root is 0, and the children of node i are W i + 1 to W i + W. Places after the
+    last point hold infinity, and those after a level's last node a box from infinity to -infinity.
+    """
+
+    points: Array  # (n, 3); a point's position here is its "place"
+    rows: Array  # (n,) each point's row in the input
+    tiles: Array  # (leaves, 3, W): the points again, axis by axis
+    boxes: Array  # (nodes, 6, W): low x y z and high x y z of the children of each node but leaves
+    first_leaf: int
+
+
+class Batch(NamedTuple):
+    """Queries in the index's precision. They are answered faster if they are in Morton order."""
+
+    points: Array
+    rows: Array  # each one's row in the result
+    first_place: int = FOREIGN  # if they are the index's own points, the place of the first
+
+    def part(self, block: slice) -> "Batch":
+        first = FOREIGN if self.first_place == FOREIGN else self.first_place + block.start
+        return Batch(self.points[block], self.rows[block], first)
+
+
+class Lists(NamedTuple):
+    """Where the neighbours go. An engine fills the whole row of each query that it is given."""
+
+    distances: Array  # flat
+    indices: Array
+    offsets: Array | None  # where each row starts; None if all are as long as the longest
+    longest: int
+    usual: int  # the mean length
+    with_self: bool  # whether the index's own points lead their rows, or are left out of them
+
+
+class SearchKernels(Protocol):
+    """A squared distance is (dx dx + dy dy) + dz dz, each step rounded to the index's precision.
+
+    Only points whose squared distance is below `limit` are neighbours.
+    """
+
+    width: int
+
+    def fit_leaves(self, index: Index) -> None:
+        """Fill the tiles, and the boxes of the leaves."""
+
+    def fit_nodes(self, index: Index, nodes: range) -> None:
+        """Fill the boxes of one level's nodes from those of their children."""
+
+    def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
+        """Fill rows with the nearest neighbours, nearest first, then with infinity and -1."""
+
+    def count(self, index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
+        """Count each query's neighbours, itself included, up to `most`."""

@@ -1,0 +1,82 @@
+"""The points of a tree that lie in a box."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli import lookup, morton, parallel
+from octree_cli.arrays import (
+    Array,
+    as_array,
+    in_precision,
+    joined_ranges,
+    moved_to,
+    namespace,
+    on_gpu,
+    to_host,
+    where_it_lives,
+)
+from octree_cli.errors import DataError
+from octree_cli.tree import Tree
+
+_FEW_POINTS = 128  # that are tested sooner than their node's children
+
+
+def rows_in_box(tree: Tree, low: Any, high: Any) -> Array:
+    """The input rows of the points from `low` to `high`, ascending, where `low` lives."""
+    low = as_array(low)
+    corners = _corners(low, as_array(high))
+    with where_it_lives(tree.points):
+        rows = tree.point_index[places_in_box(tree, corners)]
+        rows.sort()
+    return moved_to(rows, low)
+
+
+def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
+    """Where in `tree.points` those in a box are. Of a tree file it reads only what it must."""
+    if on_gpu(tree.points):  # testing every point is quicker there than a launch for each level
+        return namespace(tree.points).flatnonzero(_inside(tree.points, corners))
+    places, _ = joined_ranges(*_ranges_touching(tree, corners))
+
+    def test(block: slice) -> Array:
+        return places[block][_inside(tree.points.take(places[block], axis=0), corners)]
+
+    return np.concatenate([places[:0], *parallel.each(test, parallel.blocks(len(places)))])
+
+
+def _corners(*given: Array) -> NDArray[np.float64]:
+    if any(corner.shape != (3,) or corner.dtype.kind not in "fiu" for corner in given):
+        raise DataError("a box's corners must be three numbers each")
+    low, high = corners = np.array([to_host(corner) for corner in given], np.float64)
+    if not (low <= high).all():
+        raise DataError(f"a box must go from low to high, not {low.tolist()} to {high.tolist()}")
+    return corners
+
+
+def _inside(points: Array, corners: NDArray[np.float64]) -> Array:
+    inside = True
+    for column, (low, high) in zip(in_precision(points, np.float64).T, corners.T, strict=True):
+        inside = inside & (column >= low) & (column <= high)
+    return inside
+
+
+def _ranges_touching(tree: Tree, corners: NDArray[np.float64]) -> tuple[Array, Array]:
+    """The first points and the sizes of nodes that hold all points of the box, and few others."""
+    # The cell rule is monotonic, so a point in the box has a cell between those of its corners.
+    low, high = tree.cube.cells(corners, tree.depth)
+    nodes, cells = np.zeros(1, np.int64), np.zeros((1, 3), np.int64)
+    taken = []
+    for level in range(tree.depth + 1):
+        edge = 1 << (tree.depth - level)
+        touching = ((cells <= high) & (cells + edge > low)).all(axis=1)
+        nodes, cells = nodes[touching], cells[touching]
+        whole = ((cells >= low) & (cells + edge - 1 <= high)).all(axis=1)
+        split = ~whole & (tree.point_count[nodes] > _FEW_POINTS) & (tree.first_child[nodes] >= 0)
+        taken.append(nodes[~split])
+        if not split.any():
+            break
+        nodes = (lookup.first_children(tree, nodes[split], level)[:, None] + np.arange(8)).ravel()
+        cells = (cells[split, None] + morton.OCTANTS * (edge // 2)).reshape(-1, 3)
+    firsts, counts = lookup.point_ranges(tree, np.concatenate(taken))
+    return firsts[counts > 0], counts[counts > 0]

@@ -1,0 +1,1 @@
+"""Exact neighbour searches. `searcher` has the steps, and the engines have the kernels."""

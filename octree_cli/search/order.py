@@ -1,0 +1,54 @@
+"""An order of points in which those that follow each other lie close together, at every scale.
+
+Morton order at depth 21 is not enough: beside one stray point a thousand kilometres off, a whole
+scan lies in a few cells. So crowded cells are sorted again, each in a cube of its own.
+"""
+
+from octree_cli.arrays import Array, joined_ranges, namespace
+from octree_cli.bounds import Bounds, finite_bounds
+from octree_cli.engines.base import Engine
+from octree_cli.limits import MAX_DEPTH
+from octree_cli.morton import Cube
+
+CROWD = 64  # a cell with more points than this must not be left in the input's order
+
+
+def in_order(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Array]:
+    """The finite points in order, and the row of each. `bounds` are theirs."""
+    keys, rows = _sort(engine, points, bounds)
+    _sort_crowds(engine, points, keys, rows)
+    return _gather(engine, points, rows), rows
+
+
+def _sort(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Array]:
+    return engine.sort_by_key(points, bounds.finite, Cube.around(*bounds[:2]), MAX_DEPTH)
+
+
+def _gather(engine: Engine, points: Array, rows: Array) -> Array:
+    with engine.gathering(points, rows) as gathered:
+        return gathered
+
+
+def _sort_crowds(engine: Engine, points: Array, cells: Array, rows: Array) -> None:
+    """Reorder `rows` within long runs of equal `cells`. A round is 2**20 times as fine as the last.
+
+    Only piles of equal points stay crowded, and a search passes over those.
+    """
+    xp, places = namespace(rows), None
+    while (opens_crowd := cells[CROWD:] == cells[:-CROWD]).any():
+        edges = xp.flatnonzero(xp.diff(xp.pad(opens_crowd, 1)))
+        starts, sizes = edges[::2], edges[1::2] + CROWD - edges[::2]
+        members, crowd = joined_ranges(starts, sizes)
+        places = members if places is None else places[members]
+        crowded = rows[places]
+
+        # Measured from their first points, all crowds fit one small cube and share one sort.
+        first_points = points[crowded[sizes.cumsum() - sizes]]
+        offsets = _gather(engine, points, crowded) - _gather(engine, first_points, crowd)
+        bounds = finite_bounds(engine, offsets)
+        if bounds.low == bounds.high:
+            return
+        keys, by_key = _sort(engine, offsets, bounds)
+        by_crowd = xp.argsort(crowd[by_key], kind="stable")
+        rows[places], keys = crowded[by_key[by_crowd]], keys[by_crowd]
+        cells = xp.pad((keys[1:] != keys[:-1]) | (crowd[1:] != crowd[:-1]), (1, 0)).cumsum()

@@ -1,0 +1,71 @@
+"""The searcher of each tree, and searches as Python callers see them."""
+
+import threading
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from octree_cli.arrays import Array, as_queries, moved_to, where_it_lives
+from octree_cli.bounds import Bounds
+from octree_cli.check import verify_points
+from octree_cli.errors import DataError
+from octree_cli.search.order import CROWD
+from octree_cli.search.searcher import Cloud, Searcher
+from octree_cli.tree import Tree
+
+# Kept beside the trees, so that a tree can still be copied and pickled.
+_searchers: WeakKeyDictionary[Tree, Searcher] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+class Neighbourhoods(NamedTuple):
+    """Query i has the neighbours from `offsets[i]` up to `offsets[i + 1]`."""
+
+    offsets: Array
+    indices: Array
+    distances: Array
+
+
+def searcher_of(tree: Tree) -> Searcher:
+    with _lock:
+        if tree not in _searchers:
+            _searchers[tree] = Searcher(_cloud_of(tree))
+        return _searchers[tree]
+
+
+def _cloud_of(tree: Tree) -> Cloud:
+    if not tree.verified:
+        verify_points(tree)
+    cube = Bounds(tree.origin.tolist(), (tree.origin + tree.size).tolist(), len(tree.points))
+    bounds = cube if _fullest_cell(tree) <= CROWD else None
+    return Cloud(tree.points, tree.point_index, tree.input_rows, ordered_within=bounds)
+
+
+def _fullest_cell(tree: Tree) -> int:
+    """No cell at the tree's depth has more points than this."""
+    deepest = tree.point_count[int(tree.level_offsets[-2]) :]
+    with where_it_lives(deepest):
+        return max(tree.leaf_size, int(deepest.max()) if len(deepest) else 0)
+
+
+def knn(tree: Tree, queries: Any, k: int, exclude_self: bool) -> tuple[Array, Array]:
+    points, single = (None, False) if queries is None else as_queries(queries)
+    found = searcher_of(tree).knn(points, k, exclude_self, tree.device)
+    distances, indices = _delivered(found, tree, points)
+    return (distances[0], indices[0]) if single else (distances, indices)
+
+
+def radius(
+    tree: Tree, queries: Any, r: float | None, count: bool, most: int | None, exclude_self: bool
+) -> Neighbourhoods | Array:
+    if r is None:
+        raise DataError("give the radius, r")
+    points, single = (None, False) if queries is None else as_queries(queries)
+    searcher, arguments = searcher_of(tree), (points, r, most, exclude_self, tree.device)
+    if not count:
+        return Neighbourhoods(*_delivered(searcher.radius(*arguments), tree, points))
+    (counts,) = _delivered((searcher.count(*arguments),), tree, points)
+    return counts[0] if single else counts
+
+
+def _delivered(found: tuple[Array, ...], tree: Tree, queries: Array | None) -> list[Array]:
+    return [moved_to(array, tree.points if queries is None else queries) for array in found]
