@@ -1,7 +1,7 @@
 """`build()` on the GPU, device arrays in and out, beside ocnn and beside the cost of its bytes."""
 
 import cupy
-from common import installed, race, report
+from common import finished, installed, race, report
 
 from octree_cli import build, engines, synthetic
 
@@ -13,10 +13,6 @@ CASES = [
     ("scan", 100_000_000, 10, 0, True),
     ("scan", 10_000_000, 21, 16, False),
 ]
-
-
-def finished(work):
-    return lambda: (work(), cupy.cuda.Device().synchronize())
 
 
 def measure(shape, count, depth, leaf_size, neighbours):

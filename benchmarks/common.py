@@ -19,17 +19,24 @@ def python(*arguments, **environment):
     return subprocess.run(command, check=True, capture_output=True, env=os.environ | environment)
 
 
-def race(contestants, runs=5, before=lambda: None, pick=statistics.median):
-    """Seconds of each, picked from runs that follow each other after one to warm up."""
+def finished(work):
+    """`work`, and a wait for the GPU."""
+    import cupy
+
+    return lambda: (work(), cupy.cuda.Device().synchronize())
+
+
+def race(contestants, runs=5, before=lambda: None, pick=statistics.median, warm_up=True):
+    """Seconds of each, picked from runs that follow each other, after any to warm up."""
     times = {name: [] for name in contestants}
     for name, run in contestants.items():
-        for _ in range(1 + runs):
+        for _ in range(warm_up + runs):
             before()
             start = time.perf_counter()
             result = run()
             times[name].append(time.perf_counter() - start)
             del result  # freeing it is not timed
-    return {name: pick(seconds[1:]) for name, seconds in times.items()}
+    return {name: pick(seconds[-runs:]) for name, seconds in times.items()}
 
 
 def report(case, times, *remarks):

@@ -135,7 +135,7 @@ def test_the_index_is_tight_however_uneven_the_cloud(device, name):
 
 
 @pytest.mark.parametrize("name", ["equal", "two clusters", "strays", "strays at every scale"])
-def test_uneven_clouds_of_a_size_that_no_quadratic_search_finishes(device, name):
+def test_uneven_clouds_are_searched_exactly(device, name):
     points = uneven(name, 1_000_000 if name == "equal" else 200_000)
     tree = build(points, leaf_size=32, neighbours=False, device=device)
     some = np.r_[:8, 8 : len(points) : len(points) // 4]
@@ -243,9 +243,9 @@ def test_an_index_made_on_one_stream_serves_another(cupy):
 
 def test_a_result_too_large_is_refused_with_its_size(device):
     tree = build(np.ones((1_000_000, 3), np.float32), 1, device=device)
-    with pytest.raises(TooLargeError, match="1,000,000,000,000 neighbours and takes 8 TB.*--count"):
+    with pytest.raises(TooLargeError, match=r"1,000,000,000,000 neighbours.* 8 TB.*--count"):
         tree.radius(r=1)
-    with pytest.raises(TooLargeError, match="takes 8 TB.*a smaller k"):
+    with pytest.raises(TooLargeError, match=r"takes 8 TB.*a smaller k"):
         tree.knn(k=1_000_000)
     assert (np.diff(tree.radius(r=1, max_neighbours=2).offsets) == 2).all()
 

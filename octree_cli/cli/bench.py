@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from octree_cli.cli import options, output
+from octree_cli.cli import files, options, output
 from octree_cli.errors import DataError, DeviceError, OctreeError, blaming
 from octree_cli.limits import MAX_INDEX
 
@@ -33,7 +33,7 @@ def _count(text: str) -> int:
 
 
 @click.command(epilog="Example: octree bench -n 100k -n 5M -d 12")
-@click.argument("cloud", required=False, type=click.Path(readable=False))
+@click.argument("cloud", required=False, type=files.PATH)
 @click.option(
     "-n",
     "sizes",

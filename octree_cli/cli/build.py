@@ -1,15 +1,12 @@
 """`octree build`."""
 
 import math
-import os
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from octree_cli.cli import options, output
-from octree_cli.driver import wake_first_card
+from octree_cli.cli import files, options, output
 from octree_cli.errors import blaming
 from octree_cli.limits import MAX_INDEX
 
@@ -20,9 +17,7 @@ _ABOUT_ONE_POINT = 1.5
 
 
 @click.command(epilog="Example: octree build north.laz south.laz --cell-size 0.5 -o site.npz")
-@click.argument(
-    "clouds", metavar="CLOUD...", nargs=-1, required=True, type=click.Path(readable=False)
-)
+@click.argument("clouds", metavar="CLOUD...", nargs=-1, required=True, type=files.PATH)
 @click.option(
     "-d",
     "--depth",
@@ -31,23 +26,8 @@ _ABOUT_ONE_POINT = 1.5
     help="Levels below the root. By default the deepest that gives no more nodes than points, "
     "or 21 with --leaf-size.",
 )
-@click.option(
-    "-o",
-    "--output",
-    "out",
-    default="out.npz",
-    show_default=True,
-    metavar="OUT",
-    type=click.Path(readable=False),
-    help="The tree file to write.",
-)
-@click.option(
-    "--device",
-    type=click.Choice(["auto", "gpu", "cpu"]),
-    default="auto",
-    show_default=True,
-    help="auto takes the GPU where one is usable and the tree fits.",
-)
+@options.output("The tree file to write.", default="out.npz", show_default=True)
+@options.device
 @click.option(
     "--leaf-size",
     type=click.IntRange(0, MAX_INDEX),
@@ -87,11 +67,10 @@ def build(
     if cell_size is not None and not 0 < cell_size < math.inf:
         raise click.UsageError(f"--cell-size must be a positive number, not {cell_size}")
     started = time.perf_counter()
-    if device != "cpu":
-        wake_first_card()
-    _refuse_to_overwrite_clouds(out, clouds)
+    options.prepare(device)
+    files.check_npz_output(out, clouds)
 
-    from octree_cli import builder, engines, formats
+    from octree_cli import builder, formats
     from octree_cli.sizing import Disk
     from octree_cli.steps import Options
     from octree_cli.storage import treefile
@@ -100,8 +79,7 @@ def build(
     with replacing(out) as file:
         disk = Disk(free_space(out), compress)
         settings = Options(depth, leaf_size, not no_neighbours, cell_size, disk=disk)
-        if device == "gpu":
-            engines.gpu_engine()  # refuse before a long read
+        options.require(device)
         points = formats.read_points(clouds, columns)
         others = f" and {len(clouds) - 1} more" if len(clouds) > 1 else ""
         with blaming(formats.display_name(clouds[0]) + others):
@@ -115,20 +93,6 @@ def build(
         output.note(f"dropped {dropped:,} of {tree.input_rows:,} rows with NaN or infinity")
     summary["seconds"] = round(time.perf_counter() - started, 3)
     output.fields(summary | _depth_advice(tree), as_json)
-
-
-def _refuse_to_overwrite_clouds(out: str, clouds: tuple[str, ...]) -> None:
-    from octree_cli.formats import SUFFIXES
-
-    if out == "-":
-        raise click.UsageError("a tree cannot be written to standard output; give -o a file")
-    # This also finds a missing input before the others are read.
-    inputs = [os.fstat(0) if cloud == "-" else Path(cloud).stat() for cloud in clouds]
-    if Path(out).exists() and any(os.path.samestat(one, Path(out).stat()) for one in inputs):
-        raise click.UsageError(f"{out}: the output is also an input")
-    # As in `octree build -o *.laz`, where the shell makes the first tile the output.
-    if Path(out).suffix.lower() in SUFFIXES:
-        raise click.UsageError(f"{out}: that is a cloud's extension; a tree is an .npz file")
 
 
 def _depth_advice(tree: "Tree") -> dict[str, Any]:

@@ -5,17 +5,17 @@ from typing import Any
 
 import click
 
-from octree_cli.cli import options, output
+from octree_cli.cli import files, options, output
 
 
 @click.command(epilog="Example: octree info out.npz --check")
-@click.argument("file", type=click.Path(readable=False))
+@click.argument("file", type=files.PATH)
 @click.option("--check", is_flag=True, help="Verify a tree's checksums and invariants.")
 @options.columns
 @options.as_json
 def info(file: str, check: bool, columns: str | None, as_json: bool) -> None:
     """Describe a tree, level by level, or a cloud."""
-    if not _is_tree(file):
+    if not files.is_tree(file):
         if check:
             raise click.UsageError(f"{file}: --check is for tree files")
         output.fields(_describe_cloud(file, columns), as_json)
@@ -29,15 +29,6 @@ def info(file: str, check: bool, columns: str | None, as_json: bool) -> None:
         for level in levels if output.is_terminal() else ():
             level["cell_size"] = float(f"{level['cell_size']:.6g}")  # to fit 80 columns
         output.table(list(levels[0]), (list(level.values()) for level in levels))
-
-
-def _is_tree(file: str) -> bool:
-    from octree_cli.storage.npz_reader import ZIP_SIGNATURE
-
-    if file == "-" or Path(file).is_fifo():  # a look would use up its first bytes
-        return False
-    with Path(file).open("rb") as stream:
-        return stream.read(4) == ZIP_SIGNATURE or file.lower().endswith(".npz")
 
 
 def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[str, Any]]]:

@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from octree_cli import progress
-from octree_cli.cli import bench, build, info, neighbours, output
+from octree_cli.cli import bench, build, info, neighbours, output, search
 from octree_cli.errors import OctreeError
 
 BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
@@ -28,7 +28,14 @@ class _Group(click.Group):
 
 @click.group(
     cls=_Group,
-    commands=[build.build, neighbours.neighbours, info.info, bench.bench],
+    commands=[
+        build.build,
+        neighbours.neighbours,
+        search.knn,
+        search.radius,
+        info.info,
+        bench.bench,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: octree build cloud.ply -d 10 && octree neighbours out.npz --node 42",
 )

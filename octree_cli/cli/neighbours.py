@@ -5,17 +5,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from octree_cli.cli import options
+from octree_cli.cli import files, options
 from octree_cli.errors import DataError, blaming
 
 if TYPE_CHECKING:
     from octree_cli.tree import Tree
 
-Position = tuple[float, float, float]
-
 
 @click.command(epilog="Example: octree neighbours out.npz --point 512003.5 5403010 301.2 --points")
-@click.argument("file", metavar="TREE", type=click.Path(readable=False))
+@click.argument("file", metavar="TREE", type=files.PATH)
 @click.option(
     "--node",
     "nodes",
@@ -23,14 +21,7 @@ Position = tuple[float, float, float]
     metavar="N",
     help="A node's number, or - to read numbers from standard input. May be repeated.",
 )
-@click.option(
-    "--point",
-    "positions",
-    type=(float, float, float),
-    multiple=True,
-    metavar="X Y Z",
-    help="The leaf that holds a position. May be repeated; these come after the --node answers.",
-)
+@options.positions("The leaf that holds a position. May be repeated; answered after any --node.")
 @click.option(
     "--points",
     "with_points",
@@ -41,7 +32,7 @@ Position = tuple[float, float, float]
 def neighbours(
     file: str,
     nodes: tuple[str, ...],
-    positions: tuple[Position, ...],
+    positions: tuple[options.Position, ...],
     with_points: bool,
     as_json: bool,
 ) -> None:
@@ -75,7 +66,7 @@ def _numbers(node: str) -> list[int]:
     return numbers
 
 
-def _leaves_at(tree: "Tree", positions: tuple[Position, ...]) -> list[int]:
+def _leaves_at(tree: "Tree", positions: tuple[options.Position, ...]) -> list[int]:
     if not positions:
         return []
     leaves: list[int] = tree.locate(positions).tolist()

@@ -1,10 +1,71 @@
 """Options that several commands share."""
 
+import math
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
 import click
 
-from octree_cli.limits import MAX_DEPTH
+from octree_cli.cli.files import PATH
+from octree_cli.driver import wake_first_card
+from octree_cli.limits import MAX_DEPTH, MAX_INDEX
+
+Decorator = Callable[[Any], Any]
+Position = tuple[float, float, float]
+
+
+class _NumberRange(click.FloatRange):
+    """click's own range lets NaN through."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if math.isnan(number):
+            self.fail(f"{value} is not a number.", param, ctx)
+        return number
+
 
 DEPTH = click.IntRange(1, MAX_DEPTH)
+COUNT = click.IntRange(1, MAX_INDEX)
+DISTANCE = _NumberRange(0)
+
+
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda done, add: add(done), reversed(decorators), command)
+
+
+def output(purpose: str, **settings: Any) -> Decorator:
+    return click.option("-o", "--output", "out", metavar="OUT", type=PATH, help=purpose, **settings)
+
+
+def positions(purpose: str) -> Decorator:
+    return click.option(
+        "--point", "positions", type=(float,) * 3, multiple=True, metavar="X Y Z", help=purpose
+    )
+
+
+device = click.option(
+    "--device",
+    type=click.Choice(["auto", "gpu", "cpu"]),
+    default="auto",
+    show_default=True,
+    help="auto takes the GPU where one is usable and the work fits.",
+)
+
+
+def prepare(device: str) -> None:
+    """Let the card start while the imports run."""
+    if device != "cpu":
+        wake_first_card()
+
+
+def require(device: str) -> None:
+    """Refuse a missing GPU before a long read."""
+    if device == "gpu":
+        from octree_cli.engines import gpu_engine
+
+        gpu_engine()
+
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 

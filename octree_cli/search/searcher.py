@@ -36,6 +36,14 @@ class Cloud(NamedTuple):
     ordered_within: Bounds | None = None  # if they are finite, and already in a good order
 
 
+class Neighbourhoods(NamedTuple):
+    """Query i has the neighbours from `offsets[i]` up to `offsets[i + 1]`."""
+
+    offsets: Array
+    indices: Array
+    distances: Array
+
+
 class Searcher:
     """Keeps an index for each engine and precision. Results are in the engine's memory.
 
@@ -72,7 +80,7 @@ class Searcher:
 
     def radius(
         self, queries: Array | None, r: float, most: int | None, exclude_self: bool, device: str
-    ) -> tuple[Array, Array, Array]:
+    ) -> Neighbourhoods:
         ball = _Ball.checked(r, most, exclude_self)
         return self._run(ball.lists, queries, exclude_self, device)
 
@@ -147,7 +155,7 @@ class _Ball(NamedTuple):
             counts -= 1
         return counts
 
-    def lists(self, engine: Engine, index: Index, batches: Queries) -> tuple[Array, Array, Array]:
+    def lists(self, engine: Engine, index: Index, batches: Queries) -> Neighbourhoods:
         counts = self.counts(engine, index, batches)
         offsets = namespace(counts).zeros(len(counts) + 1, np.int64)
         counts.cumsum(dtype=np.int64, out=offsets[1:])
@@ -159,7 +167,7 @@ class _Ball(NamedTuple):
             lists = Lists(distances, indices, offsets, longest, mean, not self.exclude_self)
             for batch in batches:
                 engine.search.nearest(index, batch, self._limit(index.points.dtype), lists)
-        return offsets, indices, distances
+        return Neighbourhoods(offsets, indices, distances)
 
     def _limit(self, dtype: np.dtype[np.floating]) -> float:
         """The least squared distance whose root is over the radius, both rounded to `dtype`."""
@@ -184,7 +192,7 @@ def _precision(points: Array, bounds: Bounds) -> type:
         raise DataError(
             f"coordinates reach {largest:g}; a search takes them up to {_LARGEST[np.float64]:g}"
         )
-    return points.dtype.type if largest <= _LARGEST[np.float32] else np.float64  # type: ignore[no-any-return]
+    return points.dtype.type if largest <= _LARGEST[np.float32] else np.float64
 
 
 def _allocate(engine: Engine, index: Index, entries: int, advice: str) -> tuple[Array, Array]:

@@ -1,7 +1,7 @@
 """The searcher of each tree, and searches as Python callers see them."""
 
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from octree_cli.arrays import Array, as_queries, moved_to, where_it_lives
@@ -9,20 +9,12 @@ from octree_cli.bounds import Bounds
 from octree_cli.check import verify_points
 from octree_cli.errors import DataError
 from octree_cli.search.order import CROWD
-from octree_cli.search.searcher import Cloud, Searcher
+from octree_cli.search.searcher import Cloud, Neighbourhoods, Searcher
 from octree_cli.tree import Tree
 
 # Kept beside the trees, so that a tree can still be copied and pickled.
 _searchers: WeakKeyDictionary[Tree, Searcher] = WeakKeyDictionary()
 _lock = threading.Lock()
-
-
-class Neighbourhoods(NamedTuple):
-    """Query i has the neighbours from `offsets[i]` up to `offsets[i + 1]`."""
-
-    offsets: Array
-    indices: Array
-    distances: Array
 
 
 def searcher_of(tree: Tree) -> Searcher:

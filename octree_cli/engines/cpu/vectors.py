@@ -10,14 +10,16 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba import extending, types
+from numba.extending import models, overload, register_model
 
 WIDTH = 16
 
 # These exist only inside kernels.
 Vector: TypeAlias = Any
 Pointer: TypeAlias = Any
+
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 _INT32 = ir.IntType(32)
 

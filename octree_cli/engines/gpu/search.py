@@ -9,12 +9,12 @@ import numpy as np
 from octree_cli.arrays import Array
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import blocks_for, kernel
-from octree_cli.engines.gpu.sources import BLOCK, GROUP_BLOCK, LIST_SIZES, SHARED_HITS
+from octree_cli.engines.gpu.sources import BLOCK, LIST_SIZES, SHARED_HITS
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 
 WARP = 32
 
-_SPARSE = 32  # with more points than this for each query, queries share too little of a walk
+_SPARSE = 128  # with more points than this for each query, queries share too little of a walk
 _WARPS_PER_PROCESSOR = 32
 _LONG_ROW = 2048  # a longer one is sorted by a whole block
 _LONG_ROW_BLOCK = 1024
@@ -49,7 +49,7 @@ class GpuSearch:
             size = next(size for size in LIST_SIZES if size >= length)
             tasks = _no_tasks(queries)
             kernel("nearest_together", "nearest_together", real_size=real.itemsize, items=size)(
-                blocks_for(queries, GROUP_BLOCK), GROUP_BLOCK,
+                blocks_for(queries, WARP), WARP,
                 *inputs, _radius(limit), result, tasks,
             )  # fmt: skip
 
@@ -77,7 +77,7 @@ class GpuSearch:
         if _is_dense(index, batch):
             tasks = _no_tasks(queries)
             kernel("count", "count_together", real_size=real.itemsize)(
-                blocks_for(queries, GROUP_BLOCK), GROUP_BLOCK,
+                blocks_for(queries, WARP), WARP,
                 *inputs, _radius(limit), most, counts, tasks,
             )  # fmt: skip
         alone = kernel("count", "count_alone", real_size=real.itemsize)

@@ -23,7 +23,7 @@ fit_leaves(Index index, const Point* __restrict__ points) {
     long long place = thread_id();
     Box<Point> box = place < index.count ? Box<Point>{points[place], points[place]} : empty_box();
     if (place / WARP < index.leaves()) {
-        Real* x = index.point_at(place);
+        Real* x = index.point_at(place / WARP, lane_id());
         x[0] = box.low.x, x[WARP] = box.low.y, x[2 * WARP] = box.low.z;
     }
     enclose(index, index.first_leaf + place / WARP, box);

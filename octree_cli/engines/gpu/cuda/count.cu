@@ -3,27 +3,24 @@
 #include "group.cuh"
 
 // For 32 queries to a warp. One with a point too near its sphere to call becomes a Task.
-extern "C" __global__ void __launch_bounds__(GROUP_BLOCK)
+extern "C" __global__ void __launch_bounds__(WARP)
 count_together(const __grid_constant__ Index index, Batch batch, float radius, int most,
                int* counts, Tasks* tasks) {
     using Source = Candidates<256>;
-    __shared__ Source::Shared of_warp[GROUPS];
-    if (thread_id() - lane_id() >= batch.count) return;
+    __shared__ Source::Shared shared;
 
     Group group(index, batch);
     group.set_radius(group.outer(radius));
     float inner = min(group.inner(radius), WIDEST), inner_bound = inner * abs(inner);
-    Source source(of_warp[warp_id()], group, group.home(batch));
+    Source source(shared, group, group.home(batch));
 
     float surely = 0, perhaps = 0;  // floats keep the integer units free
-    while (const Candidate* chunk = source.next(group)) {
-#pragma unroll
-        for (int i = 0; i < CHUNK; i++) {
-            float square = rough_square(chunk[i], group.query);
+    while (__any_sync(ALL_LANES, surely < most) && source.fill(group)) {
+        source.for_each_in_chunk([&](Candidate candidate) {
+            float square = rough_square(candidate, group.query);
             if (square <= inner_bound) surely++;
             if (square <= group.bound) perhaps++;
-        }
-        if (__all_sync(ALL_LANES, surely >= most)) break;
+        });
     }
 
     bool seen_all = !source.gave_up() && group.outer(radius) < WIDEST;
@@ -54,8 +51,8 @@ count_alone(const __grid_constant__ Index index, Batch batch, Real limit, int mo
         Counter guide = {{index, batch.points[query], bits_of(limit)}, 0};
         Walk walk;
         walk.start_at_root(index, guide);
-        for (int leaf; guide.count < most && (leaf = walk.next_leaf(index, guide)) != NO_LEAF;) {
-            Square square = between(index.point(WARP * leaf + lane_id()), guide.query);
+        for (int leaf; guide.count < most && (leaf = walk.next_leaf(index, guide)) != NONE;) {
+            Square square = between(index.point(leaf, lane_id()), guide.query);
             guide.count += __popc(__ballot_sync(ALL_LANES, square < guide.bound));
         }
         if (lane_id() == 0) counts[batch.rows[query]] = min(guide.count, most);

@@ -3,10 +3,11 @@
 // All of this is approximate, and in float32 whatever the cloud's precision: float64 points are
 // measured from one of the queries. Radii carry a margin for that rounding, and a query whose answer
 // could depend on it becomes a Task for the exact kernels.
+//
+// A block is one warp, which lets the compiler see that its lanes branch alike.
 
 #include "walk.cuh"
 
-constexpr int GROUPS = GROUP_BLOCK / WARP;
 constexpr float WIDEST = 1e19f;  // a radius whose square is still finite
 
 __device__ inline float rough_square(float x, float y, float z) { return x * x + y * y + z * z; }
@@ -18,22 +19,23 @@ __device__ inline float rough_square(Position a, float3 b) {
 
 // Guides the walk of the warp's queries.
 struct Group {
+    static constexpr unsigned CLOSED = ~0u;
+
     const Index& index;
     int number;  // of this lane's query in the batch; spare lanes repeat the last
     bool real;   // not a spare lane
     Point origin;
-    float3 query, middle;
-    float slack, bound;   // the query's rounding, and its squared radius
-    Box<float3> reach;    // around the balls of all lanes
-    Box<float3> child;    // this lane's
-    unsigned preference;  // for that child; the least goes first
+    float3 query, neediest;  // this lane's, and the one with the largest radius
+    float slack, bound;      // the query's rounding, and its squared radius
+    Box<float3> reach;       // around the balls of all lanes
+    Box<float3> child = {};  // this lane's
+    unsigned turn = CLOSED;  // of that child: the least goes first. It ends in the lane's number.
 
-    __device__ Group(const Index& index, const Batch& batch)
-        : index(index), number(min(thread_id(), batch.count - 1ll)), real(thread_id() < batch.count) {
+    __device__ Group(const Index& index, const Batch& batch) : index(index) {
+        number = min(int(thread_id()), batch.count - 1), real = number == thread_id();
         Point exact = batch.points[number];
         origin = sizeof(Real) == 8 ? of_lane(exact, WARP / 2) : Point{0, 0, 0};
         query = local(exact);
-        middle = of_lane(query, WARP / 2);
         slack = 1e-18f;  // below this, squares underflow
         if (sizeof(Real) == 8) slack += 0x1p-21f * (abs(query.x) + abs(query.y) + abs(query.z));
     }
@@ -46,29 +48,46 @@ struct Group {
     __device__ float outer(float distance) const { return distance * (1 + 0x1p-19f) + slack; }
     __device__ float inner(float distance) const { return distance * (1 - 0x1p-19f) - slack; }
 
-    // A lane with a negative radius takes no part.
+    // A lane whose radius is minus infinity takes no part.
     __device__ void set_radius(float radius) {
-        radius = radius < 0 ? -infinity() : min(radius, WIDEST);
+        radius = min(radius, WIDEST);
         bound = radius * abs(radius);
         reach.low = {warp_least(query.x - radius), warp_least(query.y - radius),
                      warp_least(query.z - radius)};
         reach.high = {-warp_least(-query.x - radius), -warp_least(-query.y - radius),
                       -warp_least(-query.z - radius)};
+        int widest = __float_as_int(radius) & -WARP | lane_id();
+        neediest = of_lane(query, ~warp_min(~widest) & WARP - 1);
+        rank_child(open());
     }
 
     __device__ bool reaches(float3 low, float3 high) const {
-        return (low.x <= reach.high.x) & (low.y <= reach.high.y) & (low.z <= reach.high.z) &
-               (high.x >= reach.low.x) & (high.y >= reach.low.y) & (high.z >= reach.low.z);
+        bool within = low.x <= reach.high.x;
+        within &= low.y <= reach.high.y, within &= low.z <= reach.high.z;
+        within &= high.x >= reach.low.x, within &= high.y >= reach.low.y;
+        return within & (high.z >= reach.low.z);
     }
 
-    __device__ void look(int node) {
+    // Nearest to the neediest query first, and of the boxes that hold it, the tightest.
+    __device__ void rank_child(bool open) {
+        float3 far = span(neediest, child);
+        float order = rough_square(clamped(neediest, child), neediest) +
+                      rough_square(far.x, far.y, far.z) / 256;
+        unsigned after_home = max(bits_of(order) / WARP, 1u) * WARP | lane_id();
+        turn = open & reaches(child.low, child.high) ? after_home : CLOSED;
+    }
+
+    __device__ void look(int node, bool open) {
         Box<Point> box = index.box(node, lane_id());
         child = {local(box.low), local(box.high)};
-        float3 corner = span(middle, child);
-        preference = bits_of(rough_square(corner.x, corner.y, corner.z)) & ~(WARP - 1) | lane_id();
+        rank_child(open);
     }
-    __device__ bool wants() const { return reaches(child.low, child.high); }
-    __device__ int choose(bool open) const { return warp_min(open ? preference : ~0u) % WARP; }
+    __device__ bool open() const { return turn != CLOSED; }
+    __device__ int take() {
+        unsigned least = warp_min(turn);
+        if (turn == least) turn = CLOSED;
+        return least == CLOSED ? NONE : int(least % WARP);
+    }
     __device__ bool enters(int lane, int) const {
         Box<float3> box = {of_lane(child.low, lane), of_lane(child.high, lane)};
         return __any_sync(ALL_LANES, rough_square(clamped(query, box), query) <= bound);
@@ -76,13 +95,13 @@ struct Group {
 
     // The leaf from which to start: that of the queries, or of the point nearest to the middle one.
     __device__ int home(const Batch& batch) const {
-        int middle_number = __shfl_sync(ALL_LANES, number, WARP / 2), best = 0;
-        if (batch.own()) return (batch.first_place + middle_number) / WARP;
-        Alone guide = {index, batch.points[middle_number], bits_of(infinity())};
+        if (batch.own()) return batch.first_place / WARP + blockIdx.x;
+        int middle = min(int(blockIdx.x) * WARP + WARP / 2, batch.count - 1), best = 0;
+        Alone guide = {index, batch.points[middle], bits_of(infinity())};
         Walk walk;
         walk.start_at_root(index, guide);
-        for (int leaf; (leaf = walk.next_leaf(index, guide)) != NO_LEAF;) {
-            Square least = warp_min(between(index.point(WARP * leaf + lane_id()), guide.query));
+        for (int leaf; (leaf = walk.next_leaf(index, guide)) != NONE;) {
+            Square least = warp_min(between(index.point(leaf, lane_id()), guide.query));
             if (least < guide.bound) guide.bound = least, best = leaf;
         }
         return best;
@@ -96,8 +115,8 @@ struct alignas(16) Candidate {
 
 constexpr int CHUNK = 8;
 
-// Hands out the points within the group's reach, CHUNK at a time: those of the home leaf, of the
-// two beside it, then of the walk. It gives up on a group that needs more than MOST_LEAVES.
+// Hands out the points within the group's reach, CHUNK at a time and those of the home leaf first.
+// It gives up on a group that needs MOST_LEAVES.
 template <int MOST_LEAVES>
 struct Candidates {
     static constexpr int RING = 2 * WARP;
@@ -107,47 +126,50 @@ struct Candidates {
     };
 
     Shared& shared;
-    int home;
     Walk walk;
-    int seeds = 0, leaves = 0;
-    unsigned head = 0, tail = 0;
+    int leaves = 0;
+    unsigned head = 0, tail = 0;  // count the points that have left and entered the ring
     bool ended = false;
 
-    __device__ Candidates(Shared& shared, Group& group, int home) : shared(shared), home(home) {
-        walk.start_beside(group.index, group, home, unsigned(7ull << home % WARP >> 1));
+    __device__ Candidates(Shared& shared, Group& group, int home) : shared(shared) {
+        walk.start_above(home, group.index, group);
+        if (lane_id() == home % WARP) group.turn = lane_id(), shared.leaves[0] = home;
     }
 
     __device__ bool gave_up() const { return leaves == MOST_LEAVES; }
-    __device__ int place(unsigned name) const {
-        return WARP * shared.leaves[name / WARP % MOST_LEAVES] + name % WARP;
-    }
+    __device__ int leaf_of(unsigned name) const { return shared.leaves[name / WARP % MOST_LEAVES]; }
 
-    // Null after the last chunk, which is filled up with points at infinity.
-    __device__ const Candidate* next(Group& group) {
+    // Whether there is another chunk. The last is filled up with points at infinity.
+    __device__ bool fill(Group& group) {
         while (tail - head < CHUNK) {
-            if (ended) return nullptr;
-            int leaf = gave_up() ? NO_LEAF : next_leaf(group);
+            if (ended) return false;
+            int leaf = gave_up() ? NONE : walk.next_leaf(group.index, group);
             __syncwarp();
-            if (leaf == NO_LEAF) end();
+            if (leaf == NONE) end();
             else stage(group, leaf);
             __syncwarp();
         }
+        return true;
+    }
+
+    template <typename Visit>
+    __device__ void for_each_in_chunk(Visit visit) {
+        constexpr int AT_ONCE = 4;
+        const Candidate* chunk = shared.ring + head % RING;
         head += CHUNK;
-        return shared.ring + (head - CHUNK) % RING;
+#pragma unroll
+        for (int first = 0; first < CHUNK; first += AT_ONCE) {
+            Candidate some[AT_ONCE];
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++) some[i] = chunk[first + i];
+#pragma unroll
+            for (int i = 0; i < AT_ONCE; i++) visit(some[i]);
+        }
     }
 
 private:
-    __device__ int next_leaf(Group& group) {
-        while (seeds < 3) {
-            int side = seeds == 2 ? -1 : seeds, leaf = home + side;
-            seeds++;
-            if (unsigned(home % WARP + side) < WARP && leaf < group.index.leaves()) return leaf;
-        }
-        return walk.next_leaf(group.index, group);
-    }
-
     __device__ void stage(const Group& group, int leaf) {
-        float3 p = group.local(group.index.point(WARP * leaf + lane_id()));
+        float3 p = group.local(group.index.point(leaf, lane_id()));
         bool near = group.reaches(p, p);
         unsigned lanes = __ballot_sync(ALL_LANES, near), name = WARP * leaves + lane_id();
         if (near) shared.ring[(tail + __popc(lanes & lanes_below())) % RING] = {p.x, p.y, p.z, name};

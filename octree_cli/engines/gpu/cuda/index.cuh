@@ -16,16 +16,16 @@ struct Index {
     int count, first_leaf;
 
     __device__ int leaves() const { return (count - 1) / WARP + 1; }
-    __device__ Real* point_at(unsigned place) const {
-        return tiles + (3ll * WARP * (place / WARP) + place % WARP);
+    __device__ Real* point_at(int leaf, int lane) const {
+        return reinterpret_cast<Real(*)[3 * WARP]>(tiles + lane)[leaf];
     }
     __device__ Real* box_at(int parent, int child) const {
-        return boxes + (6ll * WARP * parent + child);
+        return reinterpret_cast<Real(*)[6 * WARP]>(boxes + child)[parent];
     }
     __device__ static Point read(const Real* x) {
         return {__ldg(x), __ldg(x + WARP), __ldg(x + 2 * WARP)};
     }
-    __device__ Point point(unsigned place) const { return read(point_at(place)); }
+    __device__ Point point(int leaf, int lane) const { return read(point_at(leaf, lane)); }
     __device__ Box<Point> box(int parent, int child) const {
         return {read(box_at(parent, child)), read(box_at(parent, child) + 3 * WARP)};
     }

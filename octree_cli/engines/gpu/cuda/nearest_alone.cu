@@ -57,9 +57,9 @@ nearest_alone(const __grid_constant__ Index index, Batch batch, Real limit, List
         unsigned found = 0, enough = bound == bits_of(infinity()) ? wanted : 2u * wanted;
         Walk walk;
         walk.start_at_root(index, guide);
-        for (int leaf; (leaf = walk.next_leaf(index, guide)) != NO_LEAF;) {
+        for (int leaf; (leaf = walk.next_leaf(index, guide)) != NONE;) {
             int place = WARP * leaf + lane_id();
-            Square square = between(index.point(place), guide.query);
+            Square square = between(index.point(leaf, lane_id()), guide.query);
             bool hit = square < guide.bound && place != own_place;
             unsigned lanes = __ballot_sync(ALL_LANES, hit), at = found + __popc(lanes & lanes_below());
             if (hit && warp_id() == 0) hits.squares[at] = square, hits.places[at] = place;

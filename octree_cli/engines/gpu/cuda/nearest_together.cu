@@ -11,6 +11,7 @@
 constexpr int K = ITEMS;
 constexpr int MERGED = K < 16 ? K : K < 64 ? 16 : 32;  // hits that one merge takes from a queue
 constexpr int FULL = MERGED + MERGED / 2;              // a longer queue is merged
+constexpr int RESIDENT = K <= 16 ? 24 : K <= 32 ? 20 : K <= 64 ? 14 : 8;
 constexpr int SEED_CHUNKS = WARP / CHUNK;
 constexpr int MOST_LEAVES = K < 64 ? 128 : 256;
 constexpr unsigned NAME = WARP * MOST_LEAVES - 1, NO_HIT = ~0u;
@@ -29,37 +30,35 @@ struct Shared {
 // The lists and queues of a warp's lanes. A list shorter than K begins with zeros.
 struct Selection {
     unsigned list[K], runner_up = NO_HIT;
-    unsigned* const queue;
-    int queued = 0;  // times WARP
+    // A lane's queue is a column of `queues`. Counting its length in bytes saves instructions.
+    static constexpr int STEP = WARP * sizeof(unsigned);
+    char* const queues;
+    int end = sizeof(unsigned) * lane_id();
 
-    __device__ Selection(Shared& shared, int wanted) : queue(shared.queues[0] + lane_id()) {
+    __device__ unsigned& queued(int at) { return *reinterpret_cast<unsigned*>(queues + at); }
+
+    __device__ Selection(Shared& shared, int wanted) : queues(reinterpret_cast<char*>(shared.queues)) {
 #pragma unroll
         for (int i = 0; i < K; i++) list[i] = i < K - wanted ? 0 : NO_HIT;
     }
 
-    template <bool SKIPPING>
-    __device__ void offer(const Candidate* chunk, const Group& group, unsigned skipped) {
-#pragma unroll
-        for (int i = 0; i < CHUNK; i++) {
-            Candidate candidate = chunk[i];
-            float square = rough_square(candidate, group.query);
-            if (square <= group.bound && !(SKIPPING && candidate.name == skipped)) {
-                queue[queued] = bits_of(square) & ~NAME | candidate.name;
-                queued += WARP;
-            }
+    __device__ void offer(Candidate candidate, const Group& group, bool allowed) {
+        float square = rough_square(candidate, group.query);
+        if (square <= group.bound && allowed) {
+            queued(end) = bits_of(square) & ~NAME | candidate.name;
+            end += STEP;
         }
     }
 
     __device__ bool any_queue_over(int length) const {
-        return __any_sync(ALL_LANES, queued > WARP * length);
+        return __any_sync(ALL_LANES, end >= STEP * (length + 1));
     }
 
     __device__ void merge() {
         unsigned hits[MERGED];
-        int rest = max(queued - WARP * MERGED, 0), taken = queued - rest;
 #pragma unroll
-        for (int i = 0; i < MERGED; i++) hits[i] = WARP * i < taken ? queue[rest + WARP * i] : NO_HIT;
-        queued = rest;
+        for (int i = 0; i < MERGED; i++) hits[i] = end >= STEP * (i + 1) ? queued(end - STEP * (i + 1)) : NO_HIT;
+        end = max(end - STEP * MERGED, int(sizeof(unsigned)) * lane_id());
         runner_up = min(runner_up, keep_least(list, hits));
     }
 
@@ -76,8 +75,9 @@ struct Selection {
 __device__ inline bool write_rows(const Index& index, const Batch& batch, const Lists& lists,
                                   Shared& shared, const Source& source, const unsigned (&list)[K],
                                   int number, long long start, int length) {
+    constexpr int IN_FLIGHT = SLICE < 4 ? SLICE : 4, ROWS_AT_ONCE = WARP / SLICE;
     Point query = batch.points[number];
-    int entry = lane_id() % SLICE, first_place = batch.first_place + (thread_id() - lane_id());
+    int entry = lane_id() % SLICE, home = batch.first_place / WARP + blockIdx.x;
     unsigned unsorted = K > SLICE ? ALL_LANES : 0;
 #pragma unroll
     for (int first = 0; first < K; first += SLICE) {
@@ -86,18 +86,30 @@ __device__ inline bool write_rows(const Index& index, const Batch& batch, const 
 #pragma unroll
         for (int i = 0; i < SLICE; i++) shared.slices[lane_id()][i] = list[first + i];
         __syncwarp();
-#pragma unroll 4
-        for (int step = 0; step < SLICE; step++) {
-            int owner = step * (WARP / SLICE) + lane_id() / SLICE;
-            int rank = first + entry - K + __shfl_sync(ALL_LANES, length, owner);
-            int place = source.place(rank < 0 ? 0 : shared.slices[owner][entry]);
-            if (rank == 0 && lists.lead) place = first_place + owner;
-            int row = __ldg(index.rows + place);
-            Square square = between(index.point(place), of_lane(query, owner));
-            Square before = __shfl_up_sync(ALL_LANES, square, 1, SLICE);
-            unsorted |= unsigned(rank > 0 && square < before) << owner;
-            long long at = __shfl_sync(ALL_LANES, start, owner) + rank;
-            if (rank >= 0) lists.distances[at] = root(square), lists.indices[at] = row;
+#pragma unroll 1
+        for (int owners = lane_id() / SLICE; owners < WARP; owners += IN_FLIGHT * ROWS_AT_ONCE) {
+            int ranks[IN_FLIGHT], rows[IN_FLIGHT];
+            Point points[IN_FLIGHT];
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++) {
+                int owner = owners + i * ROWS_AT_ONCE;
+                ranks[i] = first + entry - K + __shfl_sync(ALL_LANES, length, owner);
+                unsigned hit = ranks[i] < 0 ? 0 : shared.slices[owner][entry];
+                bool self = ranks[i] == 0 && lists.lead;
+                int leaf = self ? home : source.leaf_of(hit), lane = self ? owner : hit % WARP;
+                points[i] = index.point(leaf, lane);
+                rows[i] = __ldg(index.rows + WARP * leaf + lane);
+            }
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++) {
+                int owner = owners + i * ROWS_AT_ONCE;
+                Square square = between(points[i], of_lane(query, owner));
+                Square before = __shfl_up_sync(ALL_LANES, square, 1, SLICE);
+                if (ranks[i] > 0 && square < before) unsorted |= 1u << owner;
+                long long at = __shfl_sync(ALL_LANES, start, owner) + ranks[i];
+                Real distance = root(square);
+                if (ranks[i] >= 0) lists.distances[at] = distance, lists.indices[at] = rows[i];
+            }
         }
     }
     __syncwarp();
@@ -120,33 +132,32 @@ __device__ inline void sort_row(Real* distances, int* indices, int length) {
 }
 
 // `radius` is no less than the distance to any neighbour.
-extern "C" __global__ void __launch_bounds__(GROUP_BLOCK)
+extern "C" __global__ void __launch_bounds__(WARP, RESIDENT)
 nearest_together(const __grid_constant__ Index index, Batch batch, float radius, Lists lists,
                  Tasks* tasks) {
-    __shared__ Shared of_warp[GROUPS];
-    Shared& shared = of_warp[warp_id()];
-    if (thread_id() - lane_id() >= batch.count) return;
-
+    __shared__ Shared shared;
     Group group(index, batch);
     int row = batch.rows[group.number], length = lists.length(row), wanted = length - lists.lead;
     bool searching = group.real && wanted > 0 && length <= K;
-    group.set_radius(searching ? group.outer(radius) : -1);
+    group.set_radius(searching ? group.outer(radius) : -infinity());
     Source source(shared.candidates, group, group.home(batch));
     Selection selection(shared, wanted);
 
     unsigned self = batch.own() ? lane_id() : NO_HIT;  // its name, in the home leaf
     for (int chunks = 1;; chunks++) {
-        const Candidate* chunk = source.next(group);
-        if (chunk && chunks <= SEED_CHUNKS) selection.offer<true>(chunk, group, self);
-        else if (chunk) selection.offer<false>(chunk, group, self);
+        bool more = source.fill(group);
+        if (more && chunks <= SEED_CHUNKS)
+            source.for_each_in_chunk([&](Candidate c) { selection.offer(c, group, c.name != self); });
+        else if (more)
+            source.for_each_in_chunk([&](Candidate c) { selection.offer(c, group, true); });
 
-        int kept = !chunk || (chunks == SEED_CHUNKS && !lists.offsets) ? 0 : FULL;
+        int kept = !more || (chunks == SEED_CHUNKS && !lists.offsets) ? 0 : FULL;
         if (selection.any_queue_over(kept)) {
             do selection.merge();
             while (selection.any_queue_over(kept));
-            group.set_radius(searching ? group.outer(min(selection.radius(), radius)) : -1);
+            group.set_radius(searching ? group.outer(min(selection.radius(), radius)) : -infinity());
         }
-        if (!chunk) break;
+        if (!more) break;
     }
 
     bool bounded = group.outer(selection.radius()) < WIDEST;

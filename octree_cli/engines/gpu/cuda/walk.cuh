@@ -24,13 +24,14 @@ __device__ inline unsigned long long exact_square(double x, double y, double z) 
 }
 
 __device__ inline float root(unsigned square) {
-    float distance;
-    asm("sqrt.rn.f32 %0, %1;" : "=f"(distance) : "f"(__uint_as_float(square)));
-    return distance;
+    float distance;  // zero would take the instruction's slow path
+    asm("sqrt.rn.f32 %0, %1;" : "=f"(distance) : "f"(square ? __uint_as_float(square) : 1));
+    return square ? distance : 0;
 }
 
 __device__ inline double root(unsigned long long square) {
-    return sqrt(__longlong_as_double(square));
+    double distance = sqrt(square ? __longlong_as_double(square) : 1);
+    return square ? distance : 0;
 }
 
 __device__ inline Square between(Point a, Point b) {
@@ -51,74 +52,77 @@ __device__ inline Position span(Position p, Box<Position> box) {
             max(p.z - box.low.z, box.high.z - p.z)};
 }
 
-constexpr int NO_LEAF = -1;
+constexpr int NONE = -1;
 
 // Gives the leaves that a guide asks for, depth first. A guide has these members:
-//   look(node)           each lane takes in one child of the node
-//   wants()              whether this lane's child may hold neighbours
-//   choose(open)         of the lanes for which `open` is true, the one to visit first
+//   look(node, open)     each lane takes in one child of the node, if `open` is true for it
+//   open()               whether this lane's child is still to be visited
+//   take()               the lane whose child is next, which is then no longer open; or NONE
 //   enters(child, node)  a last test of that child, whose number is `node`
 struct Walk {
-    int node, level;      // whose children are being visited, and their height above the leaves
-    unsigned todo;        // those children that have not been
-    unsigned todo_above;  // in lane l, the same for level l
+    int node, level;  // whose children are being visited, and their height above the leaves
+    unsigned open;    // in lane l, the children that are left on level l
 
-    // Starts in the parent of a leaf and works outwards. It leaves out `done` and that leaf.
+    // Starts in the parent of a leaf and works outwards.
     template <typename Guide>
-    __device__ void start_beside(const Index& index, Guide& guide, int leaf, unsigned done) {
+    __device__ void start_above(int leaf, const Index& index, Guide& guide) {
         node = (index.first_leaf + leaf - 1) / WARP, level = 0;
-        todo_above = ~(1u << (leaf >> min(5 * lane_id(), 31)) % WARP);
-        todo = ~(done | 1u << leaf % WARP);
-        guide.look(node);
+        open = ~(1u << (leaf >> min(5 * lane_id(), 31)) % WARP);
+        guide.look(node, true);
     }
 
     template <typename Guide>
     __device__ void start_at_root(const Index& index, Guide& guide) {
-        node = 0, level = __popc(index.first_leaf) - 1, todo = ALL_LANES;
-        guide.look(node);
+        node = 0, level = __popc(index.first_leaf) - 1;
+        guide.look(node, true);
     }
 
     template <typename Guide>
     __device__ int next_leaf(const Index& index, Guide& guide) {
         while (true) {
-            bool open = (todo >> lane_id() & 1) & guide.wants();
-            todo = __ballot_sync(ALL_LANES, open);
-            if (todo) {
-                int child = guide.choose(open), below = WARP * node + 1 + child;
-                todo ^= 1u << child;
+            unsigned children = ALL_LANES;
+            if (int child = guide.take(); child != NONE) {
+                int below = WARP * node + 1 + child;
                 if (!guide.enters(child, below)) continue;
                 if (level == 0) return below - index.first_leaf;
-                if (lane_id() == level) todo_above = todo;
-                node = below, level--, todo = ALL_LANES;
+                unsigned left = __ballot_sync(ALL_LANES, guide.open());
+                if (lane_id() == level) open = left;
+                node = below, level--;
+            } else {
+                do {
+                    if (node == 0) return NONE;
+                    node = unsigned(node - 1) / WARP;
+                    children = __shfl_sync(ALL_LANES, open, ++level);
+                } while (!children);
             }
-            while (!todo) {
-                if (node == 0) return NO_LEAF;
-                node = unsigned(node - 1) / WARP;
-                todo = __shfl_sync(ALL_LANES, todo_above, ++level);
-            }
-            guide.look(node);
+            guide.look(node, children >> lane_id() & 1);
         }
     }
 };
 
 // Guides the walk of one query to the leaves nearer than `bound`, the nearest first.
 struct Alone {
+    static constexpr Square CLOSED = ~Square(0);
+
     const Index& index;
     Point query;
     Square bound;
     Square gap, farthest;  // to the box of this lane's child
 
-    __device__ void look(int node) {
+    __device__ void look(int node, bool open) {
         Box<Point> box = index.box(node, lane_id());
         Point corner = span(query, box);
-        gap = between(clamped(query, box), query);
+        gap = open ? between(clamped(query, box), query) : CLOSED;
         farthest = exact_square(corner.x, corner.y, corner.z);
     }
-    __device__ bool wants() const { return gap < bound; }
-    __device__ int choose(bool open) const {
+    __device__ bool open() const { return gap < bound; }
+    __device__ int take() {
         // Of the boxes that hold the query, the tightest is the best guess.
-        Square order = !open ? ~Square(0) : gap ? gap : farthest >> 8;
-        return __ffs(__ballot_sync(ALL_LANES, order == warp_min(order))) - 1;
+        Square order = !open() ? CLOSED : gap ? gap : farthest >> 8, least = warp_min(order);
+        if (least == CLOSED) return NONE;
+        int lane = 31 - __clz(__ballot_sync(ALL_LANES, order == least));
+        if (lane == lane_id()) gap = CLOSED;
+        return lane;
     }
     __device__ bool enters(int, int) const { return true; }
 };
