@@ -57,7 +57,7 @@ def locate(tree: Tree, positions: Array) -> Array:
     def descend(block: slice) -> None:
         keys = morton.encode(tree.cube.cells(positions[block], tree.depth))
         found = path = tree.cube.contains(positions[block]).astype(np.int32) - 1
-        for level in range(tree.depth):
+        for level in range(np.count_nonzero(np.diff(tree.level_offsets)) - 1):
             first = first_children(tree, path, level)
             path = xp.where(first < 0, first, first + _octants(tree, keys, level).astype(np.int32))
             found = xp.maximum(found, path)

@@ -11,7 +11,9 @@ nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
 def variants(file, shared):
     if file == "nearest_together":
-        return zip(itertools.cycle((4, 8)), itertools.repeat(4), sources.LIST_SIZES)
+        return [(4, 4, 1), (8, 4, 2), (4, 4, 16), (8, 4, 24), (4, 4, 104)]
+    if file == "nearest_alone":
+        return [(4, 4, 32), (8, 4, 32), (8, 4, 1024)]
     sizes = itertools.product((4, 8), repeat=2)
     return [(real, key, sources.sort_items(key, shared)) for real, key in sizes]
 

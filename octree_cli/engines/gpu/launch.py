@@ -12,6 +12,7 @@ from octree_cli.notices import announce_compiling
 
 # A kernel file loads from CuPy's cache well within this time; CuPy does not report a miss.
 _CACHED_LOAD_SECONDS = 0.2
+_SHARED_WITHOUT_ASKING = 32 << 10  # beside the static part of any kernel here
 
 
 class Kernel:
@@ -20,7 +21,7 @@ class Kernel:
 
     def __call__(self, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
         """Launch with `shared` bytes of dynamic shared memory. Python ints arrive as int."""
-        if shared:
+        if shared > _SHARED_WITHOUT_ASKING:
             self._function.max_dynamic_shared_size_bytes = shared
         typed = tuple([np.int32(a) if type(a) is int else a for a in arguments])
         self._function((blocks,), (threads,), typed, shared_mem=shared)

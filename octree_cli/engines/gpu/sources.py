@@ -14,9 +14,6 @@ LINK_BLOCK = 216  # a multiple of a neighbour row (27) and of a family's 16-byte
 LINK_FAMILIES = 16
 RADIX_BITS = 8
 SORT_BLOCK = 512
-SHARED_HITS = 320  # that one query can hold in shared memory
-
-LIST_SIZES = (1, 2, 4, 8, 16, 32, 64, 128)  # that `nearest_together` is compiled for
 
 _SHAPES = {
     "BLOCK": BLOCK,
@@ -27,7 +24,6 @@ _SHAPES = {
     "LINK_FAMILIES": LINK_FAMILIES,
     "RADIX_BITS": RADIX_BITS,
     "SORT_BLOCK": SORT_BLOCK,
-    "SHARED_HITS": SHARED_HITS,
 }
 
 

@@ -2,14 +2,15 @@
 
 #include "group.cuh"
 
-// For 32 queries to a warp. One with a point too near its sphere to call becomes a Task.
+// For 32 queries to a warp.
 extern "C" __global__ void __launch_bounds__(WARP)
-count_together(const __grid_constant__ Index index, Batch batch, float radius, int most,
+count_together(const __grid_constant__ Index index, Batch batch, Real limit, int most,
                int* counts, Tasks* tasks) {
     using Source = Candidates<256>;
     __shared__ Source::Shared shared;
 
     Group group(index, batch);
+    float radius = root(bits_of(limit));
     group.set_radius(group.outer(radius));
     float inner = min(group.inner(radius), WIDEST), inner_bound = inner * abs(inner);
     Source source(shared, group, group.home(batch));
@@ -24,9 +25,19 @@ count_together(const __grid_constant__ Index index, Batch batch, float radius, i
     }
 
     bool seen_all = !source.gave_up() && group.outer(radius) < WIDEST;
-    bool sure = surely >= most || (seen_all && surely == perhaps);
-    tasks->add_if(group.real && !sure, {group.number});
-    if (group.real && sure) counts[batch.rows[group.number]] = min(int(surely), most);
+    bool answered = seen_all || surely >= most, contested = seen_all && surely < min(perhaps, 1.f * most);
+    if (__any_sync(ALL_LANES, contested)) {
+        group.set_radius(contested ? group.outer(radius) : -infinity());
+        Point query = batch.points[group.number];
+        source.revisit(group, [&](Candidate candidate) {
+            float square = rough_square(candidate, group.query);
+            if (square <= inner_bound || !(square <= group.bound)) return;
+            Point exact = index.point(source.leaf_of(candidate.name), candidate.name % WARP);
+            surely += between(exact, query) < bits_of(limit);
+        });
+    }
+    tasks->add_if(group.real && !answered, {group.number});
+    if (group.real && answered) counts[batch.rows[group.number]] = min(int(surely), most);
 }
 
 // Counts the nodes that lie wholly in the ball instead of entering them.

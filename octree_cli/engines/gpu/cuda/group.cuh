@@ -1,8 +1,8 @@
 // 32 queries that lie close together, one to a lane, and the points that may be their neighbours.
 //
-// All of this is approximate, and in float32 whatever the cloud's precision: float64 points are
-// measured from one of the queries. Radii carry a margin for that rounding, and a query whose answer
-// could depend on it becomes a Task for the exact kernels.
+// Distances here are rough, and in float32 whatever the cloud's precision: float64 points are
+// measured from one of the queries. Radii carry a margin for that rounding, and the few points
+// that fall within the margin are measured again, exactly.
 //
 // A block is one warp, which lets the compiler see that its lanes branch alike.
 
@@ -10,7 +10,10 @@
 
 constexpr float WIDEST = 1e19f;  // a radius whose square is still finite
 
-__device__ inline float rough_square(float x, float y, float z) { return x * x + y * y + z * z; }
+// Spelled out, so that the same point always gives the same bits.
+__device__ inline float rough_square(float x, float y, float z) {
+    return fmaf(z, z, fmaf(y, y, x * x));
+}
 
 template <typename Position>
 __device__ inline float rough_square(Position a, float3 b) {
@@ -113,7 +116,7 @@ struct alignas(16) Candidate {
     unsigned name;  // 32 * the count of leaves before its own + its lane in that
 };
 
-constexpr int CHUNK = 8;
+constexpr int CHUNK = 16;
 
 // Hands out the points within the group's reach, CHUNK at a time and those of the home leaf first.
 // It gives up on a group that needs MOST_LEAVES.
@@ -164,6 +167,20 @@ struct Candidates {
             for (int i = 0; i < AT_ONCE; i++) some[i] = chunk[first + i];
 #pragma unroll
             for (int i = 0; i < AT_ONCE; i++) visit(some[i]);
+        }
+    }
+
+    // Goes through the candidates within the group's present reach again, for a closer look.
+    template <typename Visit>
+    __device__ void revisit(const Group& group, Visit visit) const {
+        for (int slot = 0; slot < leaves; slot++) {
+            float3 own = group.local(group.index.point(shared.leaves[slot], lane_id()));
+            for (unsigned near = __ballot_sync(ALL_LANES, group.reaches(own, own)); near;) {
+                int lane = 31 - __clz(near);
+                near ^= 1u << lane;
+                float3 p = of_lane(own, lane);
+                visit(Candidate{p.x, p.y, p.z, unsigned(WARP * slot + lane)});
+            }
         }
     }
 

@@ -2,34 +2,39 @@
 //
 // A hit is one word: the leading bits of its rough squared distance, then its name. Each lane
 // queues its hits in shared memory, and all merge theirs into their lists at once, by a network.
-// If the first hit outside a list is clearly farther than the last inside, the list holds the right
-// points. Their exact distances then settle the order.
+// Exact distances settle the order of the rows. Where a hit that has left a list is about as near
+// as the last in it, the row is contested, and its near ties are measured exactly too.
 
 #include "group.cuh"
 #include "networks.cuh"
 
 constexpr int K = ITEMS;
-constexpr int MERGED = K < 16 ? K : K < 64 ? 16 : 32;  // hits that one merge takes from a queue
-constexpr int FULL = MERGED + MERGED / 2;              // a longer queue is merged
-constexpr int RESIDENT = K <= 16 ? 24 : K <= 32 ? 20 : K <= 64 ? 14 : 8;
+constexpr int MERGED = K < 16 ? K : 16;  // hits that a merge takes; a longer queue is merged
 constexpr int SEED_CHUNKS = WARP / CHUNK;
-constexpr int MOST_LEAVES = K < 64 ? 128 : 256;
+constexpr int MOST_LEAVES = K < 48 ? 128 : 256;
 constexpr unsigned NAME = WARP * MOST_LEAVES - 1, NO_HIT = ~0u;
-constexpr int SLICE = K < WARP ? K : WARP;  // entries of each list that are written at a time
+constexpr int SLICE = K < WARP ? power_of_two_from(K) : WARP;  // of each list, written at a time
+
+// Warps for each processor. The walk waits on memory, so they get few registers beside the list.
+constexpr int RESIDENT = 4 * (512 / (K + 56)), MOST_BLOCKS = __CUDA_ARCH__ == 900 ? 32 : 16;
 
 using Source = Candidates<MOST_LEAVES>;
 
 struct Shared {
     Source::Shared candidates;
     union {
-        unsigned queues[FULL + CHUNK][WARP];
+        unsigned queues[MERGED + CHUNK][WARP];
         unsigned slices[WARP][SLICE + 1];
     };
 };
 
+__device__ inline unsigned hit_of(float square, Candidate candidate) {
+    return bits_of(square) & ~NAME | candidate.name;
+}
+
 // The lists and queues of a warp's lanes. A list shorter than K begins with zeros.
 struct Selection {
-    unsigned list[K], runner_up = NO_HIT;
+    unsigned list[K], ousted = NO_HIT;  // the least that has left the list
     // A lane's queue is a column of `queues`. Counting its length in bytes saves instructions.
     static constexpr int STEP = WARP * sizeof(unsigned);
     char* const queues;
@@ -45,7 +50,7 @@ struct Selection {
     __device__ void offer(Candidate candidate, const Group& group, bool allowed) {
         float square = rough_square(candidate, group.query);
         if (square <= group.bound && allowed) {
-            queued(end) = bits_of(square) & ~NAME | candidate.name;
+            queued(end) = hit_of(square, candidate);
             end += STEP;
         }
     }
@@ -59,7 +64,7 @@ struct Selection {
 #pragma unroll
         for (int i = 0; i < MERGED; i++) hits[i] = end >= STEP * (i + 1) ? queued(end - STEP * (i + 1)) : NO_HIT;
         end = max(end - STEP * MERGED, int(sizeof(unsigned)) * lane_id());
-        runner_up = min(runner_up, keep_least(list, hits));
+        ousted = min(ousted, keep_least(list, hits));
     }
 
     // No less than the rough distance to the list's last. NaN until it is full, which min ignores.
@@ -80,11 +85,11 @@ __device__ inline bool write_rows(const Index& index, const Batch& batch, const 
     int entry = lane_id() % SLICE, home = batch.first_place / WARP + blockIdx.x;
     unsigned unsorted = K > SLICE ? ALL_LANES : 0;
 #pragma unroll
-    for (int first = 0; first < K; first += SLICE) {
+    for (int first = (K - 1) % SLICE + 1 - SLICE; first < K; first += SLICE) {
         if (!__any_sync(ALL_LANES, first + SLICE > K - length)) continue;
         __syncwarp();
 #pragma unroll
-        for (int i = 0; i < SLICE; i++) shared.slices[lane_id()][i] = list[first + i];
+        for (int i = max(-first, 0); i < SLICE; i++) shared.slices[lane_id()][i] = list[first + i];
         __syncwarp();
 #pragma unroll 1
         for (int owners = lane_id() / SLICE; owners < WARP; owners += IN_FLIGHT * ROWS_AT_ONCE) {
@@ -116,28 +121,39 @@ __device__ inline bool write_rows(const Index& index, const Batch& batch, const 
     return warp_or(unsorted) >> lane_id() & 1;
 }
 
-// An insertion sort, since only near ties are out of order.
-__device__ inline void sort_row(Real* distances, int* indices, int length) {
-    Square highest = 0;
-    for (int next = 0; next < length; next++) {
-        Real distance = distances[next];
-        if (bits_of(distance) < highest) {
-            int index = indices[next], at = next;
-            for (; at && bits_of(distance) < bits_of(distances[at - 1]); at--)
-                distances[at] = distances[at - 1], indices[at] = indices[at - 1];
-            distances[at] = distance, indices[at] = index;
-        }
-        highest = max(highest, bits_of(distance));
-    }
-}
+// One lane's row, in which only near ties are out of order.
+struct Row {
+    Real* distances;
+    int* indices;
 
-// `radius` is no less than the distance to any neighbour.
-extern "C" __global__ void __launch_bounds__(WARP, RESIDENT)
-nearest_together(const __grid_constant__ Index index, Batch batch, float radius, Lists lists,
-                 Tasks* tasks) {
+    // Overwrites the entry `at`, and moves up those before it that are farther.
+    __device__ void insert(int at, Real distance, int index) const {
+        for (; at && bits_of(distance) < bits_of(distances[at - 1]); at--)
+            distances[at] = distances[at - 1], indices[at] = indices[at - 1];
+        distances[at] = distance, indices[at] = index;
+    }
+
+    __device__ void sort(int length) const {
+        Square highest = 0;
+        for (int at = 0; at < length; at++) {
+            Real distance = distances[at];
+            if (bits_of(distance) < highest) insert(at, distance, indices[at]);
+            highest = max(highest, bits_of(distance));
+        }
+    }
+};
+
+// Answers the groups whose longest row, of those up to `longest`, is `shortest` to K long.
+extern "C" __global__ void __launch_bounds__(WARP, RESIDENT < MOST_BLOCKS ? RESIDENT : MOST_BLOCKS)
+nearest_together(const __grid_constant__ Index index, Batch batch, Real limit, Lists lists,
+                 int shortest, int longest, Tasks* tasks) {
     __shared__ Shared shared;
     Group group(index, batch);
     int row = batch.rows[group.number], length = lists.length(row), wanted = length - lists.lead;
+    int in_group = -warp_min(length <= longest ? -length : 0);
+    if (in_group < shortest || in_group > K) return;
+
+    float radius = root(bits_of(limit));
     bool searching = group.real && wanted > 0 && length <= K;
     group.set_radius(searching ? group.outer(radius) : -infinity());
     Source source(shared.candidates, group, group.home(batch));
@@ -151,7 +167,7 @@ nearest_together(const __grid_constant__ Index index, Batch batch, float radius,
         else if (more)
             source.for_each_in_chunk([&](Candidate c) { selection.offer(c, group, true); });
 
-        int kept = !more || (chunks == SEED_CHUNKS && !lists.offsets) ? 0 : FULL;
+        int kept = !more || (chunks == SEED_CHUNKS && !lists.offsets) ? 0 : MERGED;
         if (selection.any_queue_over(kept)) {
             do selection.merge();
             while (selection.any_queue_over(kept));
@@ -160,14 +176,30 @@ nearest_together(const __grid_constant__ Index index, Batch batch, float radius,
         if (!more) break;
     }
 
-    bool bounded = group.outer(selection.radius()) < WIDEST;
-    bool clear = !(__uint_as_float(selection.runner_up & ~NAME) <= group.bound);
-    bool sure = searching ? bounded && clear && !source.gave_up() : wanted == 0;
-    tasks->add_if(group.real && !sure,
-                  {group.number, searching && bounded ? group.bound : float(infinity())});
+    float last_radius = group.outer(selection.radius());
+    bool bounded = searching && last_radius < WIDEST, answered = bounded && !source.gave_up();
+    bool left = group.real && wanted > 0 && !answered;
+    tasks->add_if(left, {group.number, bounded ? group.bound : float(infinity())});
 
     long long start = lists.start(row);
-    if (!group.real || !sure) length = 0;
+    if (!group.real || left) length = 0;
+    Row own = {lists.distances + start, lists.indices + start};
     if (write_rows(index, batch, lists, shared, source, selection.list, group.number, start, length))
-        sort_row(lists.distances + start, lists.indices + start, length);
+        own.sort(length);
+
+    bool contested = answered && __uint_as_float(selection.ousted & ~NAME) <= group.bound;
+    if (!__any_sync(ALL_LANES, contested)) return;
+    group.set_radius(contested ? last_radius : -infinity());
+    Point query = batch.points[group.number];
+    Square farthest = contested ? bits_of(own.distances[length - 1]) : 0;
+    source.revisit(group, [&](Candidate candidate) {
+        float square = rough_square(candidate, group.query);
+        bool in_row = hit_of(square, candidate) <= selection.list[K - 1] || candidate.name == self;
+        if (in_row || !(square <= group.bound)) return;
+        int leaf = source.leaf_of(candidate.name), lane = candidate.name % WARP;
+        Real distance = root(between(index.point(leaf, lane), query));
+        if (bits_of(distance) >= farthest) return;
+        own.insert(length - 1, distance, index.rows[WARP * leaf + lane]);
+        farthest = bits_of(own.distances[length - 1]);
+    });
 }

@@ -1,4 +1,8 @@
-// Sorting networks on a thread's registers. Sizes are powers of two.
+// Sorting networks on a thread's registers.
+
+__device__ constexpr int power_of_two_from(int size) {
+    return size <= 1 ? 1 : 2 * power_of_two_from((size + 1) / 2);
+}
 
 __device__ inline void order(unsigned& low, unsigned& high) {
     unsigned least = min(low, high);
@@ -19,6 +23,7 @@ __device__ inline void merge_halves(unsigned* keys) {
     }
 }
 
+// SIZE is a power of two.
 template <int SIZE>
 __device__ inline void sort(unsigned* keys) {
     if constexpr (SIZE > 1) {
@@ -28,14 +33,16 @@ __device__ inline void sort(unsigned* keys) {
     }
 }
 
-// Sorts keys that first rise and then fall.
+// Sorts keys that first rise and then fall. This is the network for the next power of two, less
+// the steps that would only leave zeros in front.
 template <int SIZE>
 __device__ inline void sort_bitonic(unsigned* keys) {
     if constexpr (SIZE > 1) {
+        constexpr int UPPER = power_of_two_from(SIZE) / 2, LOWER = SIZE - UPPER;
 #pragma unroll
-        for (int i = 0; i < SIZE / 2; i++) order(keys[i], keys[i + SIZE / 2]);
-        sort_bitonic<SIZE / 2>(keys);
-        sort_bitonic<SIZE / 2>(keys + SIZE / 2);
+        for (int i = 0; i < LOWER; i++) order(keys[i], keys[i + UPPER]);
+        sort_bitonic<LOWER>(keys);
+        sort_bitonic<UPPER>(keys + LOWER);
     }
 }
 
