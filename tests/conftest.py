@@ -1,7 +1,19 @@
+import io
+import json
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from octree_cli import DeviceError, engines, read_points
+from octree_cli.cli import main
+
+SAMPLES = Path(__file__).parents[1] / "sample_data"
 
 settings.register_profile(
     "seeded",
@@ -44,3 +56,34 @@ def read(tmp_path):
         return read_points(tmp_path / name, columns)
 
     return read
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def records(self):
+        assert self.code == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def rows(self):
+        assert self.code == 0, self.err
+        return [line.split("\t") for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def octree(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds the samples and out.npz, a tree of the knot."""
+    shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
+    monkeypatch.setenv("PYTHONPATH", str(SAMPLES.parent), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, stdin=""):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        return Outcome(main.run(shlex.split(line)), *capsys.readouterr())
+
+    assert run("build trefoil.xyz -d 4 --device cpu").code == 0
+    return run

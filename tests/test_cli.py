@@ -1,56 +1,20 @@
 """The commands, as a shell script or a person sees them."""
 
-import io
-import json
 import os
 import pty
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 from oracle import assert_tree_equals, brute_force_tree
 
 from octree_cli import load, progress, read_points
-from octree_cli.cli import main, output
+from octree_cli.cli import output
 
-SAMPLES = Path(__file__).parents[1] / "sample_data"
 COMMAND = [sys.executable, "-m", "octree_cli"]
-
-
-class Outcome(NamedTuple):
-    code: int
-    out: str
-    err: str
-
-    @property
-    def records(self):
-        assert self.code == 0, self.err
-        return [json.loads(line) for line in self.out.splitlines()]
-
-    @property
-    def rows(self):
-        assert self.code == 0, self.err
-        return [line.split("\t") for line in self.out.splitlines()]
-
-
-@pytest.fixture
-def octree(tmp_path, monkeypatch, capsys):
-    """Runs a command line in a folder that holds the samples and out.npz, a tree of the knot."""
-    shutil.copytree(SAMPLES, tmp_path, dirs_exist_ok=True)
-    monkeypatch.setenv("PYTHONPATH", str(SAMPLES.parent), prepend=os.pathsep)
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, stdin=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        return Outcome(main.run(shlex.split(line)), *capsys.readouterr())
-
-    assert run("build trefoil.xyz -d 4 --device cpu").code == 0
-    return run
 
 
 @pytest.mark.parametrize("sample", ["torus.ply", "house.laz", "trefoil.xyz"])
@@ -156,6 +120,21 @@ def test_bench_times_each_size_and_explains_a_missing_gpu(octree):
         ("neighbours out.npz --node -1", 1, "out.npz: there is no node -1"),
         ("neighbours out.npz --point -99 0 0", 1, "out.npz: (-99.0, 0.0, 0.0) is outside the cube"),
         ("neighbours torus.ply --node 0", 1, "torus.ply: not a tree file"),
+        ("knn torus.ply", 2, "Missing option '-k'"),
+        ("knn torus.ply -k 0", 2, "not in the range"),
+        ("knn torus.ply -k 1 --point 0 0 0 --queries house.laz", 2, "not both"),
+        ("knn torus.ply -k 1 --point 0 0 0 --exclude-self", 2, "--exclude-self is for"),
+        ("knn - -k 1 --queries -", 2, "standard input can be"),
+        ("knn out.npz -k 1 -o out.npz", 2, "out.npz: the output is also an input"),
+        ("knn out.npz -k 1 -o near.csv", 2, "near.csv: that is a cloud's extension"),
+        ("knn out.npz -k 1 --queries missing.ply -o near.npz", 1, "missing.ply: No such file"),
+        (
+            "knn out.npz -k 2000000000 -o near.npz",
+            1,
+            "8,000,000,000,000 neighbours and takes 96 TB",
+        ),
+        ("radius out.npz -r nan", 2, "not a number"),
+        ("radius out.npz -r -1", 2, "not in the range"),
         ("info torus.ply --check", 2, "for tree files"),
         ("bench -n many", 2, "not a number of points"),
         ("bench trefoil.xyz -n 1M", 1, "trefoil.xyz: has 4,000 points"),

@@ -2,8 +2,7 @@
 //
 // A hit is one word: the leading bits of its rough squared distance, then its name. Each lane
 // queues its hits in shared memory, and all merge theirs into their lists at once, by a network.
-// Exact distances settle the order of the rows. Where a hit that has left a list is about as near
-// as the last in it, the row is contested, and its near ties are measured exactly too.
+// Exact distances settle the order of the rows, and which of any near ties comes last.
 
 #include "group.cuh"
 #include "networks.cuh"
@@ -32,9 +31,10 @@ __device__ inline unsigned hit_of(float square, Candidate candidate) {
     return bits_of(square) & ~NAME | candidate.name;
 }
 
-// The lists and queues of a warp's lanes. A list shorter than K begins with zeros.
+// The lists and queues of a warp's lanes. A list ends with one spare hit, and if fewer than K are
+// wanted, it begins with zeros.
 struct Selection {
-    unsigned list[K], ousted = NO_HIT;  // the least that has left the list
+    unsigned list[K + 1], ousted = NO_HIT;  // the least that has left the list
     // A lane's queue is a column of `queues`. Counting its length in bytes saves instructions.
     static constexpr int STEP = WARP * sizeof(unsigned);
     char* const queues;
@@ -44,7 +44,7 @@ struct Selection {
 
     __device__ Selection(Shared& shared, int wanted) : queues(reinterpret_cast<char*>(shared.queues)) {
 #pragma unroll
-        for (int i = 0; i < K; i++) list[i] = i < K - wanted ? 0 : NO_HIT;
+        for (int i = 0; i <= K; i++) list[i] = i < K - wanted ? 0 : NO_HIT;
     }
 
     __device__ void offer(Candidate candidate, const Group& group, bool allowed) {
@@ -67,7 +67,7 @@ struct Selection {
         ousted = min(ousted, keep_least(list, hits));
     }
 
-    // No less than the rough distance to the list's last. NaN until it is full, which min ignores.
+    // No less than the rough distance to the last hit wanted. NaN until there is one, which min ignores.
     __device__ float radius() const {
         float square = __uint_as_float(list[K - 1] | NAME), radius;
         asm("sqrt.approx.ftz.f32 %0, %1;" : "=f"(radius) : "f"(square));
@@ -78,7 +78,7 @@ struct Selection {
 // Writes the rows of all lanes, the lanes side by side on a row so that stores are dense.
 // Returns whether this lane's row may be out of order.
 __device__ inline bool write_rows(const Index& index, const Batch& batch, const Lists& lists,
-                                  Shared& shared, const Source& source, const unsigned (&list)[K],
+                                  Shared& shared, const Source& source, const unsigned (&list)[K + 1],
                                   int number, long long start, int length) {
     constexpr int IN_FLIGHT = SLICE < 4 ? SLICE : 4, ROWS_AT_ONCE = WARP / SLICE;
     Point query = batch.points[number];
@@ -187,19 +187,21 @@ nearest_together(const __grid_constant__ Index index, Batch batch, Real limit, L
     if (write_rows(index, batch, lists, shared, source, selection.list, group.number, start, length))
         own.sort(length);
 
-    bool contested = answered && __uint_as_float(selection.ousted & ~NAME) <= group.bound;
+    // Near ties with the last of a row: mostly none or the spare, and on a grid many more.
+    auto challenge = [&](unsigned name) {
+        int leaf = source.leaf_of(name), lane = name % WARP;
+        Real distance = root(between(index.point(leaf, lane), batch.points[group.number]));
+        if (bits_of(distance) < bits_of(own.distances[length - 1]))
+            own.insert(length - 1, distance, index.rows[WARP * leaf + lane]);
+    };
+    auto ties = [&](unsigned hit) { return answered && __uint_as_float(hit & ~NAME) <= group.bound; };
+    if (ties(selection.list[K])) challenge(selection.list[K]);
+    bool contested = ties(selection.ousted);
     if (!__any_sync(ALL_LANES, contested)) return;
     group.set_radius(contested ? last_radius : -infinity());
-    Point query = batch.points[group.number];
-    Square farthest = contested ? bits_of(own.distances[length - 1]) : 0;
     source.revisit(group, [&](Candidate candidate) {
         float square = rough_square(candidate, group.query);
-        bool in_row = hit_of(square, candidate) <= selection.list[K - 1] || candidate.name == self;
-        if (in_row || !(square <= group.bound)) return;
-        int leaf = source.leaf_of(candidate.name), lane = candidate.name % WARP;
-        Real distance = root(between(index.point(leaf, lane), query));
-        if (bits_of(distance) >= farthest) return;
-        own.insert(length - 1, distance, index.rows[WARP * leaf + lane]);
-        farthest = bits_of(own.distances[length - 1]);
+        bool listed = hit_of(square, candidate) <= selection.list[K] || candidate.name == self;
+        if (square <= group.bound && !listed) challenge(candidate.name);
     });
 }
