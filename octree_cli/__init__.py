@@ -8,6 +8,13 @@ from octree_cli.errors import DataError, DeviceError, OctreeError, TooLargeError
 if TYPE_CHECKING:
     from octree_cli.builder import build
     from octree_cli.formats import read_points
+    from octree_cli.jobs.cluster import cluster
+    from octree_cli.jobs.crop import crop
+    from octree_cli.jobs.denoise import denoise
+    from octree_cli.jobs.distance import distance, distance_statistics
+    from octree_cli.jobs.normals import normals
+    from octree_cli.jobs.thin import thin
+    from octree_cli.jobs.view import view
     from octree_cli.storage.treefile import load
     from octree_cli.tree import Tree
 
@@ -18,14 +25,30 @@ __all__ = [
     "TooLargeError",
     "Tree",
     "build",
+    "cluster",
+    "crop",
+    "denoise",
+    "distance",
+    "distance_statistics",
     "load",
+    "normals",
     "read_points",
+    "thin",
+    "view",
 ]
 
 # Imported on first use, so that `octree --help` does not wait for NumPy.
 _MODULE_OF = {
     "Tree": "tree",
     "build": "builder",
+    "distance_statistics": "jobs.distance",
+    "cluster": "jobs.cluster",
+    "crop": "jobs.crop",
+    "denoise": "jobs.denoise",
+    "distance": "jobs.distance",
+    "normals": "jobs.normals",
+    "thin": "jobs.thin",
+    "view": "jobs.view",
     "load": "storage.treefile",
     "read_points": "formats",
 }

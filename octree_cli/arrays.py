@@ -56,13 +56,18 @@ def in_precision(points: Array, dtype: DTypeLike) -> Array:
     return gpu_engine().widened(points)
 
 
+def source_of_each(sizes: Array) -> Array:
+    """0 as often as the first size says, then 1, and so on. No size may be zero."""
+    ends = sizes.cumsum()
+    opens = namespace(sizes).zeros(int(ends[-1]) if len(ends) else 0, np.int32)
+    opens[ends[:-1]] = 1
+    return opens.cumsum(dtype=np.int32)
+
+
 def joined_ranges(starts: Array, sizes: Array) -> tuple[Array, Array]:
     """The numbers in some ranges, none of them empty, and which range each is from."""
-    xp, before = namespace(starts), sizes.cumsum() - sizes
-    source = xp.zeros(int(sizes.sum()), np.int32)
-    source[before[1:]] = 1
-    source = source.cumsum(dtype=np.int32)
-    return xp.arange(len(source)) + (starts - before)[source], source
+    source, shifts = source_of_each(sizes), starts - (sizes.cumsum() - sizes)
+    return namespace(starts).arange(len(source)) + shifts[source], source
 
 
 def coordinate_dtype(stored: np.dtype[Any]) -> type[np.float32 | np.float64]:

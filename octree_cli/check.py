@@ -8,7 +8,7 @@ its range is known.
 import numpy as np
 
 from octree_cli import engines, memory, parallel
-from octree_cli.arrays import Array
+from octree_cli.arrays import Array, namespace, on_gpu, where_it_lives
 from octree_cli.builder import build_on
 from octree_cli.errors import DataError
 from octree_cli.steps import Options
@@ -17,15 +17,16 @@ from octree_cli.tree import Tree
 
 def verify(tree: Tree) -> None:
     """Raise DataError unless every invariant of `tree.py` holds."""
-    verify_points(tree)
     options = Options(tree.depth, tree.leaf_size, tree.has_neighbours, cube=tree.cube)
-    rebuilt = build_on(engines.cpu_engine(), _input_cloud(tree), options)
+    rebuilt = build_on(engines.cpu_engine(), input_points(tree), options)
     for name in ("level_offsets", *rebuilt.large_arrays(), "level_stats"):
         _compare(name, getattr(tree, name), getattr(rebuilt, name))
 
 
 def verify_points(tree: Tree) -> None:
     """Raise DataError unless the points are finite and each has a row of its own."""
+    if tree.verified:
+        return
     rows, points = tree.point_index, tree.points
     if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
         raise DataError("damaged: point_index names rows that the input did not have")
@@ -40,11 +41,15 @@ def verify_points(tree: Tree) -> None:
         raise DataError("damaged: point_index names a row twice")
 
 
-def _input_cloud(tree: Tree) -> Array:
-    rows, points = tree.point_index, tree.points
-    memory.require(tree.input_rows * points[0].nbytes, "checking the tree")
-    cloud = np.full((tree.input_rows, 3), np.nan, points.dtype)
-    cloud[rows] = points
+def input_points(tree: Tree) -> Array:
+    """The points in the input's order, with NaN in the rows that were dropped."""
+    verify_points(tree)
+    points = tree.points
+    if not on_gpu(points):
+        memory.require(tree.input_rows * points[0].nbytes, "putting the points in order")
+    with where_it_lives(points):
+        cloud = namespace(points).full((tree.input_rows, 3), np.nan, points.dtype)
+        cloud[tree.point_index] = points
     return cloud
 
 

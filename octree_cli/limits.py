@@ -1,10 +1,17 @@
 """What the tree's integer types can hold."""
 
-from octree_cli.errors import TooLargeError
+import operator
+
+from octree_cli.errors import DataError, TooLargeError
 
 MAX_DEPTH = 21
 MAX_DEPTH_OF_SHORT_KEYS = 10
 MAX_INDEX = 2**31 - 1
+
+
+def require_count(name: str, value: int, least: int = 1, most: int = MAX_INDEX) -> None:
+    if not least <= operator.index(value) <= most:
+        raise DataError(f"{name} must be {least} to {most}, not {value}")
 
 
 def require_indexable(points: int) -> None:

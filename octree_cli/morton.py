@@ -39,6 +39,8 @@ class Cube(NamedTuple):
         """The smallest cube at `low` that reaches `high`, in 2**depth cells of any `cell_size`."""
         size = extent = max(top - bottom for bottom, top in zip(low, high, strict=True))
         if cell_size is not None:
+            if not 0 < cell_size < math.inf:
+                raise DataError(f"cell_size must be a positive number, not {cell_size}")
             size = 2 * cell_size
             while size < extent:
                 size *= 2
@@ -54,6 +56,9 @@ class Cube(NamedTuple):
 
     def cell_size(self, level: int) -> float:
         return math.ldexp(self.size, -level)
+
+    def level_of(self, cell_size: float) -> int:
+        return round(math.log2(self.size / cell_size))
 
     def contains(self, positions: Array) -> Array:
         offsets = self._offsets(positions)

@@ -11,7 +11,6 @@ from octree_cli.arrays import (
     as_array,
     in_precision,
     joined_ranges,
-    moved_to,
     namespace,
     on_gpu,
     to_host,
@@ -21,40 +20,38 @@ from octree_cli.errors import DataError
 from octree_cli.tree import Tree
 
 _FEW_POINTS = 128  # that are tested sooner than their node's children
+_LARGEST = np.finfo(np.float64).max
 
 
-def rows_in_box(tree: Tree, low: Any, high: Any) -> Array:
-    """The input rows of the points from `low` to `high`, ascending, where `low` lives."""
-    low = as_array(low)
-    corners = _corners(low, as_array(high))
+def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
+    """The input rows of the points in a box, ascending."""
     with where_it_lives(tree.points):
-        rows = tree.point_index[places_in_box(tree, corners)]
-        rows.sort()
-    return moved_to(rows, low)
+        return namespace(tree.points).sort(tree.point_index[places_in_box(tree, corners)])
 
 
 def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """Where in `tree.points` those in a box are. Of a tree file it reads only what it must."""
     if on_gpu(tree.points):  # testing every point is quicker there than a launch for each level
-        return namespace(tree.points).flatnonzero(_inside(tree.points, corners))
+        return namespace(tree.points).flatnonzero(inside_box(tree.points, corners))
     places, _ = joined_ranges(*_ranges_touching(tree, corners))
 
     def test(block: slice) -> Array:
-        return places[block][_inside(tree.points.take(places[block], axis=0), corners)]
+        return places[block][inside_box(tree.points.take(places[block], axis=0), corners)]
 
     return np.concatenate([places[:0], *parallel.each(test, parallel.blocks(len(places)))])
 
 
-def _corners(*given: Array) -> NDArray[np.float64]:
+def box_corners(low: Any, high: Any) -> NDArray[np.float64]:
+    given = as_array(low), as_array(high)
     if any(corner.shape != (3,) or corner.dtype.kind not in "fiu" for corner in given):
         raise DataError("a box's corners must be three numbers each")
     low, high = corners = np.array([to_host(corner) for corner in given], np.float64)
     if not (low <= high).all():
         raise DataError(f"a box must go from low to high, not {low.tolist()} to {high.tolist()}")
-    return corners
+    return corners.clip(-_LARGEST, _LARGEST)  # so that no box holds a point at infinity
 
 
-def _inside(points: Array, corners: NDArray[np.float64]) -> Array:
+def inside_box(points: Array, corners: NDArray[np.float64]) -> Array:
     inside = True
     for column, (low, high) in zip(in_precision(points, np.float64).T, corners.T, strict=True):
         inside = inside & (column >= low) & (column <= high)

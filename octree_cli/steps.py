@@ -1,6 +1,5 @@
 """From points to a tree: the linear octree of Xu and Liu (2013), after Zhou et al. (2011)."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +12,7 @@ from octree_cli.arrays import Array
 from octree_cli.bounds import cloud_bounds
 from octree_cli.engines.base import Engine, Nodes
 from octree_cli.errors import DataError
-from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS, MAX_INDEX
+from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS, require_count
 from octree_cli.morton import Cube, key_dtype
 from octree_cli.sizing import NO_DISK, Disk, Size, fitting_depth, level_offsets
 from octree_cli.tree import Tree
@@ -29,12 +28,9 @@ class Options:
     disk: Disk = NO_DISK  # where the tree will be written
 
     def __post_init__(self) -> None:
-        if self.depth is not None and not 1 <= self.depth <= MAX_DEPTH:
-            raise DataError(f"depth must be 1 to {MAX_DEPTH}, not {self.depth}")
-        if not 0 <= self.leaf_size <= MAX_INDEX:
-            raise DataError(f"leaf_size must be 0 to {MAX_INDEX}, not {self.leaf_size}")
-        if self.cell_size is not None and not 0 < self.cell_size < math.inf:
-            raise DataError(f"cell_size must be a positive number, not {self.cell_size}")
+        if self.depth is not None:
+            require_count("depth", self.depth, 1, MAX_DEPTH)
+        require_count("leaf_size", self.leaf_size, 0)
         if self.cell_size is not None and self.depth is not None:
             raise DataError("cell_size sets the depth, so give only one of them")
 
@@ -98,7 +94,7 @@ def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Ar
 
 def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube, options: Options) -> int:
     if options.cell_size:
-        return round(math.log2(cube.size / options.cell_size))
+        return cube.level_of(options.cell_size)
     if options.leaf_size:
         return MAX_DEPTH
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.arrays import Array, as_queries, host_blocks, moved_to, to_host
+from octree_cli.arrays import Array, as_array, as_queries, host_blocks, moved_to, to_host
 from octree_cli.errors import StrPath
 from octree_cli.morton import Cube
 
@@ -137,9 +137,9 @@ class Tree:
 
     def box(self, low: Any, high: Any) -> Array:
         """The input rows of the points between two corners, faces included, ascending."""
-        from octree_cli.region import rows_in_box
+        from octree_cli.region import box_corners, rows_in_box
 
-        return rows_in_box(self, low, high)
+        return moved_to(rows_in_box(self, box_corners(low, high)), as_array(low))
 
     def locate(self, points: Any) -> Array:
         """The leaf, empty or not, that holds each position, or -1 outside the cube."""

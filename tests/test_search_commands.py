@@ -8,7 +8,7 @@ from oracle import assert_knn_is_exact, assert_radius_is_exact
 
 from octree_cli import read_points
 from octree_cli.cli import output
-from octree_cli.search.searcher import Neighbourhoods
+from octree_cli.search.kinds import Neighbourhoods
 
 
 @pytest.fixture

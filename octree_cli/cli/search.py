@@ -42,7 +42,9 @@ def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
     """
 
     def search(searcher: "Searcher", queries: "Array | None") -> Arrays:
-        distances, indices = searcher.knn(queries, k, exclude_self, device)
+        from octree_cli.search.kinds import Nearest
+
+        distances, indices = searcher.run(Nearest(k, exclude_self).table, queries, device)
         return {"indices": indices, "distances": distances}
 
     _run(search, exclude_self, device, **shared)
@@ -65,9 +67,12 @@ def radius(
     """
 
     def search(searcher: "Searcher", queries: "Array | None") -> Arrays:
+        from octree_cli.search.kinds import Ball
+
+        ball = Ball(r, most, exclude_self)
         if count:
-            return {"counts": searcher.count(queries, r, most, exclude_self, device)}
-        return searcher.radius(queries, r, most, exclude_self, device)._asdict()
+            return {"counts": searcher.run(ball.counts, queries, device)}
+        return searcher.run(ball.lists, queries, device)._asdict()
 
     _run(search, exclude_self, device, **shared)
 

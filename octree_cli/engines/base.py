@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from octree_cli.arrays import Array
+from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.morton import Cube
 
@@ -32,6 +33,9 @@ class Engine(Protocol):
 
     @property
     def search(self) -> SearchKernels: ...
+
+    @property
+    def jobs(self) -> JobKernels: ...
 
     def hardware(self) -> str: ...
 

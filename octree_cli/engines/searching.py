@@ -52,6 +52,7 @@ class SearchKernels(Protocol):
     """
 
     width: int
+    piece: int  # about how many neighbours to list at a time, where they are not kept
 
     def fit_leaves(self, index: Index) -> None:
         """Fill the tiles, and the boxes of the leaves."""

@@ -1,1 +1,1 @@
-"""Exact neighbour searches. `searcher` has the steps, and the engines have the kernels."""
+"""Exact neighbour searches. `kinds` has the steps, and the engines have the kernels."""

@@ -8,8 +8,9 @@ from octree_cli.arrays import Array, as_queries, moved_to, where_it_lives
 from octree_cli.bounds import Bounds
 from octree_cli.check import verify_points
 from octree_cli.errors import DataError
+from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods
 from octree_cli.search.order import CROWD
-from octree_cli.search.searcher import Cloud, Neighbourhoods, Searcher
+from octree_cli.search.searcher import Cloud, Searcher
 from octree_cli.tree import Tree
 
 # Kept beside the trees, so that a tree can still be copied and pickled.
@@ -25,8 +26,7 @@ def searcher_of(tree: Tree) -> Searcher:
 
 
 def _cloud_of(tree: Tree) -> Cloud:
-    if not tree.verified:
-        verify_points(tree)
+    verify_points(tree)
     cube = Bounds(tree.origin.tolist(), (tree.origin + tree.size).tolist(), len(tree.points))
     bounds = cube if _fullest_cell(tree) <= CROWD else None
     return Cloud(tree.points, tree.point_index, tree.input_rows, ordered_within=bounds)
@@ -40,8 +40,8 @@ def _fullest_cell(tree: Tree) -> int:
 
 
 def knn(tree: Tree, queries: Any, k: int, exclude_self: bool) -> tuple[Array, Array]:
-    points, single = (None, False) if queries is None else as_queries(queries)
-    found = searcher_of(tree).knn(points, k, exclude_self, tree.device)
+    points, single = _queries(queries, exclude_self)
+    found = searcher_of(tree).run(Nearest(k, exclude_self).table, points, tree.device)
     distances, indices = _delivered(found, tree, points)
     return (distances[0], indices[0]) if single else (distances, indices)
 
@@ -51,12 +51,22 @@ def radius(
 ) -> Neighbourhoods | Array:
     if r is None:
         raise DataError("give the radius, r")
-    points, single = (None, False) if queries is None else as_queries(queries)
-    searcher, arguments = searcher_of(tree), (points, r, most, exclude_self, tree.device)
+    points, single = _queries(queries, exclude_self)
+    searcher, ball = searcher_of(tree), Ball(float(r), most, exclude_self)
     if not count:
-        return Neighbourhoods(*_delivered(searcher.radius(*arguments), tree, points))
-    (counts,) = _delivered((searcher.count(*arguments),), tree, points)
+        return Neighbourhoods(
+            *_delivered(searcher.run(ball.lists, points, tree.device), tree, points)
+        )
+    (counts,) = _delivered((searcher.run(ball.counts, points, tree.device),), tree, points)
     return counts[0] if single else counts
+
+
+def _queries(queries: Any, exclude_self: bool) -> tuple[Array | None, bool]:
+    if queries is None:
+        return None, False
+    if exclude_self:
+        raise DataError("exclude_self is for searches without queries")
+    return as_queries(queries)
 
 
 def _delivered(found: tuple[Array, ...], tree: Tree, queries: Array | None) -> list[Array]:

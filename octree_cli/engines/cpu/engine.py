@@ -19,6 +19,7 @@ from octree_cli.engines.cpu import nodes as node_kernels
 from octree_cli.engines.cpu import points as point_kernels
 from octree_cli.engines.cpu.neighbours import link_families
 from octree_cli.engines.cpu.sort import sort
+from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.jit import read_only
 from octree_cli.morton import Cube, key_dtype
@@ -42,6 +43,12 @@ class CpuEngine:
         from octree_cli.engines.cpu.search import CpuSearch
 
         return CpuSearch()
+
+    @cached_property
+    def jobs(self) -> JobKernels:
+        from octree_cli.engines.cpu.jobs import CpuJobs
+
+        return CpuJobs()
 
     def hardware(self) -> str:
         info = Path("/proc/cpuinfo")

@@ -16,6 +16,7 @@ class Rows(NamedTuple):
     indices: Pointer
     offsets: Pointer
     even_length: int  # or 0, if the offsets apply
+    first_place: int
     lead: int  # 1 if the query itself leads each row
 
 
@@ -28,6 +29,7 @@ def rows_of(index: Index, batch: Batch, lists: Lists) -> Rows:
         pointer(lists.indices),
         pointer(lists.offsets),
         0 if len(lists.offsets) else lists.longest,  # type: ignore[arg-type]
+        batch.first_place,
         int(lists.with_self and batch.first_place != FOREIGN),
     )
 
@@ -54,7 +56,7 @@ def write(
     """Fill a query's row from `found` sorted hits, which lie `step` apart from `first` on."""
     start, stop = _span(rows, query)
     if rows.lead:
-        rows.distances[start], rows.indices[start] = 0, rows.of_queries[query]
+        rows.distances[start], rows.indices[start] = 0, rows.of_points[rows.first_place + query]
         start += 1
     for rank in range(min(found, stop - start)):
         rows.distances[start + rank] = np.sqrt(squares[first + step * rank])

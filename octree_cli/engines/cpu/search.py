@@ -20,6 +20,7 @@ _SPARSE = 64  # with more points than this for each query, queries share too lit
 
 class CpuSearch:
     width = WIDTH
+    piece = 1 << 22
 
     def fit_leaves(self, index: Index) -> None:
         points, leaf_boxes = read_only(index.points), index.boxes[index.first_leaf // WIDTH :]

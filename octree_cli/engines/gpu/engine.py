@@ -13,6 +13,7 @@ from octree_cli.arrays import Array, where_it_lives
 from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.gpu import sources
 from octree_cli.engines.gpu.card import card_of
+from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import blocks_for, kernel
 from octree_cli.engines.gpu.search import GpuSearch
 from octree_cli.engines.gpu.sources import BLOCK, RADIX_BITS, SORT_BLOCK, SPANS
@@ -27,6 +28,7 @@ class GpuEngine:
 
     name = "gpu"
     search = GpuSearch()
+    jobs = GpuJobs()
 
     def __init__(self) -> None:
         kernel("neighbours", "link_root")  # fails here if this CuPy cannot compile for the card

@@ -14,6 +14,8 @@ from octree_cli.notices import announce_compiling
 _CACHED_LOAD_SECONDS = 0.2
 _SHARED_WITHOUT_ASKING = 32 << 10  # beside the static part of any kernel here
 
+NULL = np.uint64(0)  # for a pointer
+
 
 class Kernel:
     def __init__(self, function: Any) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from octree_cli.arrays import Array
 from octree_cli.engines.gpu.card import card_of
-from octree_cli.engines.gpu.launch import blocks_for, kernel
+from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 
@@ -23,11 +23,10 @@ _LONG_ROW = 1024  # the hits for a longer one are sorted in global memory, by a 
 _LONG_ROW_BLOCK = 1024
 _SPILL_BYTES = 256 << 20
 
-_NULL = np.uint64(0)
-
 
 class GpuSearch:
     width = WARP
+    piece = 1 << 26
 
     def fit_leaves(self, index: Index) -> None:
         fit = kernel("boxes", "fit_leaves", real_size=index.points.itemsize)
@@ -41,7 +40,7 @@ class GpuSearch:
         real_size, lead = index.points.itemsize, lists.with_self and batch.first_place != FOREIGN
         job = *_inputs(index, batch, limit), _struct(lists[:3], lists.longest, lead)
 
-        tasks = _NULL
+        tasks = NULL
         if _is_dense(index, batch) and lists.usual <= _LONGEST_TOGETHER:
             tasks, sizes = _no_tasks(batch), _list_sizes(lists)
             for below, size in pairwise([-1, *sizes]):
@@ -53,7 +52,7 @@ class GpuSearch:
         longest, warps = min(lists.longest, _LONG_ROW), _resident_warps(batch)
         room = _room(index, longest)
         kernel("nearest_alone", "nearest_alone", real_size=real_size, items=WARP)(
-            warps, WARP, *job, 1, longest, tasks, _NULL, room, shared=int(room) * (real_size + 4)
+            warps, WARP, *job, 1, longest, tasks, NULL, room, shared=int(room) * (real_size + 4)
         )
         if lists.longest > _LONG_ROW:
             room = _room(index, lists.longest)
@@ -65,7 +64,7 @@ class GpuSearch:
 
     def count(self, index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
         real_size, job = index.points.itemsize, (*_inputs(index, batch, limit), most, counts)
-        tasks = _NULL
+        tasks = NULL
         if _is_dense(index, batch):
             tasks = _no_tasks(batch)
             together = kernel("count", "count_together", real_size=real_size)

@@ -66,6 +66,11 @@ __device__ inline double widen(float value) {
     return wide;
 }
 
+// Each step is rounded, as on the CPU.
+__device__ inline double unfused_square(double x, double y, double z) {
+    return __dadd_rn(__dadd_rn(__dmul_rn(x, x), __dmul_rn(y, y)), __dmul_rn(z, z));
+}
+
 struct Point {
     Real x, y, z;
     __device__ bool finite() const { return isfinite(x) && isfinite(y) && isfinite(z); }

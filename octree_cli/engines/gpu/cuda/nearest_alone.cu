@@ -60,7 +60,7 @@ __device__ inline void answer(const Index& index, const Batch& batch, const List
         unsigned rank = at - lists.lead;
         bool self = at < lists.lead, missing = !self && rank >= found;
         lists.distances[start + at] = self ? 0 : missing ? infinity() : root(hits.squares[rank]);
-        lists.indices[start + at] = self ? row : missing ? -1 : index.rows[hits.places[rank]];
+        lists.indices[start + at] = missing ? -1 : index.rows[self ? own_place : hits.places[rank]];
     }
     __syncthreads();
 }

@@ -20,7 +20,7 @@ __device__ inline unsigned exact_square(float x, float y, float z) {
 }
 
 __device__ inline unsigned long long exact_square(double x, double y, double z) {
-    return bits_of(__dadd_rn(__dadd_rn(__dmul_rn(x, x), __dmul_rn(y, y)), __dmul_rn(z, z)));
+    return bits_of(unfused_square(x, y, z));
 }
 
 __device__ inline float root(unsigned square) {

@@ -1,0 +1,67 @@
+"""Kernels over occupied cells: their centroids, and which of them connect."""
+
+import numpy as np
+
+from octree_cli.adjacency import SELF
+from octree_cli.arrays import Array
+from octree_cli.engines.jobs import CELL_STEPS
+from octree_cli.jit import helper, kernel
+
+
+@helper
+def _steps(points: Array, place: int, first: int, edge: float, scale: float) -> tuple[int, ...]:
+    at, origin = np.uint64(place), np.uint64(first)
+    return (
+        int((np.float64(points[at, 0]) - points[origin, 0]) / edge * scale),
+        int((np.float64(points[at, 1]) - points[origin, 1]) / edge * scale),
+        int((np.float64(points[at, 2]) - points[origin, 2]) / edge * scale),
+    )
+
+
+@kernel
+def centre_cells(
+    points: Array, offsets: Array, edge: float, places: Array, centroids: Array
+) -> None:
+    for cell in range(len(places)):
+        first, stop = offsets[cell], offsets[cell + 1]
+        count = stop - first
+        scale = CELL_STEPS / count
+        sum_x = sum_y = sum_z = 0
+        for place in range(first + 1, stop):
+            x, y, z = _steps(points, place, first, edge, scale)
+            sum_x, sum_y, sum_z = sum_x + x, sum_y + y, sum_z + z
+        least, nearest = np.inf, first
+        for place in range(first, stop):
+            x, y, z = _steps(points, place, first, edge, scale)
+            dx, dy, dz = (
+                float(count * x - sum_x),
+                float(count * y - sum_y),
+                float(count * z - sum_z),
+            )
+            square = dx * dx + dy * dy + dz * dz
+            if square < least:
+                least, nearest = square, place
+        places[cell] = nearest
+        centroids[cell, 0] = points[first, 0] + sum_x / CELL_STEPS * edge
+        centroids[cell, 1] = points[first, 1] + sum_y / CELL_STEPS * edge
+        centroids[cell, 2] = points[first, 2] + sum_z / CELL_STEPS * edge
+
+
+@helper
+def _root(roots: Array, node: int) -> int:
+    while roots[node] != node:
+        roots[node] = node = roots[roots[node]]
+    return node
+
+
+@kernel
+def join_cells(neighbours: Array, point_count: Array, cells: Array, roots: Array) -> None:
+    """A union-find in which the lesser node becomes the root. Half the columns name every pair."""
+    for cell in cells:
+        for column in range(SELF):
+            other = neighbours[cell, column]
+            if other >= 0 and point_count[other]:
+                a, b = _root(roots, cell), _root(roots, other)
+                roots[max(a, b)] = min(a, b)
+    for cell in cells:
+        roots[cell] = roots[roots[cell]]

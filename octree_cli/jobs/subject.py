@@ -1,0 +1,50 @@
+"""The points that a job works on."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from octree_cli import engines
+from octree_cli.arrays import Array, as_points, moved_to
+from octree_cli.check import input_points
+from octree_cli.engines.base import Engine
+from octree_cli.engines.searching import Index
+from octree_cli.limits import require_indexable
+from octree_cli.search.queries import Queries
+from octree_cli.search.searcher import Cloud, Searcher
+from octree_cli.search.trees import searcher_of
+from octree_cli.tree import Tree
+
+Result = TypeVar("Result")
+
+
+class Subject:
+    """An array or a tree, and the device to work on: by default the tree's, or "auto"."""
+
+    def __init__(self, cloud: Any, device: str | None) -> None:
+        self.tree = cloud if isinstance(cloud, Tree) else None
+        self._points = self.tree.points if self.tree else as_points(cloud)
+        self.device = device or (self.tree.device if self.tree else "auto")
+
+    def in_input_order(self) -> Array:
+        return input_points(self.tree) if self.tree else self._points
+
+    def search(
+        self, search: Callable[[Engine, Index, Queries], Result], queries: Array | None = None
+    ) -> Result:
+        searcher = searcher_of(self.tree) if self.tree else Searcher(Cloud(self._points))
+        return searcher.run(search, queries, self.device)
+
+    def work(self, work: Callable[[Engine, Array], Result]) -> Result:
+        """`work` gets an engine, and in its memory the points in the input's order."""
+        points = self.in_input_order()
+        require_indexable(len(points))
+
+        def work_on(engine: Engine) -> Result:
+            with engine.working_on(points):
+                return work(engine, engine.adopt(points))
+
+        return engines.first_that_fits(self.device, work_on, "the job")[0]
+
+    def delivered(self, result: Array) -> Array:
+        """A result, where the points live."""
+        return moved_to(result, self._points)

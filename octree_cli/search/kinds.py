@@ -1,0 +1,147 @@
+"""The kinds of search, written once for both engines. Results are in the engine's memory."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from octree_cli import engines, parallel
+from octree_cli.arrays import Array, namespace, to_host
+from octree_cli.engines.base import Engine
+from octree_cli.engines.searching import Batch, Index, Lists
+from octree_cli.errors import DataError, OutOfMemoryError
+from octree_cli.limits import MAX_INDEX, require_count
+from octree_cli.memory import size_text
+from octree_cli.search.queries import OwnQueries, Queries
+
+
+class Neighbourhoods(NamedTuple):
+    """Query i has the neighbours from `offsets[i]` up to `offsets[i + 1]`."""
+
+    offsets: Array
+    indices: Array
+    distances: Array
+
+
+@dataclass(frozen=True)
+class Nearest:
+    k: int
+    exclude_self: bool = False
+
+    def __post_init__(self) -> None:
+        require_count("k", self.k)
+
+    def table(self, engine: Engine, index: Index, queries: Queries) -> tuple[Array, Array]:
+        """Distances and indices, with a row for each query."""
+        lists = self._lists(engine, index, queries.rows, int(self.k))
+        if queries.dropped:
+            lists.distances.fill(math.inf)
+            lists.indices.fill(-1)
+        for batch in queries:
+            engine.search.nearest(index, batch, math.inf, lists)
+        return lists.distances.reshape(-1, self.k), lists.indices.reshape(-1, self.k)
+
+    def in_pieces(self, engine: Engine, index: Index) -> Iterator[tuple[slice, Lists]]:
+        """The lists of the index's own points, a few at a time. They are as long as they can be."""
+        k, width = min(int(self.k), len(index.rows) - self.exclude_self), engine.search.width
+        for piece in parallel.blocks(
+            len(index.rows), width * (engine.search.piece // (k * width) + 1)
+        ):
+            lists = self._lists(engine, index, piece.stop - piece.start, k)
+            engine.search.nearest(index, _own(index, piece), math.inf, lists)
+            yield piece, lists
+
+    def _lists(self, engine: Engine, index: Index, rows: int, k: int) -> Lists:
+        arrays = _allocate(engine, index, rows * k, "a smaller k")
+        return Lists(*arrays, None, k, k, not self.exclude_self)
+
+
+@dataclass(frozen=True)
+class Ball:
+    """A radius search is a count, and then for each query that many nearest neighbours."""
+
+    radius: float
+    most: int | None = None
+    exclude_self: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.radius >= 0:
+            raise DataError(f"the radius must be a number, 0 or more, not {self.radius}")
+        if self.most is not None:
+            require_count("max_neighbours", self.most)
+
+    def counts(self, engine: Engine, index: Index, queries: Queries) -> Array:
+        counts = engine.empty((queries.rows,), np.int32)
+        if queries.dropped:
+            counts.fill(int(self.exclude_self))
+        most = min(int(self.most or MAX_INDEX) + int(self.exclude_self), MAX_INDEX)
+        for batch in queries:
+            engine.search.count(index, batch, self._limit(index.points.dtype), most, counts)
+        if self.exclude_self:
+            counts -= 1
+        return counts
+
+    def lists(self, engine: Engine, index: Index, queries: Queries) -> Neighbourhoods:
+        lists = self._lists(engine, index, self.counts(engine, index, queries))
+        for batch in queries if lists.longest else ():
+            engine.search.nearest(index, batch, self._limit(index.points.dtype), lists)
+        return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
+
+    def in_pieces(self, engine: Engine, index: Index) -> Iterator[tuple[slice, Lists]]:
+        """The lists of the index's own points, a few at a time. Its rows must be its places."""
+        counts = self.counts(engine, index, OwnQueries(index, len(index.rows)))
+        width = engine.search.width
+        pieces_before = to_host(_offsets(counts)[:-1:width] // engine.search.piece)
+        starts = width * np.flatnonzero(np.diff(pieces_before, prepend=-1))
+        for piece in (slice(*ends) for ends in pairwise([*starts.tolist(), len(counts)])):
+            lists = self._lists(engine, index, counts[piece])
+            engine.search.nearest(index, _own(index, piece), self._limit(index.points.dtype), lists)
+            yield piece, lists
+
+    def _lists(self, engine: Engine, index: Index, counts: Array) -> Lists:
+        offsets = _offsets(counts)
+        total = int(offsets[-1])
+        advice = "a smaller radius, a limit on the neighbours (--max) or only counts (--count)"
+        longest, mean = (int(counts.max()), -(-total // len(counts))) if total else (0, 0)
+        arrays = _allocate(engine, index, total, advice)
+        return Lists(*arrays, offsets, longest, mean, not self.exclude_self)
+
+    def _limit(self, dtype: np.dtype[np.floating]) -> float:
+        """The least squared distance whose root is over the radius, both rounded to `dtype`."""
+        with np.errstate(over="ignore", under="ignore"):
+            radius, infinity = dtype.type(self.radius), dtype.type(math.inf)
+            limit = np.nextafter(radius * radius, -infinity).clip(0)
+            while limit < infinity and np.sqrt(limit) <= radius:
+                limit = np.nextafter(limit, infinity)
+        return float(limit)
+
+
+def _offsets(counts: Array) -> Array:
+    offsets = namespace(counts).zeros(len(counts) + 1, np.int64)
+    counts.cumsum(dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def _own(index: Index, piece: slice) -> Batch:
+    """Some of the index's points, as the queries of a result of their own."""
+    rows = namespace(index.rows).arange(piece.stop - piece.start, dtype=np.int32)
+    return Batch(index.points[piece], rows, piece.start)
+
+
+def _allocate(engine: Engine, index: Index, entries: int, advice: str) -> tuple[Array, Array]:
+    """The distances and indices of a result, or a refusal that gives its size."""
+    dtypes: list[DTypeLike] = [index.points.dtype, np.int32]
+    size = entries * (index.points.itemsize + 4)
+    try:
+        engine.reserve(size)
+        return engine.empty((entries,), dtypes[0]), engine.empty((entries,), dtypes[1])
+    except MemoryError:
+        pass
+    raise OutOfMemoryError(
+        f"the result has {entries:,} neighbours and takes {size_text(size)}, but "
+        f"{engines.shortage(engine)}; ask for fewer queries or {advice}"
+    )
