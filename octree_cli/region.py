@@ -29,6 +29,12 @@ def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
         return namespace(tree.points).sort(tree.point_index[places_in_box(tree, corners)])
 
 
+def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
+    """The points in a box, in the input's order, of a tree on the host."""
+    places = places_in_box(tree, corners)
+    return tree.points.take(places[np.argsort(tree.point_index[places])], axis=0)
+
+
 def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """Where in `tree.points` those in a box are. Of a tree file it reads only what it must."""
     if on_gpu(tree.points):  # testing every point is quicker there than a launch for each level

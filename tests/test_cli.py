@@ -105,7 +105,7 @@ def test_bench_times_each_size_and_explains_a_missing_gpu(octree):
         ("build", 2, "Missing argument"),
         ("build torus.ply -d 22", 2, "not in the range"),
         ("build torus.ply -d 3 --cell-size 1", 2, "only one"),
-        ("build torus.ply --cell-size nan", 2, "positive number"),
+        ("build torus.ply --cell-size nan", 2, "not a number"),
         ("build trefoil.xyz --columns x,y", 2, "--columns takes"),
         ("build torus.ply -o ./torus.ply", 2, "torus.ply: the output is also an input"),
         ("build -o house.laz torus.ply", 2, "house.laz: that is a cloud's extension"),

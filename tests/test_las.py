@@ -48,7 +48,7 @@ def test_early_versions(read, minor):
 
 @pytest.mark.parametrize("point_format", [3, 6])
 def test_several_chunks_and_batches(read, monkeypatch, point_format):
-    monkeypatch.setattr(laz, "_BATCH", 50_000)
+    monkeypatch.setattr(laz, "BATCH", 50_000)
     data = survey(point_format, 120_001)
     np.testing.assert_array_equal(read(written(data, compress=True)), data.xyz)
 

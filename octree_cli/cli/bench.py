@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from octree_cli.arrays import Array
 
 _DEFAULT_SIZES = (1_000_000, 10_000_000)
+_PLOT_SIZES = (10_000, 100_000, *_DEFAULT_SIZES)
 _ENGINES = ("gpu", "cpu")
 _APART = {
     "build": "whole build",
@@ -52,15 +53,47 @@ def _count(text: str) -> int:
     metavar="DEPTH",
     help="Levels below the root.",
 )
+@click.option(
+    "--plot",
+    is_flag=False,
+    flag_value="bench.png",
+    metavar="[PNG]",
+    help="Draw time against size, to bench.png unless named. Adds smaller default sizes.",
+)
 @options.columns
 @options.as_json
 def bench(
-    cloud: str | None, sizes: tuple[int, ...], depth: int, columns: str | None, as_json: bool
+    cloud: str | None,
+    sizes: tuple[int, ...],
+    depth: int,
+    plot: str | None,
+    columns: str | None,
+    as_json: bool,
 ) -> None:
     """Time the GPU engine against the CPU engine.
 
     Without a CLOUD, it times a generated scan.
     """
+    name, clouds = cloud or "generated scan", _clouds(cloud, sizes, columns, plot is not None)
+    if plot is None:
+        _time(name, clouds, depth, as_json)
+        return
+    if not plot.lower().endswith(".png"):
+        raise click.UsageError(f"{plot}: --plot writes a .png file; put CLOUD before it")
+    files.refuse_to_overwrite(plot, [cloud] if cloud else [])
+    from octree_cli.pictures import draw_times
+    from octree_cli.storage.output import replacing
+
+    with replacing(plot) as file:
+        times = _time(name, clouds, depth, as_json)
+        draw_times(file, f"{output.printable(name)}, depth {depth}", times)
+    output.note(f"drew {plot}")
+
+
+def _time(
+    name: str, clouds: Iterator["Array"], depth: int, as_json: bool
+) -> dict[str, list[tuple[int, float]]]:
+    """Prints each cloud's times. Returns the points and the build's time, by hardware."""
     from dataclasses import asdict
 
     from octree_cli.bench import identical, start_engine, time_engine
@@ -73,8 +106,8 @@ def bench(
         no_gpu = str(reason)
     started["cpu"] = start_engine("cpu")
 
-    name = cloud or "generated scan"
-    for index, points in enumerate(_clouds(cloud, sizes, columns)):
+    builds: dict[str, list[tuple[int, float]]] = {}
+    for index, points in enumerate(clouds):
         timings, trees = dict.fromkeys(_ENGINES), []
         for device, (engine, start_up) in started.items():
             with blaming(name):
@@ -84,6 +117,7 @@ def bench(
                 **asdict(timing),
                 "start_up": start_up,
             }
+            builds.setdefault(engine.hardware(), []).append((len(points), timing.build))
             trees.append(tree)
         summary = {"cloud": name, **tree.summary(), "no_gpu": no_gpu}
         summary["identical"] = None if no_gpu else identical(*trees)
@@ -95,25 +129,29 @@ def bench(
             _show(summary, timings)
         if summary["identical"] is False:
             raise OctreeError(f"{name}: the engines gave different arrays; please report this")
+    return builds
 
 
-def _clouds(cloud: str | None, sizes: tuple[int, ...], columns: str | None) -> Iterator["Array"]:
+def _clouds(
+    cloud: str | None, sizes: tuple[int, ...], columns: str | None, for_plot: bool
+) -> Iterator["Array"]:
     import numpy as np
 
     from octree_cli import formats, memory, synthetic
 
     if cloud is None:
-        for size in sizes or _DEFAULT_SIZES:
+        for size in sizes or (_PLOT_SIZES if for_plot else _DEFAULT_SIZES):
             memory.require(size * synthetic.PEAK_BYTES_PER_POINT, f"making {size:,} points")
             yield synthetic.cloud("scan", size)
         return
     points = formats.read_points(cloud, columns)
     if max(sizes, default=0) > len(points):
         raise DataError(f"{cloud}: has {len(points):,} points, fewer than -n {max(sizes)}")
+    smaller = [size for size in (1000, *_PLOT_SIZES) if size < len(points) and for_plot]
+    for size in sizes or smaller:
+        yield points[np.sort(np.random.default_rng(0).choice(len(points), size, replace=False))]
     if not sizes:
         yield points
-    for size in sizes:
-        yield points[np.sort(np.random.default_rng(0).choice(len(points), size, replace=False))]
 
 
 def _show(summary: dict[str, Any], timings: dict[str, Any]) -> None:

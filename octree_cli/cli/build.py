@@ -1,6 +1,5 @@
 """`octree build`."""
 
-import math
 import time
 from typing import TYPE_CHECKING, Any
 
@@ -35,12 +34,7 @@ _ABOUT_ONE_POINT = 1.5
     metavar="K",
     help="Do not split nodes of at most K points.",
 )
-@click.option(
-    "--cell-size",
-    type=float,
-    metavar="S",
-    help="Instead of a depth: make the edge of the deepest cells exactly S.",
-)
+@options.cell_size("Instead of a depth: make the edge of the deepest cells exactly S.")
 @click.option("--no-neighbours", is_flag=True, help="Leave out the table, most of the file's size.")
 @click.option("--compress", is_flag=True, help="Deflate the arrays: smaller, but slower to open.")
 @options.columns
@@ -64,8 +58,6 @@ def build(
     """
     if cell_size is not None and depth is not None:
         raise click.UsageError("--cell-size sets the depth, so give only one of them")
-    if cell_size is not None and not 0 < cell_size < math.inf:
-        raise click.UsageError(f"--cell-size must be a positive number, not {cell_size}")
     started = time.perf_counter()
     options.prepare(device)
     files.check_npz_output(out, clouds)

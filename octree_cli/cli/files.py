@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,6 +17,12 @@ def is_tree(file: str) -> bool:
         return False
     with Path(file).open("rb") as stream:
         return stream.read(4) == ZIP_SIGNATURE or file.lower().endswith(".npz")
+
+
+def tree_or_points(file: str, columns: str | None) -> Any:
+    import octree_cli
+
+    return octree_cli.load(file) if is_tree(file) else octree_cli.read_points(file, columns)
 
 
 def refuse_to_overwrite(out: str, inputs: Iterable[str]) -> None:

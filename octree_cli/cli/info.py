@@ -66,12 +66,13 @@ def _describe_cloud(file: str, columns: str | None) -> dict[str, Any]:
     from octree_cli import engines, formats
     from octree_cli.bounds import finite_bounds
 
-    format_name, points = formats.read_cloud(file, columns)
+    scan = formats.read_scan(file, columns, with_fields=False)
+    points = scan.points
     low, high, finite = finite_bounds(engines.cpu_engine(), points)
     return {
         "file": file,
         "kind": "cloud",
-        "format": format_name,
+        "format": scan.format_name,
         "points": finite,
         "dropped": len(points) - finite,
         "dtype": points.dtype.name,

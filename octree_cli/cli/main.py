@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from octree_cli import progress
-from octree_cli.cli import bench, build, info, neighbours, output, search
+from octree_cli.cli import bench, build, filters, info, measures, neighbours, output, search, view
 from octree_cli.errors import OctreeError
 
 BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
@@ -19,21 +19,33 @@ BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
 
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        code = None
         try:
-            super().invoke(ctx)
+            code = super().invoke(ctx)
             sys.stdout.flush()
         except BrokenPipeError:  # the reader has what it wanted; click would exit with 1
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return code
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of a user's work, not of the alphabet
 
 
 @click.group(
     cls=_Group,
     commands=[
+        info.info,
         build.build,
         neighbours.neighbours,
         search.knn,
         search.radius,
-        info.info,
+        filters.crop,
+        filters.denoise,
+        filters.thin,
+        measures.normals,
+        measures.cluster,
+        measures.distance,
+        view.view,
         bench.bench,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},

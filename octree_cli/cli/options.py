@@ -28,6 +28,15 @@ class _NumberRange(click.FloatRange):
 DEPTH = click.IntRange(1, MAX_DEPTH)
 COUNT = click.IntRange(1, MAX_INDEX)
 DISTANCE = _NumberRange(0)
+FINITE_DISTANCE = _NumberRange(0, math.inf, max_open=True)
+FINITE = _NumberRange(-math.inf, math.inf, min_open=True, max_open=True)
+_SIZE = _NumberRange(0, math.inf, min_open=True, max_open=True)
+
+
+def at_most_one(given: dict[str, Any]) -> None:
+    names = [name for name, value in given.items() if value is not None and value is not False]
+    if len(names) > 1:
+        raise click.UsageError(f"give {names[0]} or {names[1]}, not both")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -36,6 +45,14 @@ def together(*decorators: Decorator) -> Decorator:
 
 def output(purpose: str, **settings: Any) -> Decorator:
     return click.option("-o", "--output", "out", metavar="OUT", type=PATH, help=purpose, **settings)
+
+
+def cell_size(purpose: str, required: bool = False) -> Decorator:
+    return click.option("--cell-size", type=_SIZE, metavar="S", required=required, help=purpose)
+
+
+def level(purpose: str) -> Decorator:
+    return click.option("--level", type=click.IntRange(0, MAX_DEPTH), metavar="L", help=purpose)
 
 
 def positions(purpose: str) -> Decorator:

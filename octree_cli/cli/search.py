@@ -8,26 +8,23 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from octree_cli import progress
-from octree_cli.cli import files, options, output
-from octree_cli.errors import blaming
+from octree_cli.cli import files, job, options, output
 
 if TYPE_CHECKING:
     from octree_cli.arrays import Array
-    from octree_cli.search.searcher import Searcher
+    from octree_cli.jobs.subject import Subject
 
 Arrays = dict[str, "Array"]
 
 _searching = options.together(
-    click.argument("source", type=files.PATH),
+    job.source,
     click.option("--queries", metavar="CLOUD", type=files.PATH, help="The points to search from."),
     options.positions("A position to search from. May be repeated."),
     click.option(
         "--exclude-self", is_flag=True, help="Without queries: no point is its own neighbour."
     ),
     options.output("Write the arrays to an .npz file instead of printing rows."),
-    options.device,
-    options.columns,
-    options.as_json,
+    job.shared_options,
 )
 
 
@@ -41,10 +38,10 @@ def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
     Indices are rows of the input, counted from 0.
     """
 
-    def search(searcher: "Searcher", queries: "Array | None") -> Arrays:
+    def search(subject: "Subject", queries: "Array | None") -> Arrays:
         from octree_cli.search.kinds import Nearest
 
-        distances, indices = searcher.run(Nearest(k, exclude_self).table, queries, device)
+        distances, indices = subject.search(Nearest(k, exclude_self).table, queries)
         return {"indices": indices, "distances": distances}
 
     _run(search, exclude_self, device, **shared)
@@ -66,19 +63,19 @@ def radius(
     Indices are rows of the input, counted from 0.
     """
 
-    def search(searcher: "Searcher", queries: "Array | None") -> Arrays:
+    def search(subject: "Subject", queries: "Array | None") -> Arrays:
         from octree_cli.search.kinds import Ball
 
         ball = Ball(r, most, exclude_self)
         if count:
-            return {"counts": searcher.run(ball.counts, queries, device)}
-        return searcher.run(ball.lists, queries, device)._asdict()
+            return {"counts": subject.search(ball.counts, queries)}
+        return subject.search(ball.lists, queries)._asdict()
 
     _run(search, exclude_self, device, **shared)
 
 
 def _run(
-    search: Callable[["Searcher", "Array | None"], Arrays],
+    search: Callable[["Subject", "Array | None"], Arrays],
     exclude_self: bool,
     device: str,
     source: str,
@@ -88,8 +85,7 @@ def _run(
     columns: str | None,
     as_json: bool,
 ) -> None:
-    if queries is not None and positions:
-        raise click.UsageError("give --queries or --point, not both")
+    options.at_most_one({"--queries": queries, "--point": positions or None})
     if exclude_self and (queries is not None or positions):
         raise click.UsageError("--exclude-self is for searches without --queries or --point")
     if source == queries == "-":
@@ -102,6 +98,7 @@ def _run(
     from octree_cli import formats
     from octree_cli.arrays import as_points, on_gpu
     from octree_cli.cli import search_report
+    from octree_cli.jobs.subject import Subject
     from octree_cli.storage.npz_writer import write_npz
     from octree_cli.storage.output import replacing
 
@@ -110,10 +107,10 @@ def _run(
         points = as_points(positions) if positions else None
         if queries is not None:
             points = formats.read_points(queries, columns)
-        with blaming(formats.display_name(source)):
-            searcher = _open(source, columns)
-            with progress.task("searching"):
-                arrays = search(searcher, points)
+        cloud = files.tree_or_points(source, columns)
+        with job.working(source):
+            arrays = search(Subject(cloud, device), points)
+        del cloud
         if file is None:
             search_report.show(arrays, as_json)
             return
@@ -124,15 +121,3 @@ def _run(
     engine = "gpu" if any(map(on_gpu, arrays.values())) else "cpu"
     summary = {"output": out, "engine": engine, **search_report.totals(arrays), "bytes": file_bytes}
     output.fields(summary | {"seconds": round(time.perf_counter() - started, 3)}, as_json)
-
-
-def _open(source: str, columns: str | None) -> "Searcher":
-    if files.is_tree(source):
-        from octree_cli.search.trees import searcher_of
-        from octree_cli.storage.treefile import load
-
-        return searcher_of(load(source))
-    from octree_cli.formats import read_points
-    from octree_cli.search.searcher import Cloud, Searcher
-
-    return Searcher(Cloud(read_points(source, columns)))

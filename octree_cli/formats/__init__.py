@@ -1,14 +1,16 @@
-"""Point cloud files. Each format's module has `read(source)`, which gives an (n, 3) array."""
+"""Point cloud files. Each format's module has `read(source)`, which gives a Scan."""
 
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
 
 from octree_cli import progress
 from octree_cli.errors import DataError, StrPath, blaming
+from octree_cli.formats.scan import Scan
 from octree_cli.formats.source import Points, Source, allocate
 
 _SIGNATURES = {
@@ -42,7 +44,7 @@ def read_points(paths: StrPath | Iterable[StrPath], columns: str | None = None) 
     finite stay, so that row numbers are those of the files.
     """
     paths = [paths] if isinstance(paths, str | os.PathLike) else paths
-    clouds = [read_cloud(path, columns)[1] for path in paths]
+    clouds = [read_scan(path, columns, with_fields=False).points for path in paths]
     if len(clouds) == 1:
         return clouds[0]
     points = allocate(sum(map(len, clouds)), np.result_type(np.float32, *clouds))
@@ -54,13 +56,14 @@ def read_points(paths: StrPath | Iterable[StrPath], columns: str | None = None) 
     return points
 
 
-def read_cloud(path: StrPath, columns: str | None = None) -> tuple[str, Points]:
-    """The name of one file's format, and its points."""
+def read_scan(path: StrPath, columns: str | None = None, with_fields: bool = True) -> Scan:
+    """One file. Without `with_fields`, only the coordinates are sure to be there."""
     name = display_name(path)
     with blaming(name), progress.task(f"reading {name}"):
-        source = Source.open(path, columns)
+        source = Source.open(path, columns, with_fields)
         format_name = _format_of(source)
-        return format_name, import_module(f"{__name__}.{format_name}").read(source)
+        scan: Scan = import_module(f"{__name__}.{format_name}").read(source)
+    return replace(scan, format_name=format_name)
 
 
 def display_name(path: StrPath) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from octree_cli import progress
 from octree_cli.errors import DataError
+from octree_cli.formats.scan import Fields, Scan, named_fields, narrowed
 from octree_cli.formats.source import Points, Source, allocate, count_mismatch
 
 try:
@@ -17,24 +18,50 @@ except ImportError:
 _CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ"]
 _SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation"]
 _NO_ROTATION, _NO_TRANSLATION = [1.0, 0, 0, 0], [0.0, 0, 0]
+_NORMALS = ["nor:normalX", "nor:normalY", "nor:normalZ"]
+_USUAL_NAMES = {"colorRed": "red", "colorGreen": "green", "colorBlue": "blue"} | dict(
+    zip(_NORMALS, ("nx", "ny", "nz"), strict=True)
+)
 _BATCH = 1 << 20
 
 
-def read(source: Source) -> Points:
+def read(source: Source) -> Scan:
     if source.path is None:
         raise DataError("E57 cannot be read from a pipe")
     try:
         with pye57.E57(str(source.path)) as file:
             scans = [file.get_header(index) for index in range(file.scan_count)]
             dtype = np.float32 if all(map(_stays_float32, scans)) else np.float64
-            batches = [batch for scan in scans for batch in _read_scan(file, scan, dtype)]
+            are_numbered = source.with_fields and len(scans) > 1
+            batches = [
+                (
+                    points,
+                    fields | {"scan": np.full(len(points), number)} if are_numbered else fields,
+                )
+                for number, scan in enumerate(scans)
+                for points, fields in _read_scan(file, scan, dtype, source.with_fields)
+            ]
     except libe57.E57Exception as error:
         raise DataError(f"cut short or damaged E57: {str(error).strip().splitlines()[0]}") from None
-    points = allocate(sum(map(len, batches)), dtype)
-    return np.concatenate(batches, out=points) if batches else points
+    points = allocate(sum(len(part) for part, _ in batches), dtype)
+    if batches:
+        np.concatenate([part for part, _ in batches], out=points)
+    if not source.with_fields:
+        return Scan(points)
+
+    def joined(name: str) -> Any:
+        """NaN in the scans that do not have the field."""
+        parts = [fields.get(name, np.full(len(part), np.nan)) for part, fields in batches]
+        return narrowed(np.concatenate(parts))
+
+    names = dict.fromkeys(name for _, fields in batches for name in fields)
+    fields = named_fields((_USUAL_NAMES.get(name, name), joined(name)) for name in names)
+    return Scan(points, fields, left_out=("the scans' poses, descriptions and images",))
 
 
-def _read_scan(file: Any, scan: Any, dtype: type[np.floating[Any]]) -> list[Points]:
+def _read_scan(
+    file: Any, scan: Any, dtype: type[np.floating[Any]], with_fields: bool
+) -> list[tuple[Points, Fields]]:
     axes = next((a for a in (_CARTESIAN, _SPHERICAL) if set(a) <= set(scan.point_fields)), None)
     if axes is None:
         raise DataError("a scan has neither Cartesian nor spherical coordinates")
@@ -44,26 +71,51 @@ def _read_scan(file: Any, scan: Any, dtype: type[np.floating[Any]]) -> list[Poin
     fields = [name for name in (*axes, state) if name in scan.point_fields]
     columns, buffers = file.make_buffers(fields, _BATCH)
     rotation, translation = _pose(scan)
+    others = _other_fields(scan) if with_fields else []
+    for name in others:
+        columns[name] = np.empty(_BATCH)
+        buffers.append(
+            libe57.SourceDestBuffer(file.image_file, name, columns[name], _BATCH, True, True)
+        )
 
     batches, held = [], 0
     reader = scan.points.reader(buffers)
     try:
         while count := reader.read():
-            points = np.column_stack([columns[name][:count] for name in axes])
-            if state in columns:
-                points = points[columns[state][:count] == 0]
+            valid = (
+                np.flatnonzero(columns[state][:count] == 0)
+                if state in columns
+                else np.arange(count)
+            )
+            points = np.column_stack([columns[name][valid] for name in axes])
+            values = {name: columns[name][valid] for name in others}
             if axes is _SPHERICAL:
                 points = pye57.utils.convert_spherical_to_cartesian(points)
             if (rotation, translation) != (_NO_ROTATION, _NO_TRANSLATION):
                 points = file.to_global(points, rotation, np.array(translation))
-            batches.append(allocate(len(points), dtype))
-            batches[-1][:] = points
+                if values.keys() >= set(_NORMALS):
+                    normals = np.column_stack([values[name] for name in _NORMALS])
+                    values |= zip(
+                        _NORMALS, file.to_global(normals, rotation, np.zeros(3)).T, strict=True
+                    )
+            batches.append((allocate(len(points), dtype), values))
+            batches[-1][0][:] = points
             progress.report(held := held + count, scan.point_count)
     finally:
         reader.close()
     if held != scan.point_count:
         raise count_mismatch(scan.point_count, held)
     return batches
+
+
+def _other_fields(scan: Any) -> list[str]:
+    prototype = libe57.StructureNode(scan.points.prototype())
+    numeric = libe57.FloatNode, libe57.IntegerNode, libe57.ScaledIntegerNode
+    return [
+        name
+        for name in scan.point_fields
+        if not name.startswith(("cartesian", "spherical")) and isinstance(prototype[name], numeric)
+    ]
 
 
 def _pose(scan: Any) -> tuple[list[float], list[float]]:

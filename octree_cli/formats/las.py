@@ -8,9 +8,11 @@ from typing import Any
 import laspy
 import numpy as np
 
-from octree_cli import parallel
+from octree_cli import memory, parallel
 from octree_cli.errors import DataError
 from octree_cli.formats import laz
+from octree_cli.formats.las_file import LasFile
+from octree_cli.formats.scan import Scan
 from octree_cli.formats.source import Bytes, Points, Source, allocate, count_mismatch
 
 _TEXT_AND_DATE = slice(26, 94)
@@ -20,7 +22,7 @@ _LEGACY_POINT_COUNT = slice(107, 111)
 _LASZIP_RECORD = re.compile(rb"(?s)..laszip encoded\0.\xbc\x56(..).{32}")
 
 
-def read(source: Source) -> Points:
+def read(source: Source) -> Scan:
     header = _read_header(source.data)
     if not (np.isfinite([*header.scales, *header.offsets]).all() and header.scales.all()):
         raise DataError(f"damaged header: scales {header.scales}, offsets {header.offsets}")
@@ -31,14 +33,21 @@ def read(source: Source) -> Points:
         _check_count(source.data, header)
         batches = iter([memoryview(source.data)[header.offset_to_point_data :]])
 
-    points = unfilled = allocate(header.point_count, np.float64)
+    points, done, size = allocate(header.point_count, np.float64), 0, header.point_format.size
+    kept = len(points) * source.with_fields
+    memory.require(kept * size, "reading the points' fields")
+    rows = np.empty((kept, size), np.uint8)
     for batch in batches:
-        size = header.point_format.size
-        count = min(len(batch) // size, len(unfilled))
+        count = min(len(batch) // size, len(points) - done)
         integers = np.ndarray((count, 3), "<i4", batch, strides=(size, 4))  # lead every format
-        _scale(integers, header, unfilled)
-        unfilled = unfilled[count:]
-    return points
+        _scale(integers, header, points[done:])
+        if kept:
+            rows[done : done + count] = np.ndarray((count, size), np.uint8, batch)
+        done += count
+    if not source.with_fields:
+        return Scan(points)
+    las, left_out = LasFile.of(source.data, header, rows)
+    return Scan(points, left_out=left_out, las=las)
 
 
 def _scale(integers: Any, header: Any, points: Points) -> None:

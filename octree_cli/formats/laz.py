@@ -15,7 +15,7 @@ from octree_cli.formats.source import Source, count_mismatch
 _UNCHUNKED, _CHUNKED, _LAYERED = 1, 2, 3
 _SETTINGS = struct.Struct("<H10xI16xH")  # the compressor, the points in a chunk, the items
 _VARIABLE_CHUNKS = 0xFFFFFFFF
-_BATCH = 50_000 * max(16, 4 * parallel.THREADS)  # whole chunks of the usual size
+BATCH = 50_000 * max(16, 4 * parallel.THREADS)  # whole chunks of the usual size
 _COORDINATES = laspy.DecompressionSelection.base().decompress_z()
 
 
@@ -78,10 +78,10 @@ def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
 
 
 def decompress(source: Source, header: Any) -> Iterator[Any]:
-    """Batches of records, each valid until the next. Only the coordinates are sure to be filled."""
+    """Batches of records, each valid until the next. Fields that are not wanted may be unfilled."""
     _, compressor, chunk_size = _settings(header)
     # The parallel reader buffers a whole chunk, and stops the process if it cannot.
-    is_huge = max(_BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
+    is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
     backend = laspy.LazBackend.Lazrs if is_huge else laspy.LazBackend.LazrsParallel
     done = 0
     if not header.point_count:
@@ -90,7 +90,7 @@ def decompress(source: Source, header: Any) -> Iterator[Any]:
         try:
             for batch in _batches(source, header, backend, 0):
                 yield batch
-                done += _BATCH
+                done += BATCH
             return
         except BaseException as error:
             # After an ordinary error the data is bad, and LASzip would make points out of it.
@@ -103,7 +103,8 @@ def _batches(source: Source, header: Any, backend: Any, first: int) -> Iterator[
     with source.stream() as stream:
         try:
             stream.seek(header.offset_to_point_data)
-            reader = backend.create_reader(stream, header, _COORDINATES)
+            wanted = laspy.DecompressionSelection.all() if source.with_fields else _COORDINATES
+            reader = backend.create_reader(stream, header, wanted)
             if first:
                 reader.seek(first)
             # `read_n_points` takes fresh memory for each batch, which adds a tenth to the time.
@@ -114,8 +115,8 @@ def _batches(source: Source, header: Any, backend: Any, first: int) -> Iterator[
                 else reader.decompressor.decompress_many
             )
             size = header.point_format.size
-            buffer = np.zeros(min(_BATCH, header.point_count) * size, np.uint8).data
-            for done in range(first, header.point_count, _BATCH):
+            buffer = np.zeros(min(BATCH, header.point_count) * size, np.uint8).data
+            for done in range(first, header.point_count, BATCH):
                 progress.report(done, header.point_count)
                 fill(batch := buffer[: (header.point_count - done) * size])
                 yield batch

@@ -1,18 +1,26 @@
 """NumPy's .npy: rows that start with x, y and z, or records with fields of those names."""
 
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
 from octree_cli import npy
 from octree_cli.errors import DataError
-from octree_cli.formats.source import Points, Source, axis_positions, interleave
+from octree_cli.formats.scan import Scan, scan_of_columns
+from octree_cli.formats.source import Source
 
 
-def read(source: Source) -> Points:
+def read(source: Source) -> Scan:
     with source.stream() as stream:
         header = npy.read_header(stream)
     array = header.view(source.data)
     if surplus := len(source.data) - header.length - array.nbytes:
         raise DataError(f"{surplus:,} bytes follow the array of shape {array.shape}; save just one")
     if names := array.dtype.names:
-        return interleave([array[names[i]].reshape(-1) for i in axis_positions(names, "fields")])
+        return scan_of_columns(
+            names, [_plain(array.reshape(-1)[name], source) for name in names], "fields"
+        )
     if array.ndim == 3 and array.shape[2] == 3:  # an organised cloud: an image of points
         array = array.reshape(-1, 3)
     if array.ndim != 2 or array.shape[1] < 3:
@@ -22,4 +30,11 @@ def read(source: Source) -> Points:
             f"an array of shape {array.shape} may have a point in each row or in each column; "
             "save it with shape (n, 3)"
         )
-    return interleave(list(array.T[:3]))
+    numbered = [*"xyz", *(f"column_{number}" for number in range(4, array.shape[1] + 1))]
+    return scan_of_columns(numbered, list(array.T), "columns")
+
+
+def _plain(values: NDArray[Any], source: Source) -> NDArray[Any]:
+    if values.dtype.kind == "S" and source.with_fields:
+        return np.strings.decode(values, "utf-8", "surrogateescape")
+    return values

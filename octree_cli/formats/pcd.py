@@ -2,6 +2,8 @@
 
 import re
 import struct
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -9,42 +11,67 @@ import numpy as np
 
 from octree_cli import memory
 from octree_cli.errors import DataError
+from octree_cli.formats.scan import Fields, Scan, named_fields, scan_of_columns
 from octree_cli.formats.source import (
-    Points,
     Source,
     axis_positions,
-    interleave,
     packed_columns,
     refuse_further_records,
 )
 
 _LAST_HEADER_LINE = re.compile(rb"(?im)^[ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r?\n|\Z)")
+_PACKED = ("rgb", "rgba")
 _LONGEST_HEADER = 1 << 20
 _LZF_BEST_RATIO = 88  # three bytes can stand for 264
 
 
-def read(source: Source) -> Points:
+def read(source: Source) -> Scan:
     data = source.data
     if not (last := _LAST_HEADER_LINE.search(data, 0, _LONGEST_HEADER)):
         raise DataError("cut short or not a PCD file: the header has no DATA line")
     encoding, start = last[1].decode().lower(), last.end()
     names, dtypes, count = _parse_header(data[: last.start()].decode("utf-8-sig", "replace"))
-    axes = axis_positions(names, "fields")
+    axis_positions(names, "fields")  # this fault is named before any in the data
 
     if encoding == "ascii":
         from octree_cli.formats.text.declared import read_declared
 
-        places = [0, *accumulate(dtype.itemsize // dtype.base.itemsize for dtype in dtypes)]
-        return read_declared(data, start, count, [places[axis] for axis in axes], places[-1])
-    if encoding == "binary":
-        columns = packed_columns(data, start, count, dtypes, axes)
+        # Packed colours are printed as integers or as floats, whatever their declared type.
+        declared = [
+            (
+                f"{name}_{index}" if dtype.shape else name,
+                np.dtype("u4") if name in _PACKED else dtype.base,
+            )
+            for name, dtype in zip(names, dtypes, strict=True)
+            for index in range(dtype.itemsize // dtype.base.itemsize)
+        ]
+        scan = read_declared(source, start, count, declared, "fields")
+    elif encoding == "binary":
+        columns = packed_columns(data, start, count, dtypes)
         refuse_further_records(data, start, count, sum(dtype.itemsize for dtype in dtypes))
-        return interleave(columns)
-    if encoding == "binary_compressed":
+        scan = scan_of_columns(names, columns, "fields")
+    elif encoding == "binary_compressed":
         starts = [0, *accumulate(count * dtype.itemsize for dtype in dtypes)]
         fields = _decompress(memoryview(data)[start:], count, starts[-1])  # one after another
-        return interleave([np.ndarray(count, dtypes[i], fields, starts[i]) for i in axes])
-    raise DataError(f"unknown PCD encoding {encoding!r}")
+        columns = [np.ndarray(count, dtypes[i], fields, starts[i]) for i in range(len(names))]
+        scan = scan_of_columns(names, columns, "fields")
+    else:
+        raise DataError(f"unknown PCD encoding {encoding!r}")
+    return (
+        replace(scan, fields=named_fields(_unpacked(scan.fields))) if source.with_fields else scan
+    )
+
+
+def _unpacked(fields: Fields) -> Iterator[tuple[str, Any]]:
+    """Without padding, and with the colours that PCL packs in four bytes as fields of their own."""
+    for name, values in fields.items():
+        if name in _PACKED and values.dtype.kind in "fiu":
+            bits = values.astype("<f4" if values.dtype.kind == "f" else "<u4")
+            blue, green, red, alpha = bits.view(np.uint8).reshape(-1, 4).T
+            channels = ("red", red), ("green", green), ("blue", blue), ("alpha", alpha)
+            yield from channels[: len(name)]
+        elif not re.fullmatch(r"_(_\d+)*", name):
+            yield name, values
 
 
 def _parse_header(text: str) -> tuple[list[str], list[np.dtype[Any]], int]:

@@ -1,5 +1,6 @@
 """PLY: the vertices, in any of the three encodings. What follows them is never parsed."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,19 +8,20 @@ import numpy as np
 from octree_cli import memory
 from octree_cli.errors import DataError
 from octree_cli.formats.ply_header import Element, Header, parse_header
+from octree_cli.formats.scan import Scan, scan_of_columns
 from octree_cli.formats.source import (
     Bytes,
-    Points,
     Source,
     axis_positions,
     count_mismatch,
-    interleave,
     packed_columns,
     refuse_further_records,
 )
 
+_PROPERTIES = "vertex properties"
 
-def read(source: Source) -> Points:
+
+def read(source: Source) -> Scan:
     header = parse_header(source.data)
     names = [element.name.lower() for element in header.elements]
     if "vertex" not in names:
@@ -28,21 +30,26 @@ def read(source: Source) -> Points:
     before, vertex = [e for e in header.elements[:index] if e.properties], header.elements[index]
     is_last = not any(element.count for element in header.elements[index + 1 :])
     read_body = _read_ascii if header.encoding == "ascii" else _read_binary
-    return read_body(source.data, header, before, vertex, is_last)
+    left_out = [f"the list {own.name}" for own in vertex.properties if own.length_size] + [
+        f"the element {element.name}"
+        for element in header.elements
+        if element.count and element is not vertex
+    ]
+    scan = read_body(source, header, before, vertex, is_last)
+    return replace(scan, left_out=tuple(left_out), comments=header.comments)
 
 
 def _read_ascii(
-    data: Bytes, header: Header, before: list[Element], vertex: Element, is_last: bool
-) -> Points:
+    source: Source, header: Header, before: list[Element], vertex: Element, is_last: bool
+) -> Scan:
     from octree_cli.formats.text.declared import read_declared
 
-    names = [f"{own.name}[]" if own.length_size else own.name for own in vertex.properties]
     return read_declared(
-        data,
+        source,
         header.length,
         vertex.count,
-        axis_positions(names, "vertex properties"),
-        len(names),
+        [(own.name + "[]" * bool(own.length_size), own.dtype) for own in vertex.properties],
+        _PROPERTIES,
         lists=[place for place, own in enumerate(vertex.properties) if own.length_size],
         rows_before=sum(element.count for element in before),
         is_last=is_last,
@@ -50,9 +57,9 @@ def _read_ascii(
 
 
 def _read_binary(
-    data: Bytes, header: Header, before: list[Element], vertex: Element, is_last: bool
-) -> Points:
-    start = header.length
+    source: Source, header: Header, before: list[Element], vertex: Element, is_last: bool
+) -> Scan:
+    data, start = source.data, header.length
     for element in before:
         held, start = _walk(data, header, element, start)
         if held < element.count:
@@ -62,8 +69,8 @@ def _read_binary(
             )
 
     scalars = [own for own in vertex.properties if not own.length_size]
-    axes = axis_positions([own.name for own in scalars], "vertex properties")
-    dtypes = [own.dtype for own in scalars]
+    names, dtypes = [own.name for own in scalars], [own.dtype for own in scalars]
+    axis_positions(names, _PROPERTIES)  # this fault is named before any in the data
     record_size = sum(dtype.itemsize for dtype in dtypes)
     held, end = _walk(data, header, vertex, start)
     if held < vertex.count:
@@ -72,11 +79,11 @@ def _read_binary(
         memory.require(vertex.count * record_size, f"reading {vertex.count:,} points")
         packed = np.empty(vertex.count * record_size, np.uint8)
         _walk(data, header, vertex, start, packed)
-        return interleave(packed_columns(packed, 0, vertex.count, dtypes, axes))
+        return scan_of_columns(names, packed_columns(packed, 0, vertex.count, dtypes), _PROPERTIES)
     if is_last and end < len(data):
         _refuse_if_saved_as_text(data, start, end)
         refuse_further_records(data, start, vertex.count, record_size)
-    return interleave(packed_columns(data, start, vertex.count, dtypes, axes))
+    return scan_of_columns(names, packed_columns(data, start, vertex.count, dtypes), _PROPERTIES)
 
 
 def _walk(

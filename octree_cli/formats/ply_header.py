@@ -39,6 +39,7 @@ class Header(NamedTuple):
     encoding: str
     elements: list[Element]
     length: int
+    comments: tuple[bytes, ...]
 
 
 def parse_header(data: Bytes) -> Header:
@@ -70,7 +71,8 @@ def parse_header(data: Bytes) -> Header:
                 # Any other line is a comment, or the rest of one that held a line break.
         except (ValueError, LookupError):
             raise DataError(f"line {number} of the PLY header is malformed: {text!r}") from None
-    return Header(encoding, elements, end.end())
+    comments = re.findall(rb"[\r\n][ \t]*((?:comment|obj_info)[ \t][^\r\n]*)", data[: end.start()])
+    return Header(encoding, elements, end.end(), tuple(comments))
 
 
 def _dtype(kind: str, encoding: str) -> np.dtype[Any]:

@@ -31,18 +31,19 @@ class Source:
     path: Path | None  # None for a pipe
     suffix: str
     columns: str | None
+    with_fields: bool  # whether more than the coordinates is wanted
 
     @classmethod
-    def open(cls, path: StrPath, columns: str | None) -> Self:
+    def open(cls, path: StrPath, columns: str | None, with_fields: bool) -> Self:
         if path == "-":
-            return cls(sys.stdin.buffer.read(), None, "", columns)
+            return cls(sys.stdin.buffer.read(), None, "", columns, with_fields)
         path = Path(path)
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             if not (stat.S_ISREG(status.st_mode) and status.st_size):
-                return cls(file.read(), None, path.suffix.lower(), columns)
+                return cls(file.read(), None, path.suffix.lower(), columns, with_fields)
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return cls(data, path, path.suffix.lower(), columns)
+        return cls(data, path, path.suffix.lower(), columns, with_fields)
 
     def stream(self) -> BinaryIO:
         return self.path.open("rb") if self.path else io.BytesIO(self.data)
@@ -91,12 +92,12 @@ def interleave(columns: Sequence[NDArray[Any]]) -> Points:
 
 
 def packed_columns(
-    data: Any, start: int, count: int, dtypes: Sequence[np.dtype[Any]], wanted: Sequence[int]
+    data: Any, start: int, count: int, dtypes: Sequence[np.dtype[Any]]
 ) -> list[NDArray[Any]]:
-    """Views of the `wanted` fields of `count` records that follow each other from `start`."""
+    """Views of the fields of `count` records that follow each other from `start`."""
     record = np.dtype([(str(index), dtype) for index, dtype in enumerate(dtypes)])
     held = (len(data) - start) // record.itemsize
     if held < count:
         raise count_mismatch(count, held)
     records = np.ndarray(count, record, data, start)
-    return [records[str(index)] for index in wanted]
+    return [records[str(index)] for index in range(len(dtypes))]

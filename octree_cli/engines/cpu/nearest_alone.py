@@ -32,6 +32,12 @@ def room_for(longest: int) -> int:
 @helper
 def _sort(squares: Pointer, places: Pointer, start: int, other: int, count: int) -> int:
     """Sort `count` hits at `start`, with the help of the room at `other`; return their start."""
+    at = start + 1
+    while at < start + count and squares[at - 1] <= squares[at]:
+        at += 1
+    if at >= start + count:  # as the hits on a pile of equal points are
+        return start
+
     for at in range(start + count, start + count + WIDTH):
         squares[at] = np.inf
     for run in range(0, count, _RUN):
@@ -83,12 +89,12 @@ def nearest_alone(
         query, wanted = geometry.position(pointer(batch.points), number), lists.wanted(rows, number)
         own_place = FOREIGN if batch.first_place == FOREIGN else batch.first_place + number
         bound = limit
-        if found >= wanted:  # the last query's neighbours are enough, and likely to be near
+        if limit == np.inf and found >= wanted:  # the last query's neighbours are likely near
             farthest = real.type(0)
             for at in range(start, start + wanted):
                 place = last_place if places[at] == own_place else places[at]
                 farthest = max(farthest, geometry.between(geometry.position(points, place), query))
-            bound = min(bound, np.nextafter(farthest, limit))
+            bound = np.nextafter(farthest, limit)
 
         found, last_place, enough = 0, own_place, wanted if bound == np.inf else _SURPLUS * wanted
         in_all_lanes = spread(query[0]), spread(query[1]), spread(query[2])

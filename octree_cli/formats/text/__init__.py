@@ -3,17 +3,31 @@
 import json
 import re
 from itertools import pairwise
+from typing import Any
 
-from octree_cli.formats.source import Points, Source
+import numpy as np
+
+from octree_cli.formats.scan import Scan, named_fields
+from octree_cli.formats.source import Source
 from octree_cli.formats.text.dialect import COMMENT, is_number
+from octree_cli.formats.text.fields import other_columns, without_guard
 from octree_cli.formats.text.grouping import without_grouping
 from octree_cli.formats.text.rows import Text, parse
 from octree_cli.formats.text.sniff import COUNT_LINE, Table, is_empty, sniff
 
 _TOTAL = re.compile(r"(?i)(?:grand |sub)?totals?:?|sum:?|mean:?|average:?")
+_LARGEST_CODE = 31
+# What follows x, y and z in formats that have no header, by extension and number of columns.
+_USUAL_COLUMNS = {
+    (".pts", 4): "intensity",
+    (".pts", 6): "red green blue",
+    (".pts", 7): "intensity red green blue",
+    (".xyzn", 6): "nx ny nz",
+    (".xyzrgb", 6): "red green blue",
+}
 
 
-def read(source: Source) -> Points:
+def read(source: Source) -> Scan:
     data = source.data
     if not (encoding := json.detect_encoding(data[:4])).startswith("utf-8"):
         data = str(data, encoding, "replace").encode()
@@ -34,12 +48,27 @@ def read(source: Source) -> Points:
     for start, line in table.heading.items():
         if COMMENT.match(line):
             _refuse_if_labelled_row(text, start, table)
-    points, count_lines = parse(text, table.start, len(data), table.layout, judge)
+    points, starts, count_lines = parse(
+        text, table.start, len(data), table.layout, judge, source.with_fields
+    )
     if table.count_line is not None:
         _check_counts(text, [(table.count_line, 0), *count_lines, (len(data), len(points))])
     _check_last_row(text, table)
     _refuse_totals(text, table)
-    return points
+    others = dict(other_columns(text, starts, table.layout))
+    names = table.names or _usual_names(source.suffix, table, others)
+    named = {number: without_guard(name) for number, name in enumerate(names) if name}
+    return Scan(points, named_fields((named.get(n, f"column_{n + 1}"), others[n]) for n in others))
+
+
+def _usual_names(suffix: str, table: Table, others: dict[int, Any]) -> list[str]:
+    if list(table.layout.axes) != [0, 1, 2]:
+        return []
+    suffix = suffix if table.count_line is None else ".pts"
+    # Three bytes are a colour, unless one stays as small as a class or a return number.
+    is_colour = all(v.dtype == np.uint8 and v.max() > _LARGEST_CODE for v in others.values())
+    layout = ".xyzrgb" if is_colour and suffix not in (".pts", ".xyzn") else suffix
+    return f"x y z {_USUAL_COLUMNS.get((layout, max(others, default=0) + 1), '')}".split()
 
 
 def _refuse_if_labelled_row(text: Text, start: int, table: Table) -> None:

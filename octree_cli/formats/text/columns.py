@@ -43,8 +43,8 @@ def chosen_axes(columns: str, from_header: list[int] | None) -> list[int]:
     )
 
 
-def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) -> list[int] | None:
-    """The axes that a line above rows like `model` names, if it is their header."""
+def header_names(line: str, dialect: Dialect, model: list[str]) -> tuple[list[str], bool]:
+    """The names in a line above rows like `model`, and whether they line up with its columns."""
     width = 1 + max(column for column, field in enumerate(model) if field)
     line = _uncommented(line)
     names = dialect.split(line)
@@ -52,6 +52,12 @@ def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) 
         is_listed = re.search(r"[,;\t]|\S  ", line.strip())  # then a name may hold a space
         line = re.sub(r"\(.*?\)|\[.*?\]", "", line).strip()
         names = re.split(r"\s*[,;\t]\s*|\s{2,}" if is_listed else r"\s+", line)
+    return names, len(names) == width or (dialect.separator != " " and len(names) > width)
+
+
+def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) -> list[int] | None:
+    """The axes that a line above rows like `model` names, if it is their header."""
+    names, lines_up = header_names(line, dialect, model)
     try:
         found = named_axes(names)
     except DataError:
@@ -59,7 +65,6 @@ def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) 
             raise
         return None
     axes = [axis for axis in found if axis is not None]
-    lines_up = len(names) == width or (dialect.separator != " " and len(names) > width)
     if len(axes) == 3 and (lines_up or (sorted(axes) == [0, 1, 2] != axes)):
         return axes
     if len(axes) == 3:
@@ -69,7 +74,9 @@ def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) 
     else:
         is_unclear = len(axes) == 2 and lines_up
     if is_unclear and is_needed:
-        raise DataError(f"the header row {line[:80]!r} does not place x, y and z; {ADVICE}")
+        raise DataError(
+            f"the header row {_uncommented(line)[:80]!r} does not place x, y and z; {ADVICE}"
+        )
     return None
 
 

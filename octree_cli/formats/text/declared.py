@@ -2,28 +2,36 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from octree_cli.formats.source import Bytes, Points, count_mismatch
+from octree_cli.formats.scan import Scan, holds, named_fields
+from octree_cli.formats.source import Source, axis_positions, count_mismatch
 from octree_cli.formats.text.dialect import COMMENT, Dialect, is_number
-from octree_cli.formats.text.rows import CHUNK, Layout, Text, parse
+from octree_cli.formats.text.fields import other_columns
+from octree_cli.formats.text.rows import CHUNK, Layout, Parsed, Text, parse
 
 _BLANK_LINE = re.compile(rb"(?:\A|\n)[ \t\r]*(?=\n)")
 
 
 def read_declared(
-    data: Bytes,
+    source: Source,
     start: int,
     count: int,
-    axes: Sequence[int],
-    width: int,
+    columns: Sequence[tuple[str, np.dtype[Any]]],
+    what: str,
     lists: Sequence[int] = (),
     rows_before: int = 0,
     is_last: bool = True,
-) -> Points:
-    """`count` rows, `rows_before` rows after `start`. With `is_last`, one more is an error."""
-    text = Text(data)
+) -> Scan:
+    """`count` rows, `rows_before` rows after `start`. With `is_last`, one more is an error.
+
+    `what` is what the format calls its `columns`, which have a name and a type each.
+    """
+    data, text, width = source.data, Text(source.data), len(columns)
+    axes = axis_positions([name for name, _ in columns], what)
     start = _skip_rows(text, start, rows_before)
     sample = data[start : start + CHUNK].decode("utf-8-sig", "replace")
     dialect = Dialect().with_decimal_mark_of(word[0] for word in re.finditer(r"\S+", sample))
@@ -35,12 +43,12 @@ def read_declared(
         return False
 
     # Blank lines leave the first stretch short of rows; each further one asks for those missing.
-    stretches: list[Points] = []
+    stretches: list[Parsed] = []
     held = 0
     while not stretches or (held < count and start < len(data)):
         stop = _after_lines(text, start, count - held)
-        stretches.append(parse(text, start, stop, layout, judge)[0])
-        held += len(stretches[-1])
+        stretches.append(parse(text, start, stop, layout, judge, source.with_fields))
+        held += len(stretches[-1].points)
         start = _next_word(text, stop)
     if is_last and start < len(data):
         fields = dialect.split(text.line(start))
@@ -48,7 +56,20 @@ def read_declared(
             held += sum(bool(line.strip()) for line in data[start:].splitlines())
     if held != count:
         raise count_mismatch(count, held)
-    return stretches[0] if len(stretches) == 1 else np.concatenate(stretches)
+    points, starts, _ = stretches[0]
+    if len(stretches) > 1:
+        points, starts = (np.concatenate([parsed[i] for parsed in stretches]) for i in (0, 1))
+    others = (
+        (columns[number][0], _as_declared(values, columns[number][1]))
+        for number, values in other_columns(text, starts, layout)
+        if number < width
+    )
+    return Scan(points, named_fields(others))
+
+
+def _as_declared(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Text may have more digits than its declared type, and then keeps them."""
+    return values.astype(dtype) if holds(dtype, values) else values
 
 
 def _skip_rows(text: Text, start: int, count: int) -> int:

@@ -9,6 +9,7 @@ _NUMBER = re.compile(
     r"|nan(?:\(\w*\))?|inf(?:inity)?|1\.#\w+)"
 )
 COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])|//|%)+")  # but not a spreadsheet's #VALUE!
+FORMULA = re.compile(r"'*[=+@\t-].")  # text that a spreadsheet would run, or would but for a '
 
 
 def is_number(field: str) -> bool:

@@ -1,4 +1,4 @@
-"""The kernel that turns rows of text into points. All text formats use it."""
+"""The kernels that turn rows of text into points and fields. All text formats use them."""
 
 import numpy as np
 from numba import types
@@ -20,6 +20,11 @@ NAN, INF, MSVC = (int.from_bytes(word) for word in (b"nan", b"inf", b"1.#"))
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uintp))
 SCRATCH_SIZE = 1024
+
+# The kinds of field, as bits. A LONG whole number may have more digits than float64 keeps.
+EMPTY, WHOLE, LONG, FRACTION, WORD = 1, 2, 4, 8, 16
+_EXACT_DIGITS = 15
+ENDED = -1  # the cursor of a row that has no more fields
 
 
 @helper
@@ -154,12 +159,14 @@ def parse_rows(
     width: int,
     most_fields: int,
     points: Array,
+    starts: Array,
     scratch: Array,
 ) -> tuple[int, int]:
     """Parse lines until one is neither a point nor blank. Returns the points made and its start.
 
     `text` ends with a line end. A `separator` of SPACE is any run of blanks. Unless `width` is 0,
     a row has that many fields, or has words after the columns of `roles`. A list is one field.
+    Unless `starts` is empty, it gets where each point's row starts.
     """
     count = 0
     while at < len(text):
@@ -174,6 +181,8 @@ def parse_rows(
         if (byte == HASH) | (byte == SLASH) | (byte == PERCENT) | (count == len(points)):
             return count, line
 
+        if len(starts):
+            starts[np.uint64(count)] = at
         field = in_list = 0
         has_words = False
         while True:
@@ -216,3 +225,52 @@ def parse_rows(
         count += 1
         at += 1
     return count, at
+
+
+@helper
+def _kind(text: Array, start: int, stop: int) -> int:
+    """Of a field that reads as a number. One such as 007 is a label."""
+    start += _byte(text, start) == MINUS
+    for at in range(start, stop):
+        if not _is_digit(_byte(text, at)):
+            return FRACTION
+    if _byte(text, start) == ZERO and stop - start > 1:
+        return WORD
+    return WHOLE if stop - start <= _EXACT_DIGITS else LONG
+
+
+@kernel
+def take_field(
+    text: Array,
+    separator: int,
+    decimal_mark: int,
+    cursors: Array,
+    spans: Array,
+    values: Array,
+    scratch: Array,
+) -> int:
+    """Find the field at each cursor and its value, and move on. Returns the kinds that occur."""
+    kinds = 0
+    for row in range(len(cursors)):
+        start = stop = 0
+        if cursors[row] != ENDED:
+            start = _skip_blanks(text, cursors[row], separator)
+            stop = after = _skip_field(text, start, separator)
+            if separator == SPACE:
+                after = _skip_blanks(text, stop, separator)
+            cursors[row] = ENDED if _ends_line(_byte(text, after)) else stop + 1
+            while stop > start and _byte(text, stop - 1) <= SPACE:
+                stop -= 1
+        spans[row, 0], spans[row, 1], values[row] = start, stop, np.nan
+
+        if stop - start > 1 and _byte(text, start) == _byte(text, stop - 1) == QUOTE:
+            start, stop = start + 1, stop - 1
+        if start == stop:
+            kinds |= EMPTY
+            continue
+        values[row], end = _number(text, start, decimal_mark, scratch)
+        kind = _kind(text, start, stop) if end == stop else WORD
+        if kind == LONG:
+            spans[row, 0], spans[row, 1] = start, stop
+        kinds |= kind
+    return kinds

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -89,13 +90,24 @@ class Text:
         return DataError(f"line {number}: {cause}")
 
 
+class Parsed(NamedTuple):
+    points: Points
+    starts: NDArray[np.int64]  # of each point's row, if that was asked for
+    notes: list[tuple[int, int]]
+
+
 def parse(
-    text: Text, start: int, stop: int, layout: Layout, judge: Callable[[int], bool]
-) -> tuple[Points, list[tuple[int, int]]]:
+    text: Text,
+    start: int,
+    stop: int,
+    layout: Layout,
+    judge: Callable[[int], bool],
+    with_starts: bool,
+) -> Parsed:
     """The points in a stretch of whole lines.
 
     `judge` gets the start of each other line that is not blank, and raises if it is a fault. For
-    each that it answers with True, the result lists its start and the points before it.
+    each that it answers with True, the notes list its start and the points before it.
     """
     chunks = text.chunks(start, stop)
     dialect, roles = layout.dialect, layout.roles()
@@ -107,30 +119,34 @@ def parse(
 
     firsts = [0, *accumulate(parallel.each(most_rows, chunks))]
     points = allocate(firsts[-1], np.float64)
+    starts = np.zeros(len(points) * with_starts, np.int64)
 
     def parse_chunk(index: int) -> tuple[int, list[tuple[int, int]]]:
-        chunk, room = chunks[index], points[firsts[index] : firsts[index + 1]]
+        chunk, own = chunks[index], slice(firsts[index], firsts[index + 1])
         lines = text.bytes[chunk]
         if lines[-1] != kernels.LF:
             lines = np.frombuffer(lines.tobytes() + b"\n", np.uint8)
         scratch = np.empty(kernels.SCRATCH_SIZE, np.uint8)
         at, count, noted = 0, 0, []
         while at < chunk.stop - chunk.start:
+            room = points[own][count:], starts[own][count:]
             made, at = kernels.parse_rows(
-                lines, at, *marks, roles, layout.width, layout.most_fields, room[count:], scratch
+                lines, at, *marks, roles, layout.width, layout.most_fields, *room, scratch
             )
             count += made
             if at < len(lines):
                 if judge(chunk.start + at):
                     noted.append((chunk.start + at, count))
                 at = text.line_end(chunk.start + at) - chunk.start
+        starts[own] += chunk.start
         return count, noted
 
     total, notes = 0, list[tuple[int, int]]()
     results = parallel.each_with_progress(parse_chunk, range(len(chunks)))
     for first, (count, noted) in zip(firsts, results, strict=False):
         if total < first:  # close the gap left by lines that were not points
-            points[total : total + count] = points[first : first + count]
+            for array in (points, starts):
+                array[total : total + count] = array[first : first + count]
         notes += [(line, total + before) for line, before in noted]
         total += count
-    return points[:total], notes
+    return Parsed(points[:total], starts[:total], notes)

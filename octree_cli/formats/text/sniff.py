@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from octree_cli.errors import DataError
-from octree_cli.formats.text.columns import chosen_axes, header_axes, unnamed_axes
+from octree_cli.formats.text.columns import chosen_axes, header_axes, header_names, unnamed_axes
 from octree_cli.formats.text.dialect import COMMENT, Dialect, guess_dialect, is_number
 from octree_cli.formats.text.rows import Layout, Text
 
@@ -20,6 +20,7 @@ class Table(NamedTuple):
     start: int  # of the first row
     heading: dict[int, str]  # the lines above it, by their start
     count_line: int | None  # the start of the line that counts the first block of rows
+    names: list[str]  # of the columns, where a header or the user gives them
 
 
 def sniff(text: Text, columns: str | None) -> Table:
@@ -65,7 +66,19 @@ def sniff(text: Text, columns: str | None) -> Table:
     if header_at >= 0 and dialect.separator != " " and not all(map(is_number, model[: max(axes)])):
         # An unquoted separator in a name would push the coordinates into other columns.
         layout = replace(layout, most_fields=max(len(model), len(dialect.split(lines[header_at]))))
-    return Table(layout, first, heading, counts[-1] if counts else None)
+    names = _names(lines.get(header_at), list(heading.values()), columns, dialect, model)
+    return Table(layout, first, heading, counts[-1] if counts else None, names)
+
+
+def _names(
+    header: str | None, heading: list[str], columns: str | None, dialect: Dialect, model: list[str]
+) -> list[str]:
+    if header is None and columns and not columns.split(",")[0].strip().isdecimal():
+        return [name.strip() for name in columns.split(",")]
+    if header is None and columns and heading and not COMMENT.match(heading[-1]):
+        header = heading[-1]  # it does not name x, y and z, which is why the user has
+    names, lines_up = header_names(header or "", dialect, model)
+    return names if lines_up else []
 
 
 def is_empty(line: str) -> bool:

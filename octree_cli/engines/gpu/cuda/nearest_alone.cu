@@ -20,6 +20,10 @@ struct Hits {
     // A bitonic sort whose every step orders upwards, so that any count will do.
     __device__ void sort(unsigned count) const {
         __syncthreads();
+        bool sorted = true;  // as the hits on a pile of equal points are
+        for (unsigned at = threadIdx.x + 1; at < count; at += THREADS)
+            sorted &= squares[at - 1] <= squares[at];
+        if (__syncthreads_and(sorted)) return;
         for (unsigned half = 1; half < count; half *= 2) {
             for (unsigned gap = half, flip = 2 * half - 1; gap; flip = gap /= 2) {
                 for (unsigned pairs = 0; pairs + (pairs & -gap) < count; pairs += THREADS) {
