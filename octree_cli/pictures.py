@@ -15,6 +15,7 @@ from octree_cli.wireframe import COLOURS, EDGES, Role, Wireframe
 try:
     from matplotlib.collections import LineCollection
     from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
 except ImportError:
     raise DataError("a picture needs matplotlib; run: pip install matplotlib") from None
 
@@ -87,6 +88,8 @@ def draw_times(
     for name, pairs in times.items():
         axes.loglog(*zip(*sorted(pairs), strict=True), marker="o", label=name)
     axes.set(xlabel="points", ylabel="build (ms)")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.yaxis.set_major_formatter("{x:g}")
     axes.set_title(title, parse_math=False)
     axes.grid(which="both", alpha=0.25)
     axes.legend()

@@ -12,6 +12,8 @@ from test_las import LAS, LAYERED, LAZ
 from test_ply import FACES, XYZ, ascii_ply, binary_ply
 
 from octree_cli import DataError, OctreeError, read_points
+from octree_cli.formats import read_scan
+from octree_cli.formats.writers import write_scan
 
 POINTS = np.array([[1.5, 2, 3], [np.nan, 5, 6], [7, 8, 9]], np.float32)
 RECORDS = np.zeros(3, [("normal", "<f4", 2), ("X", "<f4"), ("_", "u1"), ("Y", "<f4"), ("Z", "<f4")])
@@ -159,10 +161,13 @@ SOUND = [
 
 @settings(max_examples=400)
 @given(which=st.sampled_from(range(len(SOUND))), seed=st.integers(0, 2**32))
-def test_a_damaged_byte_gives_points_or_a_clear_error(read, which, seed):
+def test_a_damaged_byte_gives_points_or_a_clear_error(read, tmp_path, which, seed):
     random, content = np.random.default_rng(seed), bytearray(SOUND[which])
     content[random.integers(len(content))] = random.choice([0, 255, 48, 57, random.integers(256)])
     try:
         assert read(content, name="cloud").shape[1] == 3
+        scan = read_scan(tmp_path / "cloud")
+        for name in ("out.ply", "out.las", "out.csv"):
+            write_scan(io.BytesIO(), name, scan.with_fields({"new": np.zeros(len(scan.points))}))
     except OctreeError as error:
         assert "cloud: " in str(error)

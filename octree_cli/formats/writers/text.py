@@ -47,7 +47,7 @@ def _texts(values: NDArray[Any], separator: str) -> list[bytes]:
 
 def _field(text: str, separator: str) -> bytes:
     text = text.replace("\r", r"\r").replace("\n", r"\n")
-    if separator != " " and FORMULA.match(text) and not is_number(text):
+    if (separator != " " or text[:1] == "'") and FORMULA.match(text) and not is_number(text):
         text = "'" + text  # a spreadsheet would run it; reading takes this off again
     is_bare = text == text.strip() and (separator != " " or len(text.split()) == 1)
     if not is_bare or separator in text or '"' in text:
