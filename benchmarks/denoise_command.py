@@ -1,6 +1,5 @@
 """`octree denoise` from LAZ to LAZ as a process, beside a script of laspy and Open3D."""
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -32,7 +31,7 @@ def write_tile(path, points):
 def measure(order, points, folder):
     tile, ours, theirs = (folder / name for name in ("tile.laz", "ours.laz", "theirs.laz"))
     write_tile(tile, points)
-    command = "-m", "octree_cli", "denoise", tile, "-o", ours, "--device", *sys.argv[1:] or ["cpu"]
+    command = "-m", "octree_cli", "denoise", tile, "-o", ours, "--device", "cpu"
     contestants = {
         "octree": lambda: python(*command),
         "script": lambda: python("-c", SCRIPT, tile, theirs),

@@ -56,6 +56,20 @@ def in_precision(points: Array, dtype: DTypeLike) -> Array:
     return gpu_engine().widened(points)
 
 
+def put_rows(target: Array, rows: Array, values: Array) -> None:
+    """`target[rows] = values` for contiguous arrays and distinct rows."""
+    if on_gpu(target):
+        target[rows] = values
+        return
+    # NumPy moves a row several times as fast if it is a single item.
+    items, target_items = (
+        a.reshape(len(a), -1).view(f"V{a[:1].nbytes}")[:, 0] for a in (values, target)
+    )
+    parallel.each(
+        lambda part: target_items.__setitem__(rows[part], items[part]), parallel.parts(len(rows))
+    )
+
+
 def source_of_each(sizes: Array) -> Array:
     """0 as often as the first size says, then 1, and so on. No size may be zero."""
     ends = sizes.cumsum()

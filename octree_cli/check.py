@@ -5,14 +5,18 @@ input's order, builds the tree again on the CPU, and compares. No stored index i
 its range is known.
 """
 
+from weakref import WeakSet
+
 import numpy as np
 
 from octree_cli import engines, memory, parallel
-from octree_cli.arrays import Array, namespace, on_gpu, where_it_lives
+from octree_cli.arrays import Array, namespace, on_gpu, put_rows, where_it_lives
 from octree_cli.builder import build_on
 from octree_cli.errors import DataError
 from octree_cli.steps import Options
 from octree_cli.tree import Tree
+
+_with_sound_points: WeakSet[Tree] = WeakSet()
 
 
 def verify(tree: Tree) -> None:
@@ -25,7 +29,7 @@ def verify(tree: Tree) -> None:
 
 def verify_points(tree: Tree) -> None:
     """Raise DataError unless the points are finite and each has a row of its own."""
-    if tree.verified:
+    if tree.verified or tree in _with_sound_points:
         return
     rows, points = tree.point_index, tree.points
     if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
@@ -39,6 +43,7 @@ def verify_points(tree: Tree) -> None:
     named[rows] = True
     if np.count_nonzero(named) != len(rows):
         raise DataError("damaged: point_index names a row twice")
+    _with_sound_points.add(tree)
 
 
 def input_points(tree: Tree) -> Array:
@@ -49,7 +54,7 @@ def input_points(tree: Tree) -> Array:
         memory.require(tree.input_rows * points[0].nbytes, "putting the points in order")
     with where_it_lives(points):
         cloud = namespace(points).full((tree.input_rows, 3), np.nan, points.dtype)
-        cloud[tree.point_index] = points
+        put_rows(cloud, tree.point_index, points)
     return cloud
 
 

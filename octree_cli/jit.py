@@ -1,11 +1,15 @@
 """numba, as every CPU kernel uses it."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 
 from octree_cli.arrays import Array
 from octree_cli.notices import announce_compiling
@@ -13,14 +17,24 @@ from octree_cli.notices import announce_compiling
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
-    """Compiled on first use, cached on disk, and run without the GIL.
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's own cache would miss a change in a helper or a constant of another file."""
 
-    numba's cache notices changes only in a kernel's own file, so keep what it calls there.
-    """
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return super()._index_key(signature, codegen), _checksum_of_package()
+
+
+@cache
+def _checksum_of_package() -> int:
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+
+
+def kernel(function: Function) -> Function:
+    """Compiled on first use, cached on disk, and run without the GIL."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

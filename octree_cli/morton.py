@@ -41,7 +41,7 @@ class Cube(NamedTuple):
         if cell_size is not None:
             if not 0 < cell_size < math.inf:
                 raise DataError(f"cell_size must be a positive number, not {cell_size}")
-            size = 2 * cell_size
+            size = 2 * float(cell_size)
             while size < extent:
                 size *= 2
             if size / cell_size > 2**MAX_DEPTH:

@@ -29,7 +29,7 @@ def with_a_hole(points):
 
 @pytest.fixture
 def small_pieces(device, monkeypatch):
-    monkeypatch.setattr(engines.choose(device).search, "piece", 5000)
+    monkeypatch.setattr(type(engines.choose(device).search), "piece", 5000)
 
 
 @PLACES

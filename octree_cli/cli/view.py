@@ -8,7 +8,7 @@ from octree_cli.limits import MAX_INDEX
 
 @click.command(epilog="Example: octree view out.npz --level 4 --node 700 -o tree.png")
 @job.source
-@options.level("The level whose cells are drawn. By default the node's, or one of about 1,000.")
+@options.level("The level whose cells are drawn. By default the node's, or one with few cells.")
 @click.option(
     "--node",
     type=click.IntRange(0, MAX_INDEX),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
+from octree_cli.arrays import Array, on_gpu
 from octree_cli.driver import cuda_version
 from octree_cli.engines.base import Engine
 from octree_cli.errors import DataError, DeviceError, OutOfMemoryError, TooLargeError
@@ -39,6 +40,11 @@ def choose(device: str) -> Engine:
     if device == "gpu" or (device == "auto" and _gpu_is_usable()):
         return gpu_engine()
     return cpu_engine()
+
+
+def for_result_in(destination: Array, device: str) -> str:
+    """A result that must end on a GPU gains nothing from leaving one that is too small."""
+    return "gpu" if device == "auto" and on_gpu(destination) else device
 
 
 def first_that_fits(

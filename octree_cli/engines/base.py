@@ -39,6 +39,9 @@ class Engine(Protocol):
 
     def hardware(self) -> str: ...
 
+    def memory_name(self) -> str:
+        """Which memory it works in just now: there is one for each GPU."""
+
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
         """The context in which to call the other methods."""
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Protocol
 from octree_cli.arrays import Array
 
 FOREIGN = -1
+_SPARSE = 128  # with more points than this for each query, queries share too little of a walk
 
 
 class Index(NamedTuple):
@@ -28,6 +29,9 @@ class Batch(NamedTuple):
     points: Array
     rows: Array  # each one's row in the result
     first_place: int = FOREIGN  # if they are the index's own points, the place of the first
+
+    def is_dense_in(self, index: Index) -> bool:
+        return self.first_place != FOREIGN or len(self.rows) * _SPARSE >= len(index.rows)
 
     def part(self, block: slice) -> "Batch":
         first = FOREIGN if self.first_place == FOREIGN else self.first_place + block.start

@@ -23,7 +23,8 @@ class Subject:
     def __init__(self, cloud: Any, device: str | None) -> None:
         self.tree = cloud if isinstance(cloud, Tree) else None
         self._points = self.tree.points if self.tree else as_points(cloud)
-        self.device = device or (self.tree.device if self.tree else "auto")
+        device = device or (self.tree.device if self.tree else "auto")
+        self.device = engines.for_result_in(self._points, device)
 
     def in_input_order(self) -> Array:
         return input_points(self.tree) if self.tree else self._points

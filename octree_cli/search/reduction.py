@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from octree_cli.arrays import Array, namespace
+from octree_cli.arrays import Array, namespace, put_rows
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index, Lists
 from octree_cli.search.kinds import Ball, Nearest
@@ -25,5 +25,5 @@ def reduced(
         parts = reduce(engine, index.points, piece, lists)
         results = results or [xp.full((own.rows, *p.shape[1:]), math.nan, p.dtype) for p in parts]
         for result, part in zip(results, parts, strict=True):
-            result[index.rows[piece]] = part
+            put_rows(result, index.rows[piece], part)
     return results

@@ -33,7 +33,7 @@ class Cloud(NamedTuple):
 
 
 class Searcher:
-    """Keeps an index for each engine and precision."""
+    """Keeps an index for each memory and precision."""
 
     def __init__(self, cloud: Cloud) -> None:
         self._cloud, self._bounds = cloud, cloud.ordered_within
@@ -70,7 +70,7 @@ class Searcher:
                 points = engine.adopt(cloud.points)
                 self._bounds = cloud_bounds(engine, points)
             dtype = np.promote_types(_precision(cloud.points, self._bounds), least_precision).type
-            if (engine.name, dtype) not in self._indexes:
+            if (key := (engine.memory_name(), dtype)) not in self._indexes:
                 points = engine.adopt(cloud.points) if points is None else points
                 points = in_precision(points, dtype)
                 rows = None if cloud.rows is None else engine.adopt(cloud.rows)
@@ -78,8 +78,8 @@ class Searcher:
                     points, order = in_order(engine, points, self._bounds)
                     rows = order if rows is None else rows[order]
                 index = make_index(engine, points, rows)
-                self._indexes[engine.name, dtype] = index, engine.mark()
-            index, wait_until_built = self._indexes[engine.name, dtype]
+                self._indexes[key] = index, engine.mark()
+            index, wait_until_built = self._indexes[key]
         wait_until_built()
         return index
 

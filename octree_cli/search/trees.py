@@ -1,9 +1,11 @@
 """The searcher of each tree, and searches as Python callers see them."""
 
 import threading
+from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from octree_cli import engines
 from octree_cli.arrays import Array, as_queries, moved_to, where_it_lives
 from octree_cli.bounds import Bounds
 from octree_cli.check import verify_points
@@ -40,9 +42,9 @@ def _fullest_cell(tree: Tree) -> int:
 
 
 def knn(tree: Tree, queries: Any, k: int, exclude_self: bool) -> tuple[Array, Array]:
-    points, single = _queries(queries, exclude_self)
-    found = searcher_of(tree).run(Nearest(k, exclude_self).table, points, tree.device)
-    distances, indices = _delivered(found, tree, points)
+    (distances, indices), single = _search(
+        tree, Nearest(k, exclude_self).table, queries, exclude_self
+    )
     return (distances[0], indices[0]) if single else (distances, indices)
 
 
@@ -51,23 +53,20 @@ def radius(
 ) -> Neighbourhoods | Array:
     if r is None:
         raise DataError("give the radius, r")
-    points, single = _queries(queries, exclude_self)
-    searcher, ball = searcher_of(tree), Ball(float(r), most, exclude_self)
+    ball = Ball(float(r), most, exclude_self)
     if not count:
-        return Neighbourhoods(
-            *_delivered(searcher.run(ball.lists, points, tree.device), tree, points)
-        )
-    (counts,) = _delivered((searcher.run(ball.counts, points, tree.device),), tree, points)
+        return Neighbourhoods(*_search(tree, ball.lists, queries, exclude_self)[0])
+    (counts,), single = _search(tree, lambda *job: [ball.counts(*job)], queries, exclude_self)
     return counts[0] if single else counts
 
 
-def _queries(queries: Any, exclude_self: bool) -> tuple[Array | None, bool]:
-    if queries is None:
-        return None, False
-    if exclude_self:
+def _search(
+    tree: Tree, search: Callable[..., Iterable[Array]], queries: Any, exclude_self: bool
+) -> tuple[list[Array], bool]:
+    """The arrays, where the queries live, and whether those were a single position."""
+    if exclude_self and queries is not None:
         raise DataError("exclude_self is for searches without queries")
-    return as_queries(queries)
-
-
-def _delivered(found: tuple[Array, ...], tree: Tree, queries: Array | None) -> list[Array]:
-    return [moved_to(array, tree.points if queries is None else queries) for array in found]
+    points, single = (None, False) if queries is None else as_queries(queries)
+    destination = tree.points if points is None else points
+    found = searcher_of(tree).run(search, points, engines.for_result_in(destination, tree.device))
+    return [moved_to(array, destination) for array in found], single

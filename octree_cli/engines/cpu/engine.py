@@ -55,6 +55,9 @@ class CpuEngine:
         model = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
         return f"{model[1] if model else platform.machine()}, {parallel.THREADS} threads"
 
+    def memory_name(self) -> str:
+        return "host"
+
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
         return nullcontext()
 

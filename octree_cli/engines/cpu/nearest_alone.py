@@ -105,8 +105,10 @@ def nearest_alone(
             if not geometry.reaching(boxes, node, in_all_lanes, bound):
                 continue
             if node < first_leaf:
-                gaps = geometry.gap(geometry.boxes_of_children(boxes, node), (query, query))
-                store(lanes, 0, gaps)
+                children = geometry.boxes_of_children(boxes, node)
+                gaps = geometry.gap(children, (query, query))
+                # Of the boxes that hold the query, the tightest is the best guess.
+                store(lanes, 0, gaps + geometry.to_far_corner(children, query) * 2.0**-8)
                 top = geometry.push_children(stack, top, node, lanes_below(gaps, bound), lanes)
                 continue
             first = WIDTH * (node - first_leaf)

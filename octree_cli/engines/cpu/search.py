@@ -9,13 +9,12 @@ from octree_cli.engines.cpu.count import count_neighbours
 from octree_cli.engines.cpu.nearest_alone import nearest_alone, room_for
 from octree_cli.engines.cpu.nearest_together import LONGEST, nearest_together
 from octree_cli.engines.cpu.vectors import WIDTH
-from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
+from octree_cli.engines.searching import Batch, Index, Lists
 from octree_cli.jit import read_only
 
 # Groups of queries differ much in cost, so each thread gets several blocks.
 _BLOCKS_PER_THREAD = 8
 _BLOCK_NEIGHBOURS = range(1 << 12, 1 << 20)  # worth a thread, yet done soon after Ctrl-C
-_SPARSE = 64  # with more points than this for each query, queries share too little of a walk
 
 
 class CpuSearch:
@@ -39,8 +38,7 @@ class CpuSearch:
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         index, real = _for_numba(index), index.tiles.dtype.type
-        sparse = batch.first_place == FOREIGN and len(batch.rows) * _SPARSE < len(index.rows)
-        together = not sparse and lists.usual <= LONGEST + 1
+        together = batch.is_dense_in(index) and lists.usual <= LONGEST + 1
         room = room_for(min(lists.longest, len(index.rows)))
         if lists.offsets is None:
             lists = lists._replace(offsets=np.empty(0, np.int64))

@@ -37,6 +37,9 @@ class GpuEngine:
         name: bytes = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
         return name.decode()
 
+    def memory_name(self) -> str:
+        return f"card {cupy.cuda.runtime.getDevice()}"
+
     def view(self, points: Any) -> Array:
         """Any library's GPU array as a CuPy array."""
         return points if isinstance(points, cupy.ndarray) else cupy.from_dlpack(points)

@@ -15,7 +15,6 @@ from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 
 WARP = 32
 
-_SPARSE = 128  # with more points than this for each query, queries share too little of a walk
 _TIERS = (40, 64, 128)  # list sizes for rows that vary in length
 _LONGEST_TOGETHER = _TIERS[-1]  # a list must fit in registers
 _WARPS_PER_PROCESSOR = 32
@@ -41,7 +40,7 @@ class GpuSearch:
         job = *_inputs(index, batch, limit), _struct(lists[:3], lists.longest, lead)
 
         tasks = NULL
-        if _is_dense(index, batch) and lists.usual <= _LONGEST_TOGETHER:
+        if batch.is_dense_in(index) and lists.usual <= _LONGEST_TOGETHER:
             tasks, sizes = _no_tasks(batch), _list_sizes(lists)
             for below, size in pairwise([-1, *sizes]):
                 together = kernel(
@@ -65,7 +64,7 @@ class GpuSearch:
     def count(self, index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
         real_size, job = index.points.itemsize, (*_inputs(index, batch, limit), most, counts)
         tasks = NULL
-        if _is_dense(index, batch):
+        if batch.is_dense_in(index):
             tasks = _no_tasks(batch)
             together = kernel("count", "count_together", real_size=real_size)
             together(blocks_for(len(batch.rows), WARP), WARP, *job, tasks)
@@ -94,10 +93,6 @@ def _no_tasks(batch: Batch) -> Any:
     tasks = cupy.ndarray((1 + len(batch.rows), 2), np.int32)
     tasks.data.memset_async(0, 4)
     return tasks
-
-
-def _is_dense(index: Index, batch: Batch) -> bool:
-    return batch.first_place != FOREIGN or len(batch.rows) * _SPARSE >= len(index.rows)
 
 
 def _list_sizes(lists: Lists) -> list[int]:
