@@ -1,5 +1,5 @@
 // Put in front of every kernel file. The host defines Real (float or double), Key (32 or
-// 64 bits, unsigned) ITEMS (how many a thread holds) and the upper-case launch shapes.
+// 64 bits, unsigned), ITEMS (a size that the file explains) and the upper-case launch shapes.
 
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xffffffffu;

@@ -25,7 +25,8 @@ count_together(const __grid_constant__ Index index, Batch batch, Real limit, int
     }
 
     bool seen_all = !source.gave_up() && group.outer(radius) < WIDEST;
-    bool answered = seen_all || surely >= most, contested = seen_all && surely < min(perhaps, 1.f * most);
+    bool answered = seen_all || surely >= most;
+    bool contested = seen_all && surely < min(perhaps, 1.f * most);
     if (__any_sync(ALL_LANES, contested)) {
         group.set_radius(contested ? group.outer(radius) : -infinity());
         Point query = batch.points[group.number];

@@ -189,7 +189,8 @@ private:
         float3 p = group.local(group.index.point(leaf, lane_id()));
         bool near = group.reaches(p, p);
         unsigned lanes = __ballot_sync(ALL_LANES, near), name = WARP * leaves + lane_id();
-        if (near) shared.ring[(tail + __popc(lanes & lanes_below())) % RING] = {p.x, p.y, p.z, name};
+        unsigned at = tail + __popc(lanes & lanes_below());
+        if (near) shared.ring[at % RING] = {p.x, p.y, p.z, name};
         if (lane_id() == 0) shared.leaves[leaves] = leaf;
         tail += __popc(lanes);
         leaves++;

@@ -46,11 +46,13 @@ struct Lists {
     int longest;
     int lead;  // 1 if the query itself leads each row
 
-    __device__ long long start(int row) const { return offsets ? offsets[row] : 1ll * row * longest; }
+    __device__ long long start(int row) const {
+        return offsets ? offsets[row] : 1ll * row * longest;
+    }
     __device__ int length(int row) const { return start(row + 1) - start(row); }
 };
 
-// A query that a warp of 32 has left to a kernel that takes one at a time.
+// A query that a group of 32 has left to a kernel that takes one at a time.
 struct Task {
     int query;
     float bound;  // above the squared distance to its last neighbour

@@ -16,7 +16,8 @@ struct Symmetric {
 };
 
 // Summed from the list's first point, so that map coordinates lose nothing.
-__device__ inline Symmetric covariance(const Point* __restrict__ points, const int* places, int count) {
+__device__ inline Symmetric covariance(const Point* __restrict__ points, const int* places,
+                                       int count) {
     Point first = points[places[0]];
     double sx = 0, sy = 0, sz = 0;
     Symmetric m = {};

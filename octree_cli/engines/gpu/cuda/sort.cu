@@ -6,7 +6,7 @@
 // `morton_keys` has counted the digits, and it leaves the keys sorted too.
 
 constexpr int WARPS = SORT_BLOCK / WARP;
-constexpr int TILE = SORT_BLOCK * ITEMS;
+constexpr int TILE = SORT_BLOCK * ITEMS;  // a thread holds ITEMS pairs
 static_assert(RADIX <= SORT_BLOCK, "each digit needs a thread to keep its counts");
 
 // What a tile tells later tiles about a digit, in one word so that no fence is needed: 0 for
