@@ -31,7 +31,7 @@ def jztree_function(search):
 
 
 def jztree_runs(searches, points, queries, radius):
-    """For each search that jztree completes, a function that runs it on shifted float32."""
+    """For each search, a function that runs it on shifted float32."""
     import jax
 
     shift = points.min(axis=0) if points.dtype == "float64" else 0
@@ -52,15 +52,15 @@ def measure(cloud, searches):
     radius = search_cases.radius_for(points)
     peer = jztree_runs(searches, points, queries, radius) if installed("jztree") else {}
     inputs = cupy.asarray(points), cupy.asarray(queries), radius, "gpu"
-    for name, search in searches.items():
-        times = race({"octree": finished(partial(search_cases.ours, search, *inputs))}, runs=9)
-        cupy.get_default_memory_pool().free_all_blocks()
-        remarks = []
-        try:
-            times |= race({"jztree": peer[name]}, runs=3) if peer else {}
-        except RuntimeError as error:  # its buffers have a fixed size
-            remarks.append(f"jztree failed: {str(error).splitlines()[-1][:80]}")
-        report(f"{cloud} {name}", times, *remarks)
+    ours = {name: finished(partial(search_cases.ours, s, *inputs)) for name, s in searches.items()}
+    times = {name: {"octree": seconds} for name, seconds in race(ours, runs=15).items()}
+    cupy.get_default_memory_pool().free_all_blocks()
+    try:
+        for name, seconds in race(peer, runs=3).items():
+            times[name]["jztree"] = seconds
+    finally:  # jztree crashes on a pile of equal points, and takes the process's GPU with it
+        for name in searches:
+            report(f"{cloud} {name}", times[name])
 
 
 if __name__ == "__main__":

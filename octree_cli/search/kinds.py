@@ -103,12 +103,11 @@ class Ball:
             yield piece, lists
 
     def _lists(self, engine: Engine, index: Index, counts: Array) -> Lists:
-        offsets = _offsets(counts)
+        offsets, longest = _offsets(counts), int(counts.max()) if len(counts) else 0
         total = int(offsets[-1])
         advice = "a smaller radius, a limit on the neighbours (--max) or only counts (--count)"
-        longest, mean = (int(counts.max()), -(-total // len(counts))) if total else (0, 0)
         arrays = _allocate(engine, index, total, advice)
-        return Lists(*arrays, offsets, longest, mean, not self.exclude_self)
+        return Lists(*arrays, offsets, longest, total // max(len(counts), 1), not self.exclude_self)
 
     def _limit(self, dtype: np.dtype[np.floating]) -> float:
         """The least squared distance whose root is over the radius, both rounded to `dtype`."""

@@ -1,5 +1,7 @@
 """What is kept for each GPU."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import cupy
@@ -15,8 +17,20 @@ class Card:
         attributes = cupy.cuda.Device(device).attributes
         self.processors: int = attributes["MultiProcessorCount"]
         self.shared_memory: int = attributes["MaxSharedMemoryPerBlockOptin"]
-        self.side_stream = cupy.cuda.Stream(non_blocking=True)
+        self._side_stream = cupy.cuda.Stream(non_blocking=True)
         self.tables = upload(PARENT_TABLE), upload(CHILD_TABLE)
+
+    @contextmanager
+    def beside(self, launch: Callable[[], None]) -> Iterator[None]:
+        """What `launch` queues runs beside the work of the context, and is done when that is."""
+        main = cupy.cuda.get_current_stream()
+        self._side_stream.wait_event(main.record())
+        with self._side_stream:
+            launch()
+        try:
+            yield
+        finally:
+            main.wait_event(self._side_stream.record())
 
     def striding_blocks(self, items: int, per_processor: int = 4) -> int:
         """The grid for a kernel whose threads loop over the items."""

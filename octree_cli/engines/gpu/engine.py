@@ -126,15 +126,9 @@ class GpuEngine:
         gather = kernel("gather", "gather", real_size=points.itemsize)
         # The gather waits on memory, and the node kernels on arithmetic and on the host.
         card = card_of(points)
-        main, side = cupy.cuda.get_current_stream(), card.side_stream
-        side.wait_event(main.record())
-        with side:
-            blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, per_processor=3)
-            gather(blocks, BLOCK, points, rows, len(rows), ordered)
-        try:
+        blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, per_processor=3)
+        with card.beside(lambda: gather(blocks, BLOCK, points, rows, len(rows), ordered)):
             yield ordered
-        finally:
-            main.wait_event(side.record())
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes

@@ -1,7 +1,6 @@
 """The GPU's side of a search: warps of 32 queries first, then one at a time for those they left."""
 
 import struct
-from itertools import pairwise
 from typing import Any
 
 import cupy
@@ -15,8 +14,8 @@ from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 
 WARP = 32
 
-_TIERS = (40, 64, 128)  # list sizes for rows that vary in length
-_LONGEST_TOGETHER = _TIERS[-1]  # a list must fit in registers
+_SHORT_ROW = 64
+_LONGEST_TOGETHER = 128  # a list must fit in registers
 _WARPS_PER_PROCESSOR = 32
 _LONG_ROW = 1024  # the hits for a longer one are sorted in global memory, by a large block
 _LONG_ROW_BLOCK = 1024
@@ -41,12 +40,8 @@ class GpuSearch:
 
         tasks = NULL
         if batch.is_dense_in(index) and lists.usual <= _LONGEST_TOGETHER:
-            tasks, sizes = _no_tasks(batch), _list_sizes(lists)
-            for below, size in pairwise([-1, *sizes]):
-                together = kernel(
-                    "nearest_together", "nearest_together", real_size=real_size, items=size
-                )
-                together(blocks_for(len(batch.rows), WARP), WARP, *job, below + 1, sizes[-1], tasks)
+            tasks = _no_tasks(batch)
+            _answer_together(batch, lists, real_size, job, tasks)
 
         longest, warps = min(lists.longest, _LONG_ROW), _resident_warps(batch)
         room = _room(index, longest)
@@ -95,12 +90,23 @@ def _no_tasks(batch: Batch) -> Any:
     return tasks
 
 
-def _list_sizes(lists: Lists) -> list[int]:
-    """Each is a kernel. Where rows vary, a group goes to the first that holds all of its own."""
+def _answer_together(
+    batch: Batch, lists: Lists, real_size: int, job: tuple[Any, ...], tasks: Any
+) -> None:
+    """There is a kernel for each size of list. Where rows vary, two share the groups."""
     longest = min(lists.longest, _LONGEST_TOGETHER)
-    if lists.offsets is not None:
-        return [size for below, size in pairwise((0, *_TIERS)) if below < longest]
-    return [1 << (longest - 1).bit_length() if longest <= 8 else 8 * blocks_for(longest, 8)]
+
+    def launch(shortest: int, size: int) -> None:
+        together = kernel("nearest_together", "nearest_together", real_size=real_size, items=size)
+        together(blocks_for(len(batch.rows), WARP), WARP, *job, shortest, longest, tasks)
+
+    if lists.offsets is None:
+        launch(0, 1 << (longest - 1).bit_length() if longest <= 8 else 8 * blocks_for(longest, 8))
+    elif longest <= _SHORT_ROW:
+        launch(0, _SHORT_ROW)
+    else:  # long rows are mostly few, and would leave the card idle while they finish
+        with card_of(batch.rows).beside(lambda: launch(_SHORT_ROW + 1, _LONGEST_TOGETHER)):
+            launch(0, _SHORT_ROW)
 
 
 def _room(index: Index, longest: int) -> np.int64:

@@ -12,7 +12,7 @@ __device__ inline void settle_ties(Group& group, const Source& source, const Sel
     auto challenge = [&](unsigned name) {
         int leaf = source.leaf_of(name), lane = name % WARP;
         Real distance = root(between(group.index.point(leaf, lane), query));
-        if (bits_of(distance) < bits_of(row.distances[length - 1]))
+        if (row.nearer(distance, length - 1))
             row.insert(length - 1, distance, group.index.rows[WARP * leaf + lane]);
     };
     auto ties = [&](unsigned hit) { return length && __uint_as_float(hit & ~NAME) <= group.bound; };
@@ -59,8 +59,7 @@ nearest_together(const __grid_constant__ Index index, Batch batch, Real limit, L
     Point query = batch.points[group.number];
     long long start = lists.start(row);
     Row own = {lists.distances + start, lists.indices + start};
-    bool unsorted =
-        write_rows(index, batch, lists, shared.slices, source, selection, query, start, length);
-    if (unsorted) own.sort(length);
+    write_rows(index, batch, lists, shared.slices, source, selection, query, start, length);
+    if (K > SLICE && length) own.join_slices(length);
     settle_ties(group, source, selection, self, query, own, length);
 }

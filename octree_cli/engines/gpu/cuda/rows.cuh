@@ -5,21 +5,35 @@
 constexpr int SLICE = K < WARP ? power_of_two_from(K) : WARP;  // of each list, written at a time
 using Slices = unsigned[WARP][SLICE + 1];
 
+// Sorts entries that lie one to a lane, in slices. Only near ties are out of order, so mostly one
+// look is enough, and swaps between adjacent lanes do the rest.
+__device__ inline void sort_slices(Square& square, int& row) {
+    auto unsorted = [&] { return square < __shfl_up_sync(ALL_LANES, square, 1, SLICE); };
+    int entry = lane_id() % SLICE;
+    for (int step = entry % 2 ? -1 : 1; __any_sync(ALL_LANES, unsorted()); step = -step) {
+        int partner = min(max(entry + step, 0), SLICE - 1);
+        Square other = __shfl_sync(ALL_LANES, square, partner, SLICE);
+        int other_row = __shfl_sync(ALL_LANES, row, partner, SLICE);
+        if (step > 0 ? other < square : other > square) square = other, row = other_row;
+    }
+}
+
 // Writes the rows of all lanes, the lanes side by side on a row so that stores are dense.
-// Returns whether this lane's row may be out of order.
-__device__ inline bool write_rows(const Index& index, const Batch& batch, const Lists& lists,
+// Each slice of a row is sorted.
+__device__ inline void write_rows(const Index& index, const Batch& batch, const Lists& lists,
                                   Slices& slices, const Source& source, const Selection& selection,
                                   Point query, long long start, int length) {
-    constexpr int IN_FLIGHT = SLICE < 4 ? SLICE : 4, ROWS_AT_ONCE = WARP / SLICE;
+    constexpr int IN_FLIGHT = SLICE < 2 ? 1 : 2, ROWS_AT_ONCE = WARP / SLICE;
     int entry = lane_id() % SLICE, home = batch.first_place / WARP + blockIdx.x;
-    unsigned unsorted = K > SLICE ? ALL_LANES : 0;
-#pragma unroll
-    for (int first = (K - 1) % SLICE + 1 - SLICE; first < K; first += SLICE) {
-        if (!__any_sync(ALL_LANES, first + SLICE > K - length)) continue;
+#pragma unroll 1  // or the kernel outgrows the instruction cache
+    for (int first = K - SLICE; first > -SLICE; first -= SLICE) {
+        if (!__any_sync(ALL_LANES, first + SLICE > K - length)) break;
         __syncwarp();
 #pragma unroll
-        for (int i = max(-first, 0); i < SLICE; i++)
-            slices[lane_id()][i] = selection.list[first + i];
+        for (int i = 0; i < K; i++) {
+            int own_first = K - SLICE * ((K - 1 - i) / SLICE + 1);
+            if (own_first == first) slices[lane_id()][i - own_first] = selection.list[i];
+        }
         __syncwarp();
 #pragma unroll 1
         for (int owners = lane_id() / SLICE; owners < WARP; owners += IN_FLIGHT * ROWS_AT_ONCE) {
@@ -39,8 +53,8 @@ __device__ inline bool write_rows(const Index& index, const Batch& batch, const 
             for (int i = 0; i < IN_FLIGHT; i++) {
                 int owner = owners + i * ROWS_AT_ONCE;
                 Square square = between(points[i], of_lane(query, owner));
-                Square before = __shfl_up_sync(ALL_LANES, square, 1, SLICE);
-                if (ranks[i] > 0 && square < before) unsorted |= 1u << owner;
+                if (ranks[i] < 0) square = 0;
+                sort_slices(square, rows[i]);
                 long long at = __shfl_sync(ALL_LANES, start, owner) + ranks[i];
                 Real distance = root(square);
                 if (ranks[i] >= 0) lists.distances[at] = distance, lists.indices[at] = rows[i];
@@ -48,27 +62,28 @@ __device__ inline bool write_rows(const Index& index, const Batch& batch, const 
         }
     }
     __syncwarp();
-    return warp_or(unsorted) >> lane_id() & 1;
 }
 
-// One lane's row, in which only near ties are out of order.
+// One lane's row.
 struct Row {
     Real* distances;
     int* indices;
 
+    __device__ bool nearer(Real distance, int than) const {
+        return bits_of(distance) < bits_of(distances[than]);
+    }
+
     // Overwrites the entry `at`, and moves up those before it that are farther.
     __device__ void insert(int at, Real distance, int index) const {
-        for (; at && bits_of(distance) < bits_of(distances[at - 1]); at--)
+        for (; at && nearer(distance, at - 1); at--)
             distances[at] = distances[at - 1], indices[at] = indices[at - 1];
         distances[at] = distance, indices[at] = index;
     }
 
-    __device__ void sort(int length) const {
-        Square highest = 0;
-        for (int at = 0; at < length; at++) {
-            Real distance = distances[at];
-            if (bits_of(distance) < highest) insert(at, distance, indices[at]);
-            highest = max(highest, bits_of(distance));
-        }
+    // Merges its sorted slices. The first may be short.
+    __device__ void join_slices(int length) const {
+        for (int seam = (length - 1) % SLICE + 1; seam < length; seam += SLICE)
+            for (int at = seam; at < length && nearer(distances[at], at - 1); at++)
+                insert(at, distances[at], indices[at]);
     }
 };
