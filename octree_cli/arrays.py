@@ -56,34 +56,6 @@ def in_precision(points: Array, dtype: DTypeLike) -> Array:
     return gpu_engine().widened(points)
 
 
-def put_rows(target: Array, rows: Array, values: Array) -> None:
-    """`target[rows] = values` for contiguous arrays and distinct rows."""
-    if on_gpu(target):
-        target[rows] = values
-        return
-    # NumPy moves a row several times as fast if it is a single item.
-    items, target_items = (
-        a.reshape(len(a), -1).view(f"V{a[:1].nbytes}")[:, 0] for a in (values, target)
-    )
-    parallel.each(
-        lambda part: target_items.__setitem__(rows[part], items[part]), parallel.parts(len(rows))
-    )
-
-
-def source_of_each(sizes: Array) -> Array:
-    """0 as often as the first size says, then 1, and so on. No size may be zero."""
-    ends = sizes.cumsum()
-    opens = namespace(sizes).zeros(int(ends[-1]) if len(ends) else 0, np.int32)
-    opens[ends[:-1]] = 1
-    return opens.cumsum(dtype=np.int32)
-
-
-def joined_ranges(starts: Array, sizes: Array) -> tuple[Array, Array]:
-    """The numbers in some ranges, none of them empty, and which range each is from."""
-    source, shifts = source_of_each(sizes), starts - (sizes.cumsum() - sizes)
-    return namespace(starts).arange(len(source)) + shifts[source], source
-
-
 def coordinate_dtype(stored: np.dtype[Any]) -> type[np.float32 | np.float64]:
     """Binary float32 stays float32; every other number becomes float64."""
     return np.float32 if (stored.kind, stored.itemsize) == ("f", 4) else np.float64

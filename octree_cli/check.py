@@ -10,9 +10,10 @@ from weakref import WeakSet
 import numpy as np
 
 from octree_cli import engines, memory, parallel
-from octree_cli.arrays import Array, namespace, on_gpu, put_rows, where_it_lives
+from octree_cli.arrays import Array, namespace, on_gpu, where_it_lives
 from octree_cli.builder import build_on
 from octree_cli.errors import DataError
+from octree_cli.indexing import put_rows
 from octree_cli.steps import Options
 from octree_cli.tree import Tree
 

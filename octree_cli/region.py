@@ -10,13 +10,13 @@ from octree_cli.arrays import (
     Array,
     as_array,
     in_precision,
-    joined_ranges,
     namespace,
     on_gpu,
     to_host,
     where_it_lives,
 )
 from octree_cli.errors import DataError
+from octree_cli.indexing import joined_ranges
 from octree_cli.tree import Tree
 
 _FEW_POINTS = 128  # that are tested sooner than their node's children

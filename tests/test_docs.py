@@ -12,7 +12,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/commands.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/commands.md", "docs/python.md", "docs/jobs.md"]
+)
 def test_examples_run(page, tmp_path):
     (tmp_path / "sample_data").symlink_to(ROOT / "sample_data")
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)

@@ -70,6 +70,14 @@ def test_no_points_make_a_valid_file(suffix):
         assert read_scan(f"out{suffix}").points.shape == (0, 3)
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("suffix", FORMAT_OF_SUFFIX)
+def test_a_full_disk_is_named_as_the_cause(suffix):
+    scan = Scan(np.random.default_rng(0).random((50_000, 3)))
+    with pytest.raises(OSError, match="No space left"), Path("/dev/full").open("wb") as file:
+        write_scan(file, f"out{suffix}", scan)
+
+
 LABELS = ["007", "two words", 'say "hi", go', "=1+1", "'=2", "-", "@me", "Höhe", " a", "", "a\tb"]
 
 

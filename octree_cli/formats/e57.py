@@ -6,7 +6,7 @@ import numpy as np
 
 from octree_cli import progress
 from octree_cli.errors import DataError
-from octree_cli.formats.scan import Fields, Scan, named_fields, narrowed
+from octree_cli.formats.scan import Fields, Scan, named_fields, narrowed, unused_name
 from octree_cli.formats.source import Points, Source, allocate, count_mismatch
 
 try:
@@ -32,17 +32,10 @@ def read(source: Source) -> Scan:
         with pye57.E57(str(source.path)) as file:
             scans = [file.get_header(index) for index in range(file.scan_count)]
             dtype = np.float32 if all(map(_stays_float32, scans)) else np.float64
-            are_numbered = source.with_fields and len(scans) > 1
-            batches = [
-                (
-                    points,
-                    fields | {"scan": np.full(len(points), number)} if are_numbered else fields,
-                )
-                for number, scan in enumerate(scans)
-                for points, fields in _read_scan(file, scan, dtype, source.with_fields)
-            ]
+            by_scan = [_read_scan(file, scan, dtype, source.with_fields) for scan in scans]
     except libe57.E57Exception as error:
         raise DataError(f"cut short or damaged E57: {str(error).strip().splitlines()[0]}") from None
+    batches = [batch for scan in by_scan for batch in scan]
     points = allocate(sum(len(part) for part, _ in batches), dtype)
     if batches:
         np.concatenate([part for part, _ in batches], out=points)
@@ -56,6 +49,9 @@ def read(source: Source) -> Scan:
 
     names = dict.fromkeys(name for _, fields in batches for name in fields)
     fields = named_fields((_USUAL_NAMES.get(name, name), joined(name)) for name in names)
+    if len(scans) > 1:
+        sizes = [sum(len(part) for part, _ in scan) for scan in by_scan]
+        fields[unused_name("scan", fields)] = narrowed(np.arange(len(scans))).repeat(sizes)
     return Scan(points, fields, left_out=("the scans' poses, descriptions and images",))
 
 
@@ -82,11 +78,9 @@ def _read_scan(
     reader = scan.points.reader(buffers)
     try:
         while count := reader.read():
-            valid = (
-                np.flatnonzero(columns[state][:count] == 0)
-                if state in columns
-                else np.arange(count)
-            )
+            valid = np.arange(count)
+            if state in columns:
+                valid = valid[columns[state][:count] == 0]
             points = np.column_stack([columns[name][valid] for name in axes])
             values = {name: columns[name][valid] for name in others}
             if axes is _SPHERICAL:
@@ -95,9 +89,8 @@ def _read_scan(
                 points = file.to_global(points, rotation, np.array(translation))
                 if values.keys() >= set(_NORMALS):
                     normals = np.column_stack([values[name] for name in _NORMALS])
-                    values |= zip(
-                        _NORMALS, file.to_global(normals, rotation, np.zeros(3)).T, strict=True
-                    )
+                    turned = file.to_global(normals, rotation, np.zeros(3))
+                    values |= zip(_NORMALS, turned.T, strict=True)
             batches.append((allocate(len(points), dtype), values))
             batches[-1][0][:] = points
             progress.report(held := held + count, scan.point_count)

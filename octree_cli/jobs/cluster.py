@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from octree_cli.arrays import Array, namespace, source_of_each
+from octree_cli.arrays import Array, namespace
 from octree_cli.builder import build_on
 from octree_cli.engines.base import Engine
 from octree_cli.errors import TooLargeError
+from octree_cli.indexing import source_of_each
 from octree_cli.jobs.subject import Subject
 from octree_cli.limits import require_count
 from octree_cli.steps import Options

@@ -4,9 +4,10 @@ Morton order at depth 21 is not enough: beside one stray point a thousand kilome
 scan lies in a few cells. So crowded cells are sorted again, each in a cube of its own.
 """
 
-from octree_cli.arrays import Array, joined_ranges, namespace
+from octree_cli.arrays import Array, namespace
 from octree_cli.bounds import Bounds, finite_bounds
 from octree_cli.engines.base import Engine
+from octree_cli.indexing import joined_ranges
 from octree_cli.limits import MAX_DEPTH
 from octree_cli.morton import Cube
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from octree_cli.arrays import Array, namespace, put_rows
+from octree_cli.arrays import Array, namespace
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index, Lists
+from octree_cli.indexing import put_rows
 from octree_cli.search.kinds import Ball, Nearest
 from octree_cli.search.queries import Queries
 

@@ -18,7 +18,7 @@ from octree_cli.formats.las_file import (
     Record,
 )
 from octree_cli.formats.scan import Fields, Scan, holds, unused_name
-from octree_cli.formats.writers.laz import compression, write_rows
+from octree_cli.formats.writers.laz import compress, write_rows
 from octree_cli.formats.writers.new_las import new_las
 
 _MOST_EXTRAS = 0xFFFF // DESCRIPTOR_SIZE
@@ -40,22 +40,22 @@ def write(file: BinaryIO, scan: Scan, suffix: str) -> list[str]:
     if las.extras:
         descriptors = b"".join(extra.descriptor for extra in las.extras)
         records.append(Record(*EXTRA_BYTES, descriptors, b"Extra Bytes Record"))
-    if compressed := suffix == ".laz":
-        settings, write_compressed = compression(las)
-        records.append(Record(*LASZIP, settings, b"LASzip"))
+    compressed = compress(las) if suffix == ".laz" else None
+    if compressed:
+        records.append(Record(*LASZIP, compressed.settings, b"LASzip"))
 
     file.write(las.header_bytes)
     _write_records(file, records, extended=False)
     file.write(las.padding)
     points_start = file.tell()
     if compressed:
-        write_compressed(file)
+        compressed.write(file)
     else:
         write_rows(las, file.write)
     starts = _write_records(file, las.extended_records, extended=True)
     end = file.tell()
     file.seek(0)
-    file.write(_header(las, points_start, len(records), compressed, starts))
+    file.write(_header(las, points_start, len(records), bool(compressed), starts))
     file.seek(end)
     return left_out + lost + unfit
 

@@ -3,8 +3,7 @@
 import io
 import struct
 from collections.abc import Callable
-from functools import partial
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import laspy
 import laszip
@@ -17,19 +16,28 @@ from octree_cli.formats.laz import BATCH
 _TABLE_POINTER = struct.Struct("<q")  # leads the compressed points
 
 
-def compression(las: LasFile) -> tuple[bytes, Callable[[BinaryIO], None]]:
-    """The content of the LASzip record, and a function that writes the points after the records."""
+class Compressed(NamedTuple):
+    """Made in memory, since neither library passes on why a write to a file failed."""
+
+    settings: bytes  # the content of the LASzip record
+    data: bytes
+    start: int  # of the points in `data`
+
+    def write(self, file: BinaryIO) -> None:
+        (table,) = _TABLE_POINTER.unpack_from(self.data, self.start)
+        file.write(_TABLE_POINTER.pack(table - self.start + file.tell()))
+        file.write(memoryview(self.data)[self.start + _TABLE_POINTER.size :])
+
+
+def compress(las: LasFile) -> Compressed:
     if las.point_format.has_waveform_packet:  # lazrs garbles those; LASzip takes one thread
         return _with_laszip(las)
     extra_size = las.rows.shape[1] - las.point_format.size
     settings = lazrs.LazVlr.new_for_compression(las.point_format.id, extra_size)
-
-    def write(file: BinaryIO) -> None:
-        compressor = lazrs.ParLasZipCompressor(file, settings)
-        write_rows(las, compressor.compress_many)
-        compressor.done()
-
-    return settings.record_data(), write
+    compressor = lazrs.ParLasZipCompressor(stream := io.BytesIO(), settings)
+    write_rows(las, compressor.compress_many)
+    compressor.done()
+    return Compressed(settings.record_data(), stream.getvalue(), 0)
 
 
 def write_rows(las: LasFile, write: Callable[[Any], object]) -> None:
@@ -38,7 +46,7 @@ def write_rows(las: LasFile, write: Callable[[Any], object]) -> None:
         progress.report(block.stop, len(las.rows))
 
 
-def _with_laszip(las: LasFile) -> tuple[bytes, Callable[[BinaryIO], None]]:
+def _with_laszip(las: LasFile) -> Compressed:
     """LASzip makes only whole files, so it makes a bare one, from which the points are taken."""
     header = laspy.LasHeader(point_format=las.point_format.id, version="1.4")
     header.point_count = len(las.rows)
@@ -48,13 +56,6 @@ def _with_laszip(las: LasFile) -> tuple[bytes, Callable[[BinaryIO], None]]:
     write_rows(las, zipper.compress)
     zipper.done()
 
-    data = stream.getvalue()
-    records, start = read_records(data)
+    records, start = read_records(data := stream.getvalue())
     (settings,) = (bytes(record.content) for record in records if record.kind == LASZIP)
-    return settings, partial(_write_moved, data, start)
-
-
-def _write_moved(data: bytes, start: int, file: BinaryIO) -> None:
-    (table,) = _TABLE_POINTER.unpack_from(data, start)
-    file.write(_TABLE_POINTER.pack(table - start + file.tell()))
-    file.write(memoryview(data)[start + _TABLE_POINTER.size :])
+    return Compressed(settings, data, start)
