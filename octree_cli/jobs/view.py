@@ -104,7 +104,7 @@ def _occupied(tree: Tree, level: int) -> Any:
 
 
 def _write_mesh(file: BinaryIO, tree: Tree, wireframe: Wireframe, title: str) -> None:
-    """With edges, which MeshLab and Open3D draw, and faces, without which CloudCompare has none."""
+    """With faces as well as edges, since not every viewer reads edges."""
     x, y, z = wireframe.corners.reshape(-1, 3).T
     red, green, blue = np.array([COLOURS[role] for role in Role], "u1")[wireframe.roles.repeat(8)].T
     firsts = np.arange(0, len(x), 8, dtype=np.int32)[:, None, None]
