@@ -124,7 +124,7 @@ def test_bench_times_each_size_and_explains_a_missing_gpu(octree):
         ("knn torus.ply -k 0", 2, "not in the range"),
         ("knn torus.ply -k 1 --point 0 0 0 --queries house.laz", 2, "not both"),
         ("knn torus.ply -k 1 --point 0 0 0 --exclude-self", 2, "--exclude-self is for"),
-        ("knn - -k 1 --queries -", 2, "standard input can be"),
+        ("knn - -k 1 --queries -", 2, "only one input"),
         ("knn out.npz -k 1 -o out.npz", 2, "out.npz: the output is also an input"),
         ("knn out.npz -k 1 -o near.csv", 2, "near.csv: that is a cloud's extension"),
         ("knn out.npz -k 1 --queries missing.ply -o near.npz", 1, "missing.ply: No such file"),

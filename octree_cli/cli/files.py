@@ -25,6 +25,11 @@ def tree_or_points(file: str, columns: str | None) -> Any:
     return octree_cli.load(file) if is_tree(file) else octree_cli.read_points(file, columns)
 
 
+def refuse_stdin_twice(*inputs: str | None) -> None:
+    if inputs.count("-") > 1:
+        raise click.UsageError("only one input can be standard input")
+
+
 def refuse_to_overwrite(out: str, inputs: Iterable[str]) -> None:
     """This also finds a missing input before the others are read."""
     if out == "-":

@@ -62,8 +62,7 @@ def running(
 ) -> Iterator[Job]:
     """Checks and opens the outputs before any work, and reports once they are all in place."""
     started, paths = time.perf_counter(), [path for path in outputs if path is not None]
-    if inputs.count("-") > 1:
-        raise click.UsageError("only one input can be standard input")
+    files.refuse_stdin_twice(*inputs)
     options.prepare(device)
     from octree_cli.formats.writers import FORMAT_OF_SUFFIX
     from octree_cli.storage.output import replacing

@@ -88,8 +88,7 @@ def _run(
     options.at_most_one({"--queries": queries, "--point": positions or None})
     if exclude_self and (queries is not None or positions):
         raise click.UsageError("--exclude-self is for searches without --queries or --point")
-    if source == queries == "-":
-        raise click.UsageError("standard input can be SOURCE or --queries, not both")
+    files.refuse_stdin_twice(source, queries)
     started = time.perf_counter()
     options.prepare(device)
     if out is not None:

@@ -11,12 +11,11 @@ import numpy as np
 from octree_cli import memory, parallel
 from octree_cli.errors import DataError
 from octree_cli.formats import laz
-from octree_cli.formats.las_file import LasFile
+from octree_cli.formats.las_file import LAYOUT, LasFile
 from octree_cli.formats.scan import Scan
 from octree_cli.formats.source import Bytes, Points, Source, allocate, count_mismatch
 
 _TEXT_AND_DATE = slice(26, 94)
-_SIZES = struct.Struct("<94xHI")  # of the header, and of all that is before the points
 _RECORD_COUNT = slice(100, 104)
 _LEGACY_POINT_COUNT = slice(107, 111)
 _LASZIP_RECORD = re.compile(rb"(?s)..laszip encoded\0.\xbc\x56(..).{32}")
@@ -63,7 +62,7 @@ def _scale(integers: Any, header: Any, points: Points) -> None:
 
 def _read_header(data: Bytes) -> Any:
     """laspy is shown only what the coordinates depend on, so that no text can block a file."""
-    header_size, points_start = _SIZES.unpack(data[: _SIZES.size].ljust(_SIZES.size, b"\xff"))
+    header_size, points_start, _ = LAYOUT.unpack(data[: LAYOUT.size].ljust(LAYOUT.size, b"\xff"))
     if points_start > len(data):
         raise DataError("cut short: the file ends inside its LAS header")
     bare = bytearray(data[:header_size])

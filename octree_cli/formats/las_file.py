@@ -16,9 +16,9 @@ EXTRA_BYTES = b"LASF_Spec", 4
 WAVEFORMS = 65535
 LASZIP = b"laszip encoded", 22204
 DESCRIPTOR_SIZE = 192
+LAYOUT = struct.Struct("<94xHII")  # the header's size, the points' start, the number of records
 
 _INDEXES = {(b"copc", 1), (b"copc", 1000), (b"LAStools", 30)}  # they point into the old file
-_LAYOUT = struct.Struct("<94xHII")
 _RECORD_HEADS = {False: struct.Struct("<2s16sHH32s"), True: struct.Struct("<2s16sHQ32s")}
 
 
@@ -80,7 +80,7 @@ class LasFile:
     @classmethod
     def of(cls, data: Bytes, header: Any, rows: NDArray[np.uint8]) -> tuple[Self, tuple[str, ...]]:
         """And what of the file it leaves out."""
-        header_size, points_start, count = _LAYOUT.unpack_from(data)
+        header_size, points_start, count = LAYOUT.unpack_from(data)
         records, end = read_records(data)
         start, extended_count = header.start_of_first_evlr, header.number_of_evlrs
         if not extended_count:  # in LAS 1.3, the waveforms are the only such record
@@ -149,7 +149,7 @@ class LasFile:
 
 def read_records(data: Bytes) -> tuple[list[Record], int]:
     """The records between a file's header and its points, and where they end."""
-    header_size, points_start, count = _LAYOUT.unpack_from(data)
+    header_size, points_start, count = LAYOUT.unpack_from(data)
     return _read_records(data, header_size, points_start, count, extended=False)
 
 
