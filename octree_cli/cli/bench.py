@@ -29,7 +29,7 @@ def _count(text: str) -> int:
     found = re.fullmatch(r"(?i)(\d+(?:\.\d+)?(?:e\d)?)([km]?)", text.replace("_", ""))
     count = float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2].lower()] if found else 0
     if not 1 <= count <= MAX_INDEX:
-        raise ValueError(f"{text!r} is not a number of points, such as 50000, 100k or 2.5M")
+        raise click.BadParameter(f"{text!r} is not a number of points, such as 50000, 100k or 2.5M")
     return round(count)
 
 
