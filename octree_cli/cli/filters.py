@@ -88,7 +88,7 @@ def thin(
     columns: str | None,
     as_json: bool,
 ) -> None:
-    """Keep one point in each cell: the one nearest to the centroid of the cell's points.
+    """Keep in each cell the point nearest to its points' centroid.
 
     SOURCE is a cloud or a tree file.
     """

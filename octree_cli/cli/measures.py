@@ -81,7 +81,7 @@ def distance(
     columns: str | None,
     as_json: bool,
 ) -> int:
-    """Measure each point's distance to the nearest point of REFERENCE.
+    """Measure how far each point lies from REFERENCE.
 
     SOURCE and REFERENCE are clouds or tree files.
     """
@@ -127,9 +127,10 @@ def cluster(
     columns: str | None,
     as_json: bool,
 ) -> None:
-    """Label the connected components of occupied cells, from 0 for the largest.
+    """Label the connected components of occupied cells.
 
     SOURCE is a cloud or a tree file. Cells connect through faces, edges and corners.
+    The largest component is 0.
     """
     with job.running([source], [out], device, columns, as_json) as run:
         import octree_cli
