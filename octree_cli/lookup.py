@@ -82,11 +82,6 @@ def point_ranges(tree: Tree, nodes: Indices) -> tuple[Indices, Indices]:
     return firsts, counts
 
 
-def point_range(tree: Tree, node: int) -> range:
-    (first,), (count,) = point_ranges(tree, np.array([node]))
-    return range(first, first + count)
-
-
 def _octants(tree: Tree, keys: Indices, level: int) -> Indices:
     return keys >> 3 * (tree.depth - level - 1) & 7
 

@@ -30,7 +30,8 @@ def test_every_point_is_located_in_its_own_leaf(device, shape, depth, leaf_size)
     tree = built.to_host()
     leaves = built.locate(tree.points)
     assert (tree.first_child[leaves] == -1).all()
-    assert all(place in lookup.point_range(tree, leaf) for place, leaf in enumerate(leaves))
+    firsts, counts = lookup.point_ranges(tree, leaves)
+    assert all(place in range(firsts[place], firsts[place] + n) for place, n in enumerate(counts))
 
 
 def test_boxes_and_positions_outside():

@@ -67,8 +67,10 @@ def _neighbours(nodes: list[Any], counts: list[Any]) -> list[list[Any]]:
 
 
 def _points(tree: Tree, record: Record) -> Iterator[list[Any]]:
-    for node in (record["neighbours"][column] for column in _SELF_FIRST):
-        places = lookup.point_range(tree, node) if node >= 0 else range(0)
+    nodes = [node for column in _SELF_FIRST if (node := record["neighbours"][column]) >= 0]
+    firsts, counts = lookup.point_ranges(tree, np.array(nodes))
+    for node, first, count in zip(nodes, firsts.tolist(), counts.tolist(), strict=True):
+        places = range(first, first + count)
         for start in places[::_BATCH]:
             block = slice(start, min(start + _BATCH, places.stop))
             rows, points = tree.point_index[block].tolist(), tree.points[block].tolist()

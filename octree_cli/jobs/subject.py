@@ -23,8 +23,7 @@ class Subject:
     def __init__(self, cloud: Any, device: str | None) -> None:
         self.tree = cloud if isinstance(cloud, Tree) else None
         self._points = self.tree.points if self.tree else as_points(cloud)
-        device = device or (self.tree.device if self.tree else "auto")
-        self.device = engines.for_result_in(self._points, device)
+        self.device = device or (self.tree.device if self.tree else "auto")
 
     def in_input_order(self) -> Array:
         return input_points(self.tree) if self.tree else self._points
@@ -44,7 +43,8 @@ class Subject:
             with engine.working_on(points):
                 return work(engine, engine.adopt(points))
 
-        return engines.first_that_fits(self.device, work_on, "the job")[0]
+        device = engines.for_result_in(points, self.device)
+        return engines.first_that_fits(device, work_on, "the job")[0]
 
     def delivered(self, result: Array) -> Array:
         """A result, where the points live."""

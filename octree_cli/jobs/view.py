@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from octree_cli import lookup, memory
+from octree_cli.adjacency import COLUMNS
 from octree_cli.arrays import as_points
 from octree_cli.builder import build
 from octree_cli.errors import DataError, StrPath, TooLargeError
@@ -74,7 +75,7 @@ def _draw(
     require_count("for this tree, the level", level, 0, tree.depth)
 
     nodes = _occupied(tree, level)
-    most = MAX_INDEX // 8 - 27 if show is _write_mesh else _MOST_CELLS_IN_A_PICTURE
+    most = MAX_INDEX // 8 - COLUMNS if show is _write_mesh else _MOST_CELLS_IN_A_PICTURE
     if len(nodes) > most:
         raise TooLargeError(
             f"level {level} has {len(nodes):,} occupied cells, and this kind of file shows at most "

@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from octree_cli import engines, parallel
 from octree_cli.arrays import Array, namespace, to_host
@@ -133,11 +132,10 @@ def _own(index: Index, piece: slice) -> Batch:
 
 def _allocate(engine: Engine, index: Index, entries: int, advice: str) -> tuple[Array, Array]:
     """The distances and indices of a result, or a refusal that gives its size."""
-    dtypes: list[DTypeLike] = [index.points.dtype, np.int32]
     size = entries * (index.points.itemsize + 4)
     try:
         engine.reserve(size)
-        return engine.empty((entries,), dtypes[0]), engine.empty((entries,), dtypes[1])
+        return engine.empty((entries,), index.points.dtype), engine.empty((entries,), np.int32)
     except MemoryError:
         pass
     raise OutOfMemoryError(

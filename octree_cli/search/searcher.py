@@ -60,6 +60,7 @@ class Searcher:
                 index = self._index(engine, _precision(points, bounds))
                 return search(engine, index, ForeignQueries(engine, index, points, bounds))
 
+        device = engines.for_result_in(self._cloud.points if queries is None else queries, device)
         return engines.first_that_fits(device, run_on, "the search")[0]
 
     def _index(self, engine: Engine, least_precision: type) -> Index:

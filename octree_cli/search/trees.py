@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from octree_cli import engines
 from octree_cli.arrays import Array, as_queries, moved_to, where_it_lives
 from octree_cli.bounds import Bounds
 from octree_cli.check import verify_points
@@ -67,6 +66,5 @@ def _search(
     if exclude_self and queries is not None:
         raise DataError("exclude_self is for searches without queries")
     points, single = (None, False) if queries is None else as_queries(queries)
-    destination = tree.points if points is None else points
-    found = searcher_of(tree).run(search, points, engines.for_result_in(destination, tree.device))
-    return [moved_to(array, destination) for array in found], single
+    found = searcher_of(tree).run(search, points, tree.device)
+    return [moved_to(array, tree.points if points is None else points) for array in found], single
