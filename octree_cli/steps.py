@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from octree_cli.adjacency import COLUMNS
 from octree_cli.arrays import Array
 from octree_cli.bounds import cloud_bounds
-from octree_cli.engines.base import Engine, Nodes
+from octree_cli.engines.base import Engine, Nodes, Splits
 from octree_cli.errors import DataError
 from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS, require_count
 from octree_cli.morton import Cube, key_dtype
@@ -34,6 +34,12 @@ class Options:
         if self.cell_size is not None and self.depth is not None:
             raise DataError("cell_size sets the depth, so give only one of them")
 
+    def depth_in(self, cube: Cube) -> int | None:
+        """None where the depth is to be fitted to the points."""
+        if self.cell_size:
+            return cube.level_of(self.cell_size)
+        return self.depth or (MAX_DEPTH if self.leaf_size else None)
+
 
 def make_tree(
     engine: Engine,
@@ -47,7 +53,7 @@ def make_tree(
     cube = options.cube or Cube.around(low, high, options.cell_size)
     lap("bounds")
 
-    depth = options.depth or _choose_depth(engine, points, finite, cube, options)
+    depth = options.depth_in(cube) or _choose_depth(engine, points, finite, cube)
     keys, point_index = engine.sort_by_key(points, finite, cube, depth)
     lap("keys and sort")
 
@@ -59,9 +65,7 @@ def make_tree(
         approve(Size(finite, 3 * points.itemsize, offsets, options.neighbours))
         lap("count nodes")
 
-        dtypes = key_dtype(depth), np.int32, np.int32, np.int32, np.int32
-        nodes = Nodes(*(_per_node(engine, offsets[-1], dtype) for dtype in dtypes))
-        engine.emit_nodes(keys, depth, options.leaf_size, splits, nodes)
+        nodes = make_nodes(engine, keys, depth, options.leaf_size, splits)
         lap("node arrays")
 
         neighbours = None
@@ -87,17 +91,20 @@ def make_tree(
     )
 
 
+def make_nodes(engine: Engine, keys: Array, depth: int, leaf_size: int, splits: Splits) -> Nodes:
+    count = 1 + 8 * sum(splits.per_level)
+    dtypes = key_dtype(depth), np.int32, np.int32, np.int32, np.int32
+    nodes = Nodes(*(_per_node(engine, count, dtype) for dtype in dtypes))
+    engine.emit_nodes(keys, depth, leaf_size, splits, nodes)
+    return nodes
+
+
 def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Array:
     # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
     return engine.empty((31 + count, *columns), dtype)[31:]
 
 
-def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube, options: Options) -> int:
-    if options.cell_size:
-        return cube.level_of(options.cell_size)
-    if options.leaf_size:
-        return MAX_DEPTH
-
+def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube) -> int:
     def best_up_to(deepest: int) -> int:
         """Every shallower tree is the top of a deeper one."""
         keys, _ = engine.sort_by_key(points, finite, cube, deepest)

@@ -1,8 +1,8 @@
-"""Point cloud files. Each format's module has `read(source)`, which gives a Scan."""
+"""Point cloud files. Each format's module has `read(source)`, which yields a Scan a chunk."""
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
 
@@ -11,7 +11,7 @@ import numpy as np
 from octree_cli import progress
 from octree_cli.errors import DataError, StrPath, blaming
 from octree_cli.formats.scan import Scan
-from octree_cli.formats.source import Points, Source, allocate
+from octree_cli.formats.source import WHOLE, Points, Share, Source, allocate, unload
 
 _SIGNATURES = {
     "ply": rb"(?i)(\xef\xbb\xbf)?\s*ply[ \t]*[\r\n]",
@@ -58,12 +58,21 @@ def read_points(paths: StrPath | Iterable[StrPath], columns: str | None = None) 
 
 def read_scan(path: StrPath, columns: str | None = None, with_fields: bool = True) -> Scan:
     """One file. Without `with_fields`, only the coordinates are sure to be there."""
-    name = display_name(path)
-    with blaming(name), progress.task(f"reading {name}"):
-        source = Source.open(path, columns, with_fields)
+    with progress.task(f"reading {display_name(path)}"):
+        (scan,) = read_chunks(path, columns, with_fields, WHOLE)
+    return scan
+
+
+def read_chunks(
+    path: StrPath, columns: str | None, with_fields: bool, share: Share
+) -> Iterator[Scan]:
+    """A part of a file. Some faults come to light only after the last chunk."""
+    with blaming(display_name(path)):
+        source = Source.open(path, columns, with_fields, share)
         format_name = _format_of(source)
-        scan: Scan = import_module(f"{__name__}.{format_name}").read(source)
-    return replace(scan, format_name=format_name)
+        for scan in import_module(f"{__name__}.{format_name}").read(source):
+            unload(source.data)
+            yield replace(scan, format_name=format_name)
 
 
 def display_name(path: StrPath) -> str:

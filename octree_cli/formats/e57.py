@@ -1,5 +1,6 @@
 """E57: every scan, moved by its pose, without its invalid points."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from octree_cli import progress
 from octree_cli.errors import DataError
 from octree_cli.formats.scan import Fields, Scan, named_fields, narrowed, unused_name
-from octree_cli.formats.source import Points, Source, allocate, count_mismatch
+from octree_cli.formats.source import WHOLE, Points, Source, allocate, count_mismatch
 
 try:
     import pye57
@@ -24,22 +25,33 @@ _USUAL_NAMES = {"colorRed": "red", "colorGreen": "green", "colorBlue": "blue"} |
 )
 _BATCH = 1 << 20
 
+Batch = tuple[Points, Fields]
 
-def read(source: Source) -> Scan:
+
+def read(source: Source) -> Iterator[Scan]:
     if source.path is None:
         raise DataError("E57 cannot be read from a pipe")
+    if source.share.part:
+        return
     try:
         with pye57.E57(str(source.path)) as file:
             scans = [file.get_header(index) for index in range(file.scan_count)]
             dtype = np.float32 if all(map(_stays_float32, scans)) else np.float64
             by_scan = [_read_scan(file, scan, dtype, source.with_fields) for scan in scans]
+            if source.share == WHOLE:
+                yield _joined(list(map(list, by_scan)), dtype, source.with_fields)
+            else:
+                yield from (Scan(*batch) for scan in by_scan for batch in scan)
     except libe57.E57Exception as error:
         raise DataError(f"cut short or damaged E57: {str(error).strip().splitlines()[0]}") from None
+
+
+def _joined(by_scan: list[list[Batch]], dtype: type[np.floating[Any]], with_fields: bool) -> Scan:
     batches = [batch for scan in by_scan for batch in scan]
     points = allocate(sum(len(part) for part, _ in batches), dtype)
     if batches:
         np.concatenate([part for part, _ in batches], out=points)
-    if not source.with_fields:
+    if not with_fields:
         return Scan(points)
 
     def joined(name: str) -> Any:
@@ -49,20 +61,20 @@ def read(source: Source) -> Scan:
 
     names = dict.fromkeys(name for _, fields in batches for name in fields)
     fields = named_fields((_USUAL_NAMES.get(name, name), joined(name)) for name in names)
-    if len(scans) > 1:
+    if len(by_scan) > 1:
         sizes = [sum(len(part) for part, _ in scan) for scan in by_scan]
-        fields[unused_name("scan", fields)] = narrowed(np.arange(len(scans))).repeat(sizes)
+        fields[unused_name("scan", fields)] = narrowed(np.arange(len(by_scan))).repeat(sizes)
     return Scan(points, fields, left_out=("the scans' poses, descriptions and images",))
 
 
 def _read_scan(
     file: Any, scan: Any, dtype: type[np.floating[Any]], with_fields: bool
-) -> list[tuple[Points, Fields]]:
+) -> Iterator[Batch]:
     axes = next((a for a in (_CARTESIAN, _SPHERICAL) if set(a) <= set(scan.point_fields)), None)
     if axes is None:
         raise DataError("a scan has neither Cartesian nor spherical coordinates")
     if not scan.point_count:
-        return []
+        return
     state = "cartesianInvalidState" if axes is _CARTESIAN else "sphericalInvalidState"
     fields = [name for name in (*axes, state) if name in scan.point_fields]
     columns, buffers = file.make_buffers(fields, _BATCH)
@@ -74,7 +86,7 @@ def _read_scan(
             libe57.SourceDestBuffer(file.image_file, name, columns[name], _BATCH, True, True)
         )
 
-    batches, held = [], 0
+    held = 0
     reader = scan.points.reader(buffers)
     try:
         while count := reader.read():
@@ -91,14 +103,14 @@ def _read_scan(
                     normals = np.column_stack([values[name] for name in _NORMALS])
                     turned = file.to_global(normals, rotation, np.zeros(3))
                     values |= zip(_NORMALS, turned.T, strict=True)
-            batches.append((allocate(len(points), dtype), values))
-            batches[-1][0][:] = points
+            batch = allocate(len(points), dtype)
+            batch[:] = points
+            yield batch, values
             progress.report(held := held + count, scan.point_count)
     finally:
         reader.close()
     if held != scan.point_count:
         raise count_mismatch(scan.point_count, held)
-    return batches
 
 
 def _other_fields(scan: Any) -> list[str]:

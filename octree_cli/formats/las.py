@@ -3,6 +3,7 @@
 import io
 import re
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import laspy
@@ -21,18 +22,27 @@ _LEGACY_POINT_COUNT = slice(107, 111)
 _LASZIP_RECORD = re.compile(rb"(?s)..laszip encoded\0.\xbc\x56(..).{32}")
 
 
-def read(source: Source) -> Scan:
+def read(source: Source) -> Iterator[Scan]:
     header = _read_header(source.data)
     if not (np.isfinite([*header.scales, *header.offsets]).all() and header.scales.all()):
         raise DataError(f"damaged header: scales {header.scales}, offsets {header.offsets}")
     if header.are_points_compressed:
         laz.check_count(source, header)
-        batches = laz.decompress(source, header)
     else:
         _check_count(source.data, header)
-        batches = iter([memoryview(source.data)[header.offset_to_point_data :]])
+    for chunk in source.share.chunks(header.point_count):
+        yield _read_chunk(source, header, chunk)
 
-    points, done, size = allocate(header.point_count, np.float64), 0, header.point_format.size
+
+def _read_chunk(source: Source, header: Any, chunk: slice) -> Scan:
+    size = header.point_format.size
+    if header.are_points_compressed:
+        batches = laz.decompress(source, header, chunk.start, chunk.stop)
+    else:
+        start = header.offset_to_point_data + chunk.start * size
+        batches = iter([memoryview(source.data)[start:]])
+
+    points, done = allocate(chunk.stop - chunk.start, np.float64), 0
     kept = len(points) * source.with_fields
     memory.require(kept * size, "reading the points' fields")
     rows = np.empty((kept, size), np.uint8)

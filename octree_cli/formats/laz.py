@@ -31,12 +31,7 @@ def check_count(source: Source, header: Any) -> None:
     chunk_count = int.from_bytes(data[table_at + 4 : table_at + 8], "little")
     if not (start + 8 <= table_at <= len(data) - 8 and chunk_count <= table_at - start):
         raise _damaged(f"the chunk table after its {declared:,} points is missing")
-    try:
-        with source.stream() as stream:
-            stream.seek(start)
-            chunks = lazrs.read_chunk_table(stream, lazrs.LazVlr(settings))
-    except lazrs.LazrsError as error:
-        raise _damaged(error) from None
+    chunks = _chunk_table(source, header, settings)
     if sum(size for _, size in chunks) > table_at - start:
         raise _damaged("its chunks are larger than the file")
 
@@ -64,6 +59,16 @@ def check_count(source: Source, header: Any) -> None:
             )
 
 
+def _chunk_table(source: Source, header: Any, settings: bytes) -> list[tuple[int, int]]:
+    """The points and the bytes of each chunk."""
+    try:
+        with source.stream() as stream:
+            stream.seek(header.offset_to_point_data)
+            return list(lazrs.read_chunk_table(stream, lazrs.LazVlr(settings)))
+    except lazrs.LazrsError as error:
+        raise _damaged(error) from None
+
+
 def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
     """A chunk's last point needs its last bytes."""
     shortened = chunk[:-4]
@@ -77,29 +82,44 @@ def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
     return True
 
 
-def decompress(source: Source, header: Any) -> Iterator[Any]:
+def decompress(source: Source, header: Any, first: int, stop: int) -> Iterator[Any]:
     """Batches of records, each valid until the next. Fields that are not wanted may be unfilled."""
-    _, compressor, chunk_size = _settings(header)
+    settings, compressor, chunk_size = _settings(header)
     # The parallel reader buffers a whole chunk, and stops the process if it cannot.
     is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
     backend = laspy.LazBackend.Lazrs if is_huge else laspy.LazBackend.LazrsParallel
-    done = 0
-    if not header.point_count:
+    if first == stop:
+        return
+    if first and chunk_size == _VARIABLE_CHUNKS:  # among those, lazrs seeks to a wrong point
+        yield _from_whole_chunks(source, header, settings, first, stop)
         return
     if compressor != _UNCHUNKED:  # lazrs panics on those, and prints that it did
         try:
-            for batch in _batches(source, header, backend, 0):
+            for batch in _batches(source, header, backend, first, stop):
                 yield batch
-                done += BATCH
+                first += BATCH
             return
         except BaseException as error:
             # After an ordinary error the data is bad, and LASzip would make points out of it.
             if type(error).__name__ != "PanicException" and "not supported" not in str(error):
                 raise
-    yield from _batches(source, header, laspy.LazBackend.Laszip, done)
+    yield from _batches(source, header, laspy.LazBackend.Laszip, first, stop)
 
 
-def _batches(source: Source, header: Any, backend: Any, first: int) -> Iterator[Any]:
+def _from_whole_chunks(source: Source, header: Any, settings: bytes, first: int, stop: int) -> Any:
+    chunks, size = _chunk_table(source, header, settings), header.point_format.size
+    points, starts = np.cumsum([(0, header.offset_to_point_data + 8), *chunks], axis=0).T
+    low, high = points.searchsorted(first, side="right") - 1, points.searchsorted(stop)
+    records = np.zeros((points[high] - points[low]) * size, np.uint8)
+    packed = source.data[starts[low] : starts[high]]
+    try:
+        lazrs.decompress_points_with_chunk_table(packed, settings, records, chunks[low:high])
+    except lazrs.LazrsError as error:
+        raise _damaged(error) from None
+    return records[(first - points[low]) * size :]
+
+
+def _batches(source: Source, header: Any, backend: Any, first: int, stop: int) -> Iterator[Any]:
     with source.stream() as stream:
         try:
             stream.seek(header.offset_to_point_data)
@@ -115,10 +135,10 @@ def _batches(source: Source, header: Any, backend: Any, first: int) -> Iterator[
                 else reader.decompressor.decompress_many
             )
             size = header.point_format.size
-            buffer = np.zeros(min(BATCH, header.point_count) * size, np.uint8).data
-            for done in range(first, header.point_count, BATCH):
-                progress.report(done, header.point_count)
-                fill(batch := buffer[: (header.point_count - done) * size])
+            buffer = np.zeros(min(BATCH, stop - first) * size, np.uint8).data
+            for done in range(first, stop, BATCH):
+                progress.report(done, stop)
+                fill(batch := buffer[: (stop - done) * size])
                 yield batch
         except Exception as error:  # each back end has errors of its own
             raise _damaged(f"{header.point_count:,} points cannot be read ({error})") from None

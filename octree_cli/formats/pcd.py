@@ -11,7 +11,7 @@ import numpy as np
 
 from octree_cli import memory
 from octree_cli.errors import DataError
-from octree_cli.formats.scan import Fields, Scan, named_fields, scan_of_columns
+from octree_cli.formats.scan import Fields, Scan, named_fields, scans_of_columns
 from octree_cli.formats.source import (
     Source,
     axis_positions,
@@ -25,7 +25,7 @@ _LONGEST_HEADER = 1 << 20
 _LZF_BEST_RATIO = 88  # three bytes can stand for 264
 
 
-def read(source: Source) -> Scan:
+def read(source: Source) -> Iterator[Scan]:
     data = source.data
     if not (last := _LAST_HEADER_LINE.search(data, 0, _LONGEST_HEADER)):
         raise DataError("cut short or not a PCD file: the header has no DATA line")
@@ -45,21 +45,21 @@ def read(source: Source) -> Scan:
             for name, dtype in zip(names, dtypes, strict=True)
             for index in range(dtype.itemsize // dtype.base.itemsize)
         ]
-        scan = read_declared(source, start, count, declared, "fields")
+        scans = read_declared(source, start, count, declared, "fields")
     elif encoding == "binary":
         columns = packed_columns(data, start, count, dtypes)
         refuse_further_records(data, start, count, sum(dtype.itemsize for dtype in dtypes))
-        scan = scan_of_columns(names, columns, "fields")
+        scans = scans_of_columns(names, columns, "fields", source.share)
     elif encoding == "binary_compressed":
         starts = [0, *accumulate(count * dtype.itemsize for dtype in dtypes)]
-        fields = _decompress(memoryview(data)[start:], count, starts[-1])  # one after another
-        columns = [np.ndarray(count, dtypes[i], fields, starts[i]) for i in range(len(names))]
-        scan = scan_of_columns(names, columns, "fields")
+        body = _decompress(memoryview(data)[start:], count, starts[-1])  # one after another
+        columns = [np.ndarray(count, dtypes[i], body, starts[i]) for i in range(len(names))]
+        scans = scans_of_columns(names, columns, "fields", source.share)
     else:
         raise DataError(f"unknown PCD encoding {encoding!r}")
-    return (
-        replace(scan, fields=named_fields(_unpacked(scan.fields))) if source.with_fields else scan
-    )
+    for scan in scans:
+        fields = _unpacked(scan.fields) if source.with_fields else ()
+        yield replace(scan, fields=named_fields(fields))
 
 
 def _unpacked(fields: Fields) -> Iterator[tuple[str, Any]]:

@@ -1,5 +1,6 @@
 """PLY: the vertices, in any of the three encodings. What follows them is never parsed."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from octree_cli import memory
 from octree_cli.errors import DataError
 from octree_cli.formats.ply_header import Element, Header, parse_header
-from octree_cli.formats.scan import Scan, scan_of_columns
+from octree_cli.formats.scan import Scan, scans_of_columns
 from octree_cli.formats.source import (
     Bytes,
     Source,
@@ -21,7 +22,7 @@ from octree_cli.formats.source import (
 _PROPERTIES = "vertex properties"
 
 
-def read(source: Source) -> Scan:
+def read(source: Source) -> Iterator[Scan]:
     header = parse_header(source.data)
     names = [element.name.lower() for element in header.elements]
     if "vertex" not in names:
@@ -35,13 +36,13 @@ def read(source: Source) -> Scan:
         for element in header.elements
         if element.count and element is not vertex
     ]
-    scan = read_body(source, header, before, vertex, is_last)
-    return replace(scan, left_out=tuple(left_out), comments=header.comments)
+    for scan in read_body(source, header, before, vertex, is_last):
+        yield replace(scan, left_out=tuple(left_out), comments=header.comments)
 
 
 def _read_ascii(
     source: Source, header: Header, before: list[Element], vertex: Element, is_last: bool
-) -> Scan:
+) -> Iterator[Scan]:
     from octree_cli.formats.text.declared import read_declared
 
     return read_declared(
@@ -58,7 +59,7 @@ def _read_ascii(
 
 def _read_binary(
     source: Source, header: Header, before: list[Element], vertex: Element, is_last: bool
-) -> Scan:
+) -> Iterator[Scan]:
     data, start = source.data, header.length
     for element in before:
         held, start = _walk(data, header, element, start)
@@ -79,11 +80,13 @@ def _read_binary(
         memory.require(vertex.count * record_size, f"reading {vertex.count:,} points")
         packed = np.empty(vertex.count * record_size, np.uint8)
         _walk(data, header, vertex, start, packed)
-        return scan_of_columns(names, packed_columns(packed, 0, vertex.count, dtypes), _PROPERTIES)
-    if is_last and end < len(data):
-        _refuse_if_saved_as_text(data, start, end)
-        refuse_further_records(data, start, vertex.count, record_size)
-    return scan_of_columns(names, packed_columns(data, start, vertex.count, dtypes), _PROPERTIES)
+        columns = packed_columns(packed, 0, vertex.count, dtypes)
+    else:
+        if is_last and end < len(data):
+            _refuse_if_saved_as_text(data, start, end)
+            refuse_further_records(data, start, vertex.count, record_size)
+        columns = packed_columns(data, start, vertex.count, dtypes)
+    return scans_of_columns(names, columns, _PROPERTIES, source.share)
 
 
 def _walk(

@@ -1,13 +1,13 @@
 """A cloud with all else that its file holds."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.formats.source import Points, axis_positions, interleave
+from octree_cli.formats.source import Points, Share, axis_positions, interleave
 
 if TYPE_CHECKING:
     from octree_cli.formats.las_file import LasFile
@@ -82,8 +82,11 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(next((dtype for dtype in dtypes if holds(dtype, values)), values.dtype))
 
 
-def scan_of_columns(names: Sequence[str], columns: Sequence[NDArray[Any]], what: str) -> Scan:
+def scans_of_columns(
+    names: Sequence[str], columns: Sequence[NDArray[Any]], what: str, share: Share
+) -> Iterator[Scan]:
     """From a file's named columns, of which `what` says what its format calls them."""
     axes = axis_positions(names, what)
-    others = [(names[i], columns[i]) for i in range(len(names)) if i not in axes]
-    return Scan(interleave([columns[axis] for axis in axes]), named_fields(others))
+    for chunk in share.chunks(len(columns[0])):
+        others = [(names[i], columns[i][chunk]) for i in range(len(names)) if i not in axes]
+        yield Scan(interleave([columns[axis][chunk] for axis in axes]), named_fields(others))

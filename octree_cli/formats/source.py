@@ -8,8 +8,9 @@ import stat
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, BinaryIO, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -25,6 +26,27 @@ Bytes = bytes | mmap.mmap
 _NOT_PADDING = re.compile(rb"[^\0\r\n ]")
 
 
+class Share(NamedTuple):
+    """Which of a file's even parts to read, and how many rows at a time.
+
+    Where a format can only be read from its start, part 0 is all of it and the others are empty.
+    """
+
+    part: int = 0
+    parts: int = 1
+    chunk_rows: int = sys.maxsize
+
+    def chunks(self, rows: int) -> list[slice]:
+        """The chunks of this part, in a file of so many rows. There is always one."""
+        start, stop = (rows * part // self.parts for part in (self.part, self.part + 1))
+        count = max(1, -((start - stop) // self.chunk_rows))
+        ends = (start + (stop - start) * index // count for index in range(count + 1))
+        return [slice(*pair) for pair in pairwise(ends)]
+
+
+WHOLE = Share()
+
+
 @dataclass(frozen=True)
 class Source:
     data: Bytes
@@ -32,21 +54,29 @@ class Source:
     suffix: str
     columns: str | None
     with_fields: bool  # whether more than the coordinates is wanted
+    share: Share
 
     @classmethod
-    def open(cls, path: StrPath, columns: str | None, with_fields: bool) -> Self:
+    def open(cls, path: StrPath, columns: str | None, with_fields: bool, share: Share) -> Self:
+        wanted = columns, with_fields, share
         if path == "-":
-            return cls(sys.stdin.buffer.read(), None, "", columns, with_fields)
+            return cls(sys.stdin.buffer.read(), None, "", *wanted)
         path = Path(path)
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             if not (stat.S_ISREG(status.st_mode) and status.st_size):
-                return cls(file.read(), None, path.suffix.lower(), columns, with_fields)
+                return cls(file.read(), None, path.suffix.lower(), *wanted)
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return cls(data, path, path.suffix.lower(), columns, with_fields)
+        return cls(data, path, path.suffix.lower(), *wanted)
 
     def stream(self) -> BinaryIO:
         return self.path.open("rb") if self.path else io.BytesIO(self.data)
+
+
+def unload(data: Bytes) -> None:
+    """The pages of a mapped file count against a worker's memory limit until they are let go."""
+    if isinstance(data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        data.madvise(mmap.MADV_DONTNEED)
 
 
 def count_mismatch(declared: int, held: int) -> DataError:

@@ -93,7 +93,8 @@ class CpuEngine:
             lambda part: point_kernels.morton_keys(_flat(points[part]), *cube, depth, keys[part]),
             parallel.parts(len(points)),
         )
-        return sort(keys, 3 * depth, finite)
+        keys, rows = sort(keys, 3 * depth, finite)
+        return keys.view(key_dtype(depth)), rows
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits:
         start = np.zeros((len(parallel.parts(len(keys))), depth), np.int64)
@@ -123,7 +124,7 @@ class CpuEngine:
         arrays = (_signed(nodes.keys), *nodes[1:])
         parallel.each(
             lambda part: node_kernels.emit_children(
-                keys, depth, leaf_size, listed, part.start, part.stop, arrays
+                _signed(keys), depth, leaf_size, listed, part.start, part.stop, arrays
             ),
             parallel.parts(total, _SMALLEST_PART_IN_FAMILIES),
         )
@@ -141,7 +142,7 @@ class CpuEngine:
 
 def _walk(keys: Array, depth: int, leaf_size: int, start: Array, listed: Array) -> Array:
     """Each span's count of splits for each level, counting on from `start`."""
-    spans = parallel.parts(len(keys))
+    keys, spans = _signed(keys), parallel.parts(len(keys))
 
     def walk(index: int) -> Array:
         # Padded, so that no two threads' counters share a cache line.

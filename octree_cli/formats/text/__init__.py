@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from octree_cli.formats.scan import Scan, named_fields
+from octree_cli.formats.scan import Fields, Scan, named_fields
 from octree_cli.formats.source import Source
 from octree_cli.formats.text.dialect import COMMENT, is_number
 from octree_cli.formats.text.fields import other_columns, without_guard
@@ -27,7 +28,9 @@ _USUAL_COLUMNS = {
 }
 
 
-def read(source: Source) -> Scan:
+def read(source: Source) -> Iterator[Scan]:
+    if source.share.part:
+        return
     data = source.data
     if not (encoding := json.detect_encoding(data[:4])).startswith("utf-8"):
         data = str(data, encoding, "replace").encode()
@@ -48,17 +51,24 @@ def read(source: Source) -> Scan:
     for start, line in table.heading.items():
         if COMMENT.match(line):
             _refuse_if_labelled_row(text, start, table)
-    points, starts, count_lines = parse(
-        text, table.start, len(data), table.layout, judge, source.with_fields
-    )
+    start, held, count_lines = table.start, 0, []
+    while start < len(data):
+        stop = text.after_lines(start, source.share.chunk_rows)
+        points, starts, noted = parse(text, start, stop, table.layout, judge, source.with_fields)
+        count_lines += [(line, held + before) for line, before in noted]
+        start, held = stop, held + len(points)
+        others = dict(other_columns(text, starts, table.layout))
+        yield Scan(points, _named(others, table, source.suffix))
     if table.count_line is not None:
-        _check_counts(text, [(table.count_line, 0), *count_lines, (len(data), len(points))])
+        _check_counts(text, [(table.count_line, 0), *count_lines, (len(data), held)])
     _check_last_row(text, table)
     _refuse_totals(text, table)
-    others = dict(other_columns(text, starts, table.layout))
-    names = table.names or _usual_names(source.suffix, table, others)
+
+
+def _named(others: dict[int, Any], table: Table, suffix: str) -> Fields:
+    names = table.names or _usual_names(suffix, table, others)
     named = {number: without_guard(name) for number, name in enumerate(names) if name}
-    return Scan(points, named_fields((named.get(n, f"column_{n + 1}"), others[n]) for n in others))
+    return named_fields((named.get(n, f"column_{n + 1}"), others[n]) for n in others)
 
 
 def _usual_names(suffix: str, table: Table, others: dict[int, Any]) -> list[str]:

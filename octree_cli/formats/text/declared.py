@@ -1,7 +1,7 @@
 """Text whose header declares its rows and columns: ascii PLY and PCD."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,11 +25,13 @@ def read_declared(
     lists: Sequence[int] = (),
     rows_before: int = 0,
     is_last: bool = True,
-) -> Scan:
+) -> Iterator[Scan]:
     """`count` rows, `rows_before` rows after `start`. With `is_last`, one more is an error.
 
     `what` is what the format calls its `columns`, which have a name and a type each.
     """
+    if source.share.part:
+        return
     data, text, width = source.data, Text(source.data), len(columns)
     axes = axis_positions([name for name, _ in columns], what)
     start = _skip_rows(text, start, rows_before)
@@ -42,29 +44,33 @@ def read_declared(
             raise text.error(line, layout.fault(text.line(line)))
         return False
 
-    # Blank lines leave the first stretch short of rows; each further one asks for those missing.
-    stretches: list[Parsed] = []
+    def scan_of(stretches: list[Parsed]) -> Scan:
+        points, starts, _ = stretches[0]
+        if len(stretches) > 1:
+            points, starts = (np.concatenate([parsed[i] for parsed in stretches]) for i in (0, 1))
+        others = (
+            (columns[number][0], _as_declared(values, columns[number][1]))
+            for number, values in other_columns(text, starts, layout)
+            if number < width
+        )
+        return Scan(points, named_fields(others))
+
     held = 0
-    while not stretches or (held < count and start < len(data)):
-        stop = _after_lines(text, start, count - held)
-        stretches.append(parse(text, start, stop, layout, judge, source.with_fields))
-        held += len(stretches[-1].points)
-        start = _next_word(text, stop)
+    for chunk in source.share._replace(parts=1).chunks(min(count, len(data))):
+        # Blank lines leave a stretch short of rows; each further one asks for those missing.
+        stretches: list[Parsed] = []
+        while not stretches or (held < chunk.stop and start < len(data)):
+            stop = text.after_lines(start, chunk.stop - held)
+            stretches.append(parse(text, start, stop, layout, judge, source.with_fields))
+            held += len(stretches[-1].points)
+            start = _next_word(text, stop)
+        yield scan_of(stretches)
     if is_last and start < len(data):
         fields = dialect.split(text.line(start))
         if len(fields) == width and all(map(is_number, fields)):
             held += sum(bool(line.strip()) for line in data[start:].splitlines())
     if held != count:
         raise count_mismatch(count, held)
-    points, starts, _ = stretches[0]
-    if len(stretches) > 1:
-        points, starts = (np.concatenate([parsed[i] for parsed in stretches]) for i in (0, 1))
-    others = (
-        (columns[number][0], _as_declared(values, columns[number][1]))
-        for number, values in other_columns(text, starts, layout)
-        if number < width
-    )
-    return Scan(points, named_fields(others))
 
 
 def _as_declared(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -75,19 +81,9 @@ def _as_declared(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 def _skip_rows(text: Text, start: int, count: int) -> int:
     """Where `count` lines that are not blank end."""
     while count and start < len(text.data):
-        stop = _after_lines(text, start, count)
+        stop = text.after_lines(start, count)
         count = len(_BLANK_LINE.findall(text.data[start:stop]))
         start = stop
-    return start
-
-
-def _after_lines(text: Text, start: int, count: int) -> int:
-    while count and start < len(text.data):
-        chunk = slice(start, min(start + CHUNK, len(text.data)))
-        if (found := text.line_ends_in(chunk)) >= count:
-            ends = np.flatnonzero(text.bytes[chunk] == ord("\n"))
-            return start + int(ends[count - 1]) + 1
-        start, count = chunk.stop, count - found
     return start
 
 

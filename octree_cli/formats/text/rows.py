@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from octree_cli import parallel
 from octree_cli.errors import DataError
-from octree_cli.formats.source import Bytes, Points, allocate
+from octree_cli.formats.source import Bytes, Points, allocate, unload
 from octree_cli.formats.text import kernels
 from octree_cli.formats.text.dialect import Dialect, is_number
 
@@ -85,8 +85,22 @@ class Text:
     def line_ends_in(self, chunk: slice) -> int:
         return int(np.count_nonzero(self.bytes[chunk] == kernels.LF))
 
+    def after_lines(self, start: int, count: int) -> int:
+        if count > len(self.data) - start:
+            return len(self.data)
+        while count and start < len(self.data):
+            chunk = slice(start, min(start + CHUNK, len(self.data)))
+            if (found := self.line_ends_in(chunk)) >= count:
+                ends = np.flatnonzero(self.bytes[chunk] == kernels.LF)
+                return start + int(ends[count - 1]) + 1
+            start, count = chunk.stop, count - found
+        return start
+
     def error(self, start: int, cause: str) -> DataError:
-        number = 1 + sum(map(self.line_ends_in, self.chunks(0, start)))
+        number = 1
+        for chunk in parallel.blocks(start, CHUNK):
+            number += self.line_ends_in(chunk)
+            unload(self.data)
         return DataError(f"line {number}: {cause}")
 
 
