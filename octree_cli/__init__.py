@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from octree_cli.errors import DataError, DeviceError, OctreeError, TooLargeError
+from octree_cli.errors import ClusterError, DataError, DeviceError, OctreeError, TooLargeError
 
 if TYPE_CHECKING:
     from octree_cli.builder import build
@@ -15,16 +15,19 @@ if TYPE_CHECKING:
     from octree_cli.jobs.normals import normals
     from octree_cli.jobs.thin import thin
     from octree_cli.jobs.view import view
-    from octree_cli.storage.treefile import load
+    from octree_cli.loading import load
+    from octree_cli.sharded.build import build_sharded
     from octree_cli.tree import Tree
 
 __all__ = [
+    "ClusterError",
     "DataError",
     "DeviceError",
     "OctreeError",
     "TooLargeError",
     "Tree",
     "build",
+    "build_sharded",
     "cluster",
     "crop",
     "denoise",
@@ -41,6 +44,7 @@ __all__ = [
 _MODULE_OF = {
     "Tree": "tree",
     "build": "builder",
+    "build_sharded": "sharded.build",
     "distance_statistics": "jobs.distance",
     "cluster": "jobs.cluster",
     "crop": "jobs.crop",
@@ -49,7 +53,7 @@ _MODULE_OF = {
     "normals": "jobs.normals",
     "thin": "jobs.thin",
     "view": "jobs.view",
-    "load": "storage.treefile",
+    "load": "loading",
     "read_points": "formats",
 }
 

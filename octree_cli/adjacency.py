@@ -25,7 +25,14 @@ CHILD_TABLE = ((_LANDING % 2) @ (4, 2, 1)).astype(np.uint8)
 ROOT_ROW = np.where(np.arange(COLUMNS) == SELF, 0, -1).astype(np.int32)
 
 
-def rows_of_children(first_children: NDArray[Any], octants: NDArray[Any]) -> NDArray[Any]:
-    """For k children, their rows from the (k, 27) `first_child` of their parents' neighbours."""
-    first = np.take_along_axis(first_children, PARENT_TABLE[octants], axis=1)
-    return np.where(first < 0, -1, first + CHILD_TABLE[octants])
+def rows_of_children(first_children: NDArray[Any], octants: NDArray[Any] | None = None) -> Any:
+    """From the (k, 27) `first_child` of k parents' neighbours, the rows of one child of each.
+
+    Without `octants`, those of all their children: (k, 8, 27).
+    """
+    first = np.where(first_children < 0, -8, first_children)  # so that no child reaches 0
+    if octants is None:
+        rows = first.take(PARENT_TABLE, axis=1) + CHILD_TABLE
+    else:
+        rows = np.take_along_axis(first, PARENT_TABLE[octants], axis=1) + CHILD_TABLE[octants]
+    return np.maximum(rows, -1, out=rows)

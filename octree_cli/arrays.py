@@ -25,7 +25,7 @@ def on_gpu(array: Any) -> bool:
 
 def namespace(array: Array) -> Any:
     """NumPy or CuPy, whichever made the array."""
-    if isinstance(array, np.ndarray):
+    if not on_gpu(array):
         return np
     import cupy
 
@@ -34,12 +34,12 @@ def namespace(array: Array) -> Any:
 
 def where_it_lives(array: Array) -> AbstractContextManager[Any]:
     """The context in which to compute with the array: for one on a GPU, that GPU."""
-    return nullcontext() if isinstance(array, np.ndarray) else array.device
+    return array.device if on_gpu(array) else nullcontext()
 
 
 def moved_to(array: Array, other: Array) -> Array:
     """The array where `other` lives, without a copy if it is there."""
-    if isinstance(other, np.ndarray):
+    if not on_gpu(other):
         return to_host(array)
     from octree_cli.engines import gpu_engine
 

@@ -1,5 +1,6 @@
 """The box around a cloud's finite points."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from octree_cli.arrays import Array
@@ -21,7 +22,13 @@ def finite_bounds(engine: Engine, points: Array) -> Bounds:
 
 def cloud_bounds(engine: Engine, points: Array) -> Bounds:
     """As `finite_bounds`, for points of which at least one must be finite."""
-    bounds = finite_bounds(engine, points)
-    if not bounds.finite:
-        raise DataError("no point has finite coordinates" if len(points) else "there are no points")
-    return bounds
+    return joined_bounds([finite_bounds(engine, points)], len(points))
+
+
+def joined_bounds(parts: Sequence[Bounds], rows: int) -> Bounds:
+    """Those of a cloud of so many rows, from those of its parts."""
+    if not any(part.finite for part in parts):
+        raise DataError("no point has finite coordinates" if rows else "there are no points")
+    lows, highs, counts = zip(*parts, strict=True)
+    low, high = map(min, zip(*lows, strict=True)), map(max, zip(*highs, strict=True))
+    return Bounds(list(low), list(high), sum(counts))

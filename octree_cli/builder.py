@@ -1,13 +1,12 @@
 """`build`: finds an engine on which the tree fits, or says why there is none."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
 from octree_cli import engines
 from octree_cli.arrays import Array, as_points, on_gpu
 from octree_cli.engines.base import Engine
-from octree_cli.errors import OutOfMemoryError, TooLargeError
+from octree_cli.errors import DiskFullError, OutOfMemoryError, TooLargeError
 from octree_cli.limits import MAX_INDEX, require_indexable
 from octree_cli.memory import size_text
 from octree_cli.sizing import Size
@@ -36,12 +35,7 @@ def build(
     Rows with NaN or infinity are left out. The tree's arrays are CuPy arrays if the points are on
     a GPU and it builds the tree, and NumPy arrays otherwise.
     """
-    options = Options(
-        None if depth is None else operator.index(depth),
-        operator.index(leaf_size),
-        bool(neighbours),
-        None if cell_size is None else float(cell_size),
-    )
+    options = Options.of(depth, leaf_size, neighbours, cell_size)
     points = as_points(points)
     tree, _ = build_somewhere(points, options, device)
     tree.device = device
@@ -70,7 +64,7 @@ def build_on(
         if size.nodes > MAX_INDEX:
             raise TooLargeError(refusal(size, f"int32 can number only {MAX_INDEX:,} nodes"))
         if size.bytes > options.disk.utmost_room:
-            raise TooLargeError(refusal(size, f"the disk has {size_text(options.disk.free)} free"))
+            raise DiskFullError(refusal(size, f"the disk has {size_text(options.disk.free)} free"))
         sizes.append(size)
         engine.reserve(size.node_bytes)
 

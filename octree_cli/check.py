@@ -25,11 +25,12 @@ def verify(tree: Tree) -> None:
     options = Options(tree.depth, tree.leaf_size, tree.has_neighbours, cube=tree.cube)
     rebuilt = build_on(engines.cpu_engine(), input_points(tree), options)
     for name in ("level_offsets", *rebuilt.large_arrays(), "level_stats"):
-        _compare(name, getattr(tree, name), getattr(rebuilt, name))
+        compare(name, getattr(tree, name), getattr(rebuilt, name))
 
 
 def verify_points(tree: Tree) -> None:
     """Raise DataError unless the points are finite and each has a row of its own."""
+    tree.require_one_piece()
     if tree.verified or tree in _with_sound_points:
         return
     rows, points = tree.point_index, tree.points
@@ -59,7 +60,7 @@ def input_points(tree: Tree) -> Array:
     return cloud
 
 
-def _compare(name: str, stored: Array, expected: Array) -> None:
+def compare(name: str, stored: Array, expected: Array) -> None:
     def first_difference(block: slice) -> int | None:
         differs = stored[block] != expected[block]
         return block.start + int(np.argwhere(differs)[0, 0]) if differs.any() else None

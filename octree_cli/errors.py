@@ -27,13 +27,21 @@ class OutOfMemoryError(TooLargeError):
     """This engine's memory is too small; another's may do."""
 
 
+class DiskFullError(TooLargeError):
+    """No engine and no cluster would help."""
+
+
+class ClusterError(OctreeError):
+    """A Dask cluster cannot be reached, started or used."""
+
+
 @contextmanager
 def blaming(path: StrPath) -> Iterator[None]:
     """Put a file's name in front of any error about its contents."""
     try:
         yield
     except (DataError, TooLargeError) as error:
-        if str(error).startswith(f"{path}: "):
+        if str(error).startswith((f"{path}: ", os.path.join(path, ""))):  # noqa: PTH118
             raise
         raise type(error)(f"{path}: {error}") from error.__cause__
     except OSError as error:

@@ -1,10 +1,7 @@
 """numba, as every CPU kernel uses it."""
 
-import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -13,6 +10,7 @@ from numba.core.caching import FunctionCache
 
 from octree_cli.arrays import Array
 from octree_cli.notices import announce_compiling
+from octree_cli.version import source_checksum
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,13 +19,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """numba's own cache would miss a change in a helper or a constant of another file."""
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), _checksum_of_package()
-
-
-@cache
-def _checksum_of_package() -> int:
-    files = sorted(Path(__file__).parent.rglob("*.py"))
-    return zlib.crc32(b"".join(file.read_bytes() for file in files))
+        return super()._index_key(signature, codegen), source_checksum()
 
 
 def kernel(function: Function) -> Function:

@@ -7,6 +7,7 @@ from octree_cli.errors import DataError, TooLargeError
 MAX_DEPTH = 21
 MAX_DEPTH_OF_SHORT_KEYS = 10
 MAX_INDEX = 2**31 - 1
+MAX_SHARD_POINTS = 2**29
 
 
 def require_count(name: str, value: int, least: int = 1, most: int = MAX_INDEX) -> None:

@@ -40,7 +40,7 @@ def boxes(tree: Tree, nodes: Indices) -> NDArray[np.float64]:
 def neighbour_rows(tree: Tree, nodes: Indices) -> Indices:
     """The nodes' rows of the neighbour table, derived from the root down, so it need not exist."""
     keys, own_levels = tree.keys[nodes].astype(np.int64), levels(tree, nodes)
-    rows = np.tile(ROOT_ROW, (len(nodes), 1))
+    rows = np.tile(ROOT_ROW.astype(np.int64), (len(nodes), 1))
     for level in range(own_levels.max(initial=0)):
         deeper = own_levels > level
         cousins = first_children(tree, rows[deeper], level)
@@ -52,19 +52,19 @@ def neighbour_rows(tree: Tree, nodes: Indices) -> Indices:
 
 def locate(tree: Tree, positions: Array) -> Array:
     """The leaf that holds each position, or -1 outside the cube. They live where the tree does."""
-    xp = namespace(positions)
+    xp, dtype = namespace(positions), tree.first_child.dtype
 
     def descend(block: slice) -> None:
         keys = morton.encode(tree.cube.cells(positions[block], tree.depth))
-        found = path = tree.cube.contains(positions[block]).astype(np.int32) - 1
+        found = path = tree.cube.contains(positions[block]).astype(dtype) - 1
         for level in range(np.count_nonzero(np.diff(tree.level_offsets)) - 1):
             first = first_children(tree, path, level)
-            path = xp.where(first < 0, first, first + _octants(tree, keys, level).astype(np.int32))
+            path = xp.where(first < 0, first, first + _octants(tree, keys, level).astype(dtype))
             found = xp.maximum(found, path)
         leaves[block] = found
 
     with where_it_lives(positions):
-        leaves = xp.empty(len(positions), np.int32)
+        leaves = xp.empty(len(positions), dtype)
         if xp is np:
             parallel.each(descend, parallel.blocks(len(positions)))
         else:

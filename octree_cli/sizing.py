@@ -22,6 +22,10 @@ def fitting_depth(offsets: list[int], points: int) -> int:
     return max(1, sum(nodes <= points for nodes in offsets[2:]))
 
 
+def node_bytes(depth: int, neighbours: bool) -> int:
+    return np.dtype(key_dtype(depth)).itemsize + 4 * (4 + COLUMNS * neighbours)
+
+
 class Disk(NamedTuple):
     """Deflating leaves about a quarter of a tree, but how much is known only afterwards."""
 
@@ -57,8 +61,7 @@ class Size:
 
     @property
     def node_bytes(self) -> int:
-        key_bytes = np.dtype(key_dtype(self.depth)).itemsize
-        return self.nodes * (key_bytes + 4 * (4 + COLUMNS * self.neighbours))
+        return self.nodes * node_bytes(self.depth, self.neighbours)
 
     @property
     def bytes(self) -> int:

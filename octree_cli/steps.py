@@ -1,8 +1,10 @@
 """From points to a tree: the linear octree of Xu and Liu (2013), after Zhou et al. (2011)."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -33,6 +35,16 @@ class Options:
         require_count("leaf_size", self.leaf_size, 0)
         if self.cell_size is not None and self.depth is not None:
             raise DataError("cell_size sets the depth, so give only one of them")
+
+    @classmethod
+    def of(cls, depth: Any, leaf_size: Any, neighbours: Any, cell_size: Any) -> Self:
+        """From a caller's arguments, which may be NumPy's numbers."""
+        return cls(
+            None if depth is None else operator.index(depth),
+            operator.index(leaf_size),
+            bool(neighbours),
+            None if cell_size is None else float(cell_size),
+        )
 
     def depth_in(self, cube: Cube) -> int | None:
         """None where the depth is to be fitted to the points."""
@@ -89,6 +101,15 @@ def make_tree(
         **nodes._asdict(),
         verified=True,
     )
+
+
+def sorted_points(
+    engine: Engine, points: Array, finite: int, cube: Cube, depth: int
+) -> tuple[Array, Array, Array]:
+    """The keys, rows and coordinates of the finite points, in the tree's order."""
+    keys, rows = engine.sort_by_key(points, finite, cube, depth)
+    with engine.gathering(points, rows) as ordered:
+        return keys, rows, ordered
 
 
 def make_nodes(engine: Engine, keys: Array, depth: int, leaf_size: int, splits: Splits) -> Nodes:

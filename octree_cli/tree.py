@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.arrays import Array, as_array, as_queries, host_blocks, moved_to, to_host
+from octree_cli.bounds import Bounds
 from octree_cli.errors import StrPath
 from octree_cli.morton import Cube
 
@@ -66,6 +67,10 @@ class Tree:
         return Cube(tuple(self.origin.tolist()), self.size)
 
     @property
+    def cube_bounds(self) -> Bounds:
+        return Bounds(self.origin.tolist(), (self.origin + self.size).tolist(), len(self.points))
+
+    @property
     def node_count(self) -> int:
         return int(self.level_offsets[-1])
 
@@ -76,13 +81,7 @@ class Tree:
     @cached_property
     def level_stats(self) -> NDArray[np.int64]:
         """For each level: its occupied nodes, their points, and the most points in one."""
-        stats = np.zeros((self.depth + 1, 3), np.int64)
-        for row, (start, stop) in zip(stats, pairwise(self.level_offsets.tolist()), strict=True):
-            for counts in host_blocks(self.point_count[start:stop]):
-                # A level's points fit int32, and a sum that is not widened is vectorised.
-                row[:2] += np.count_nonzero(counts), counts.sum(dtype=np.int32)
-                row[2] = max(row[2], counts.max())
-        return stats
+        return level_stats(self.point_count, self.level_offsets)
 
     def summary(self) -> dict[str, Any]:
         points = int(self.level_stats[0, 1])
@@ -104,6 +103,9 @@ class Tree:
             return self
         on_host: dict[str, Array] = {name: to_host(a) for name, a in self.large_arrays().items()}
         return replace(self, **on_host)
+
+    def require_one_piece(self) -> None:
+        """Raise DataError if the tree is sharded."""
 
     def knn(
         self, queries: Any = None, k: int = 1, *, exclude_self: bool = False
@@ -154,3 +156,13 @@ class Tree:
         from octree_cli.storage.treefile import save
 
         save(self, path, compress=compress)
+
+
+def level_stats(point_count: Array, offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    stats = np.zeros((len(offsets) - 1, 3), np.int64)
+    for row, (start, stop) in zip(stats, pairwise(offsets.tolist()), strict=True):
+        for counts in host_blocks(point_count[start:stop]):
+            # A level's points fit the type of a count, and a sum that is not widened is vectorised.
+            row[:2] += np.count_nonzero(counts), counts.sum(dtype=counts.dtype)
+            row[2] = max(row[2], counts.max())
+    return stats

@@ -87,3 +87,12 @@ def octree(tmp_path, monkeypatch, capsys):
 
     assert run("build trefoil.xyz -d 4 --device cpu").code == 0
     return run
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """The address of a Dask cluster of two workers."""
+    from cluster import separate_programs
+
+    with separate_programs(tmp_path_factory.mktemp("cluster")) as address:
+        yield address

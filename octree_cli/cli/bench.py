@@ -1,6 +1,5 @@
 """`octree bench`."""
 
-import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -25,20 +24,12 @@ _APART = {
 }
 
 
-def _count(text: str) -> int:
-    found = re.fullmatch(r"(?i)(\d+(?:\.\d+)?(?:e\d)?)([km]?)", text.replace("_", ""))
-    count = float(found[1]) * {"": 1, "k": 1e3, "m": 1e6}[found[2].lower()] if found else 0
-    if not 1 <= count <= MAX_INDEX:
-        raise click.BadParameter(f"{text!r} is not a number of points, such as 50000, 100k or 2.5M")
-    return round(count)
-
-
 @click.command(epilog="Example: octree bench -n 100k -n 5M -d 12")
 @click.argument("cloud", required=False, type=files.PATH)
 @click.option(
     "-n",
     "sizes",
-    type=_count,
+    type=options.point_count(MAX_INDEX),
     multiple=True,
     metavar="POINTS",
     help="Points to time, such as 500k or 2M; of a CLOUD, a random sample. May be repeated. "

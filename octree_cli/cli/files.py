@@ -15,6 +15,8 @@ def is_tree(file: str) -> bool:
 
     if file == "-" or Path(file).is_fifo():  # a look would use up its first bytes
         return False
+    if Path(file).is_dir():
+        return True
     with Path(file).open("rb") as stream:
         return stream.read(4) == ZIP_SIGNATURE or file.lower().endswith(".npz")
 
@@ -37,6 +39,8 @@ def refuse_to_overwrite(out: str, inputs: Iterable[str]) -> None:
     found = [os.fstat(0) if file == "-" else Path(file).stat() for file in inputs]
     if Path(out).exists() and any(os.path.samestat(one, Path(out).stat()) for one in found):
         raise click.UsageError(f"{out}: the output is also an input")
+    if Path(out).exists() and any(Path(i).resolve() in Path(out).resolve().parents for i in inputs):
+        raise click.UsageError(f"{out}: the output would replace a file of an input")
 
 
 def check_npz_output(out: str, inputs: Iterable[str]) -> None:

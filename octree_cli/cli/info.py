@@ -1,6 +1,5 @@
 """`octree info`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -32,7 +31,7 @@ def info(file: str, check: bool, columns: str | None, as_json: bool) -> None:
 
 
 def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    from octree_cli.storage.treefile import load
+    from octree_cli.loading import load
 
     tree = load(file, check=check)
     stats, offsets = tree.level_stats.tolist(), tree.level_offsets.tolist()
@@ -44,7 +43,7 @@ def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[st
         "origin": tree.origin.tolist(),
         "size": tree.size,
         "neighbours": tree.has_neighbours,
-        "bytes": Path(file).stat().st_size,
+        "bytes": tree.stored_bytes(),
         "checked": check,
     }
     levels = [

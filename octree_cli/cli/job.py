@@ -41,7 +41,7 @@ class Job:
             scan = read_scan(path, self.columns, with_fields)
             return scan.points, scan
         from octree_cli.check import input_points
-        from octree_cli.storage.treefile import load
+        from octree_cli.loading import load
 
         tree = load(path)
         with blaming(path):

@@ -86,6 +86,7 @@ def main() -> None:
     logger = logging.getLogger("octree_cli")
     logger.addHandler(output.NoteHandler())
     logger.setLevel(logging.INFO)
+    logging.getLogger("distributed.client").disabled = True  # its errors also arrive as exceptions
     if sys.stderr.isatty():
         progress.display.set(output.progress_bar)
     trim_start_up()

@@ -43,7 +43,7 @@ def neighbours(
 
     from octree_cli import lookup
     from octree_cli.cli import node_report
-    from octree_cli.storage.treefile import load
+    from octree_cli.loading import load
 
     tree = load(file)
     with blaming(file):

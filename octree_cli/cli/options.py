@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -31,6 +32,32 @@ DISTANCE = _NumberRange(0)
 FINITE_DISTANCE = _NumberRange(0, math.inf, max_open=True)
 FINITE = _NumberRange(-math.inf, math.inf, min_open=True, max_open=True)
 _SIZE = _NumberRange(0, math.inf, min_open=True, max_open=True)
+
+
+def _amount(text: str) -> int:
+    """Such as 2.5M or 4GiB; 0 for anything else."""
+    found = re.fullmatch(r"(?i)(\d+(?:\.\d+)?(?:e\d)?) ?([kmgt]?)(i?)b?", text.replace("_", ""))
+    if not found:
+        return 0
+    unit: int = (1024 if found[3] else 1000) ** " kmgt".index(found[2].lower())
+    return round(float(found[1]) * unit)
+
+
+def point_count(most: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if text[-1:] in "bB" or not 1 <= (count := _amount(text)) <= most:
+            raise click.BadParameter(
+                f"{text!r} is not a number of points up to {most:,}, such as 50000, 100k or 2.5M"
+            )
+        return count
+
+    return convert
+
+
+def byte_count(text: str) -> int:
+    if not (count := _amount(text)):
+        raise click.BadParameter(f"{text!r} is not a size, such as 2GB or 1.5GiB")
+    return count
 
 
 def at_most_one(given: dict[str, Any]) -> None:

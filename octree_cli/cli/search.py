@@ -12,7 +12,6 @@ from octree_cli.cli import files, job, options, output
 
 if TYPE_CHECKING:
     from octree_cli.arrays import Array
-    from octree_cli.jobs.subject import Subject
 
 Arrays = dict[str, "Array"]
 
@@ -38,10 +37,10 @@ def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
     Indices are rows of the input, counted from 0.
     """
 
-    def search(subject: "Subject", queries: "Array | None") -> Arrays:
+    def search(searcher: Any, queries: "Array | None") -> Arrays:
         from octree_cli.search.kinds import Nearest
 
-        distances, indices = subject.search(Nearest(k, exclude_self).table, queries)
+        distances, indices = searcher.nearest(Nearest(k, exclude_self), queries, device)
         return {"indices": indices, "distances": distances}
 
     _run(search, exclude_self, device, **shared)
@@ -63,19 +62,19 @@ def radius(
     Indices are rows of the input, counted from 0.
     """
 
-    def search(subject: "Subject", queries: "Array | None") -> Arrays:
+    def search(searcher: Any, queries: "Array | None") -> Arrays:
         from octree_cli.search.kinds import Ball
 
         ball = Ball(r, most, exclude_self)
         if count:
-            return {"counts": subject.search(ball.counts, queries)}
-        return subject.search(ball.lists, queries)._asdict()
+            return {"counts": searcher.counts(ball, queries, device)}
+        return dict(searcher.lists(ball, queries, device)._asdict())
 
     _run(search, exclude_self, device, **shared)
 
 
 def _run(
-    search: Callable[["Subject", "Array | None"], Arrays],
+    search: Callable[[Any, "Array | None"], Arrays],
     exclude_self: bool,
     device: str,
     source: str,
@@ -97,7 +96,7 @@ def _run(
     from octree_cli import formats
     from octree_cli.arrays import as_points, on_gpu
     from octree_cli.cli import search_report
-    from octree_cli.jobs.subject import Subject
+    from octree_cli.search.trees import searcher_of
     from octree_cli.storage.npz_writer import write_npz
     from octree_cli.storage.output import replacing
 
@@ -108,7 +107,7 @@ def _run(
             points = formats.read_points(queries, columns)
         cloud = files.tree_or_points(source, columns)
         with job.working(source):
-            arrays = search(Subject(cloud, device), points)
+            arrays = search(searcher_of(cloud), points)
         del cloud
         if file is None:
             search_report.show(arrays, as_json)

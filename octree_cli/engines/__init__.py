@@ -55,8 +55,8 @@ def first_that_fits(
     try:
         return work(engine), engine
     except MemoryError as error:
-        if type(error) is TooLargeError:  # no engine would do
-            raise
+        if isinstance(error, TooLargeError) and not isinstance(error, OutOfMemoryError):
+            raise  # no engine would do
         refusal = str(error) if isinstance(error, OutOfMemoryError) else None
     if (device, engine.name) != ("auto", "gpu"):
         raise TooLargeError(refusal or f"{shortage(engine)}, too little for {subject}")

@@ -62,6 +62,11 @@ class Source:
         if path == "-":
             return cls(sys.stdin.buffer.read(), None, "", *wanted)
         path = Path(path)
+        if path.is_dir():
+            raise DataError(
+                "this is a folder, not a cloud; name the files in it, or if it is a sharded tree, "
+                "take out a part with `octree crop`"
+            )
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             if not (stat.S_ISREG(status.st_mode) and status.st_size):

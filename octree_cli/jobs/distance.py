@@ -6,25 +6,20 @@ from typing import Any
 import numpy as np
 
 from octree_cli.arrays import Array, namespace, where_it_lives
-from octree_cli.engines.base import Engine
-from octree_cli.engines.searching import Index
 from octree_cli.errors import DataError
-from octree_cli.jobs.subject import Subject
+from octree_cli.jobs.subject import Subject, device_for
 from octree_cli.search.kinds import Nearest
-from octree_cli.search.queries import Queries
+from octree_cli.search.trees import searcher_of
 
 
 def distance(cloud: Any, reference: Any, *, device: str | None = None) -> Array:
     """Each row's distance to the nearest point of `reference`; NaN for one that is not finite."""
-
-    def measure(engine: Engine, index: Index, queries: Queries) -> Array:
-        distances = Nearest(1).table(engine, index, queries)[0].reshape(-1)
-        if queries.dropped:
-            distances[distances == math.inf] = math.nan
-        return distances
-
     subject = Subject(cloud, device)
-    return subject.delivered(Subject(reference, device).search(measure, subject.in_input_order()))
+    queries, device = subject.in_input_order(), device_for(reference, device)
+    distances = searcher_of(reference).nearest(Nearest(1), queries, device)[0].reshape(-1)
+    with where_it_lives(distances):
+        distances = namespace(distances).where(distances == math.inf, math.nan, distances)
+    return subject.delivered(distances)
 
 
 def distance_statistics(distances: Array) -> dict[str, float]:

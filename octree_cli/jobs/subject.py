@@ -1,7 +1,7 @@
 """The points that a job works on."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from octree_cli import engines
 from octree_cli.arrays import Array, as_points, moved_to
@@ -10,11 +10,15 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.limits import require_indexable
 from octree_cli.search.queries import Queries
-from octree_cli.search.searcher import Cloud, Searcher
+from octree_cli.search.searcher import Searcher
 from octree_cli.search.trees import searcher_of
 from octree_cli.tree import Tree
 
 Result = TypeVar("Result")
+
+
+def device_for(cloud: Any, device: str | None) -> str:
+    return device or (cloud.device if isinstance(cloud, Tree) else "auto")
 
 
 class Subject:
@@ -22,17 +26,18 @@ class Subject:
 
     def __init__(self, cloud: Any, device: str | None) -> None:
         self.tree = cloud if isinstance(cloud, Tree) else None
+        if self.tree:
+            self.tree.require_one_piece()
         self._points = self.tree.points if self.tree else as_points(cloud)
-        self.device = device or (self.tree.device if self.tree else "auto")
+        self.device = device_for(cloud, device)
 
     def in_input_order(self) -> Array:
         return input_points(self.tree) if self.tree else self._points
 
-    def search(
-        self, search: Callable[[Engine, Index, Queries], Result], queries: Array | None = None
-    ) -> Result:
-        searcher = searcher_of(self.tree) if self.tree else Searcher(Cloud(self._points))
-        return searcher.run(search, queries, self.device)
+    def search(self, search: Callable[[Engine, Index, Queries], Result]) -> Result:
+        """A search from each of the points."""
+        searcher = cast(Searcher, searcher_of(self.tree or self._points))
+        return searcher.run(search, None, self.device)
 
     def work(self, work: Callable[[Engine, Array], Result]) -> Result:
         """`work` gets an engine, and in its memory the points in the input's order."""

@@ -9,6 +9,7 @@ from octree_cli.errors import DataError
 from octree_cli.jobs.subject import Subject
 from octree_cli.limits import MAX_DEPTH, require_count
 from octree_cli.morton import Cube
+from octree_cli.steps import sorted_points
 
 
 def thin(
@@ -38,9 +39,8 @@ def thin(
         depth = int(level or 0) if cell_size is None else cube.level_of(cell_size)
         if not depth:  # the root is a cell of level 1 in a cube four times as large
             cube, depth = cube._replace(size=4 * cube.size), 1
-        keys, rows = engine.sort_by_key(points, finite, cube, depth)
-        with engine.gathering(points, rows) as ordered:
-            offsets = xp.flatnonzero(xp.pad(keys[1:] != keys[:-1], 1, constant_values=True))
+        keys, rows, ordered = sorted_points(engine, points, finite, cube, depth)
+        offsets = xp.flatnonzero(xp.pad(keys[1:] != keys[:-1], 1, constant_values=True))
         places, centroids = engine.jobs.centre_cells(ordered, offsets, cube.cell_size(depth))
         kept = rows[places]
         if not centroid:

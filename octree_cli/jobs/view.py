@@ -65,6 +65,7 @@ def _draw(
     device: str,
 ) -> dict[str, int]:
     tree = cloud if isinstance(cloud, Tree) else _tree_of(as_points(cloud), level, device)
+    tree.require_one_piece()
     tree = tree.to_host()
     if node is not None:
         lookup.require_node(tree, node)

@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from octree_cli import engines, parallel
 from octree_cli.arrays import Array, namespace, to_host
@@ -55,7 +56,7 @@ class Nearest:
             yield piece, lists
 
     def _lists(self, engine: Engine, index: Index, rows: int, k: int) -> Lists:
-        arrays = _allocate(engine, index, rows * k, "a smaller k")
+        arrays = allocate_result(engine, rows * k, index.points.dtype, np.int32, "a smaller k")
         return Lists(*arrays, None, k, k, not self.exclude_self)
 
 
@@ -94,7 +95,7 @@ class Ball:
         """The lists of the index's own points, a few at a time. Its rows must be its places."""
         counts = self.counts(engine, index, OwnQueries(index, len(index.rows)))
         width = engine.search.width
-        pieces_before = to_host(_offsets(counts)[:-1:width] // engine.search.piece)
+        pieces_before = to_host(offsets_of(counts)[:-1:width] // engine.search.piece)
         starts = width * np.flatnonzero(np.diff(pieces_before, prepend=-1))
         for piece in (slice(*ends) for ends in pairwise([*starts.tolist(), len(counts)])):
             lists = self._lists(engine, index, counts[piece])
@@ -102,10 +103,10 @@ class Ball:
             yield piece, lists
 
     def _lists(self, engine: Engine, index: Index, counts: Array) -> Lists:
-        offsets, longest = _offsets(counts), int(counts.max()) if len(counts) else 0
+        offsets, longest = offsets_of(counts), int(counts.max()) if len(counts) else 0
         total = int(offsets[-1])
         advice = "a smaller radius, a limit on the neighbours (--max) or only counts (--count)"
-        arrays = _allocate(engine, index, total, advice)
+        arrays = allocate_result(engine, total, index.points.dtype, np.int32, advice)
         return Lists(*arrays, offsets, longest, total // max(len(counts), 1), not self.exclude_self)
 
     def _limit(self, dtype: np.dtype[np.floating]) -> float:
@@ -118,7 +119,7 @@ class Ball:
         return float(limit)
 
 
-def _offsets(counts: Array) -> Array:
+def offsets_of(counts: Array) -> Array:
     offsets = namespace(counts).zeros(len(counts) + 1, np.int64)
     counts.cumsum(dtype=np.int64, out=offsets[1:])
     return offsets
@@ -130,12 +131,14 @@ def _own(index: Index, piece: slice) -> Batch:
     return Batch(index.points[piece], rows, piece.start)
 
 
-def _allocate(engine: Engine, index: Index, entries: int, advice: str) -> tuple[Array, Array]:
+def allocate_result(
+    engine: Engine, entries: int, real: DTypeLike, whole: DTypeLike, advice: str
+) -> tuple[Array, Array]:
     """The distances and indices of a result, or a refusal that gives its size."""
-    size = entries * (index.points.itemsize + 4)
+    size = entries * (np.dtype(real).itemsize + np.dtype(whole).itemsize)
     try:
         engine.reserve(size)
-        return engine.empty((entries,), index.points.dtype), engine.empty((entries,), np.int32)
+        return engine.empty((entries,), real), engine.empty((entries,), whole)
     except MemoryError:
         pass
     raise OutOfMemoryError(

@@ -14,6 +14,7 @@ from octree_cli.engines.searching import Index
 from octree_cli.errors import DataError
 from octree_cli.limits import require_indexable
 from octree_cli.search.index import make_index
+from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods
 from octree_cli.search.order import in_order
 from octree_cli.search.queries import ForeignQueries, OwnQueries, Queries
 
@@ -40,6 +41,15 @@ class Searcher:
         self._indexes: dict[tuple[str, type], tuple[Index, Callable[[], None]]] = {}
         self._lock = threading.Lock()
 
+    def nearest(self, kind: Nearest, queries: Array | None, device: str) -> tuple[Array, Array]:
+        return self.run(kind.table, queries, device)
+
+    def counts(self, kind: Ball, queries: Array | None, device: str) -> Array:
+        return self.run(kind.counts, queries, device)
+
+    def lists(self, kind: Ball, queries: Array | None, device: str) -> Neighbourhoods:
+        return self.run(kind.lists, queries, device)
+
     def run(
         self,
         search: Callable[[Engine, Index, Queries], Result],
@@ -57,7 +67,7 @@ class Searcher:
                 require_indexable(len(queries))
                 points = engine.adopt(queries)
                 bounds = finite_bounds(engine, points)
-                index = self._index(engine, _precision(points, bounds))
+                index = self._index(engine, precision(points, bounds))
                 return search(engine, index, ForeignQueries(engine, index, points, bounds))
 
         device = engines.for_result_in(self._cloud.points if queries is None else queries, device)
@@ -70,7 +80,7 @@ class Searcher:
                 require_indexable(len(cloud.points))
                 points = engine.adopt(cloud.points)
                 self._bounds = cloud_bounds(engine, points)
-            dtype = np.promote_types(_precision(cloud.points, self._bounds), least_precision).type
+            dtype = np.promote_types(precision(cloud.points, self._bounds), least_precision).type
             if (key := (engine.memory_name(), dtype)) not in self._indexes:
                 points = engine.adopt(cloud.points) if points is None else points
                 points = in_precision(points, dtype)
@@ -85,7 +95,7 @@ class Searcher:
         return index
 
 
-def _precision(points: Array, bounds: Bounds) -> type:
+def precision(points: Array, bounds: Bounds) -> type:
     """That of the points, unless their squared distances could overflow it."""
     largest = max(-min(bounds.low), max(bounds.high))
     if largest > _LARGEST[np.float64]:

@@ -1,35 +1,42 @@
 """The searcher of each tree, and searches as Python callers see them."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
-from octree_cli.arrays import Array, as_queries, moved_to, where_it_lives
-from octree_cli.bounds import Bounds
+from octree_cli.arrays import Array, as_points, as_queries, moved_to, where_it_lives
 from octree_cli.check import verify_points
 from octree_cli.errors import DataError
 from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods
 from octree_cli.search.order import CROWD
 from octree_cli.search.searcher import Cloud, Searcher
+from octree_cli.search.shards import ShardSearcher
+from octree_cli.sharded.tree import ShardedTree
 from octree_cli.tree import Tree
 
 # Kept beside the trees, so that a tree can still be copied and pickled.
-_searchers: WeakKeyDictionary[Tree, Searcher] = WeakKeyDictionary()
+_searchers: WeakKeyDictionary[Tree, Searcher | ShardSearcher] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-def searcher_of(tree: Tree) -> Searcher:
+def searcher_of(cloud: Any) -> Searcher | ShardSearcher:
+    """For a tree or an array of points."""
+    if not isinstance(cloud, Tree):
+        return Searcher(Cloud(as_points(cloud)))
     with _lock:
-        if tree not in _searchers:
-            _searchers[tree] = Searcher(_cloud_of(tree))
-        return _searchers[tree]
+        if cloud not in _searchers:
+            _searchers[cloud] = (
+                ShardSearcher(proxy(cloud))
+                if isinstance(cloud, ShardedTree)
+                else Searcher(_cloud_of(cloud))
+            )
+        return _searchers[cloud]
 
 
 def _cloud_of(tree: Tree) -> Cloud:
     verify_points(tree)
-    cube = Bounds(tree.origin.tolist(), (tree.origin + tree.size).tolist(), len(tree.points))
-    bounds = cube if _fullest_cell(tree) <= CROWD else None
+    bounds = tree.cube_bounds if _fullest_cell(tree) <= CROWD else None
     return Cloud(tree.points, tree.point_index, tree.input_rows, ordered_within=bounds)
 
 
@@ -41,9 +48,10 @@ def _fullest_cell(tree: Tree) -> int:
 
 
 def knn(tree: Tree, queries: Any, k: int, exclude_self: bool) -> tuple[Array, Array]:
-    (distances, indices), single = _search(
-        tree, Nearest(k, exclude_self).table, queries, exclude_self
-    )
+    kind = Nearest(k, exclude_self)
+    points, single = _queries(queries, exclude_self)
+    found = searcher_of(tree).nearest(kind, points, tree.device)
+    distances, indices = _delivered(found, tree, points)
     return (distances[0], indices[0]) if single else (distances, indices)
 
 
@@ -53,18 +61,20 @@ def radius(
     if r is None:
         raise DataError("give the radius, r")
     ball = Ball(float(r), most, exclude_self)
+    points, single = _queries(queries, exclude_self)
     if not count:
-        return Neighbourhoods(*_search(tree, ball.lists, queries, exclude_self)[0])
-    (counts,), single = _search(tree, lambda *job: [ball.counts(*job)], queries, exclude_self)
+        found = searcher_of(tree).lists(ball, points, tree.device)
+        return Neighbourhoods(*_delivered(found, tree, points))
+    (counts,) = _delivered([searcher_of(tree).counts(ball, points, tree.device)], tree, points)
     return counts[0] if single else counts
 
 
-def _search(
-    tree: Tree, search: Callable[..., Iterable[Array]], queries: Any, exclude_self: bool
-) -> tuple[list[Array], bool]:
-    """The arrays, where the queries live, and whether those were a single position."""
+def _queries(queries: Any, exclude_self: bool) -> tuple[Array | None, bool]:
+    """And whether they were a single position."""
     if exclude_self and queries is not None:
         raise DataError("exclude_self is for searches without queries")
-    points, single = (None, False) if queries is None else as_queries(queries)
-    found = searcher_of(tree).run(search, points, tree.device)
-    return [moved_to(array, tree.points if points is None else points) for array in found], single
+    return (None, False) if queries is None else as_queries(queries)
+
+
+def _delivered(arrays: Iterable[Array], tree: Tree, queries: Array | None) -> list[Array]:
+    return [moved_to(array, tree.points if queries is None else queries) for array in arrays]

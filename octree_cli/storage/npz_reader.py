@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from octree_cli import memory, npy
 from octree_cli.errors import DataError, StrPath
@@ -45,6 +45,14 @@ class Archive:
             header = npy.read_header(stream)
             header.check_size(self._members[name].file_size)
         return header
+
+    def expect(self, name: str, shape: tuple[int, ...], *dtypes: DTypeLike) -> None:
+        found = self.header(name)
+        if found.shape != shape or found.dtype not in dtypes:
+            raise DataError(
+                f"damaged or not a tree file: {name} is {found.dtype} of shape {found.shape}, "
+                f"not {np.dtype(dtypes[-1])} of shape {shape}"
+            )
 
     def array(self, name: str) -> NDArray[Any]:
         """Mapped if it is stored, else inflated."""

@@ -1,5 +1,6 @@
 """Which arrays make a tree file. docs/file-format.md describes them."""
 
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -27,40 +28,27 @@ def save(tree: Tree, path: StrPath, *, compress: bool = False) -> None:
 def write(tree: Tree, file: BinaryIO, *, compress: bool) -> None:
     from octree_cli.storage.npz_writer import write_npz
 
-    small = {
-        "format_version": np.array(FORMAT_VERSION, np.int64),
-        "depth": np.array(tree.depth, np.int64),
-        "leaf_size": np.array(tree.leaf_size, np.int64),
-        "input_rows": np.array(tree.input_rows, np.int64),
-        "origin": tree.origin,
-        "size": np.array(tree.size, np.float64),
-        "level_stats": tree.level_stats,
-        # A damaged directory loses its last entries, so the last is one that would be missed.
-        "level_offsets": tree.level_offsets,
-    }
+    small = header_arrays(tree, tree.level_stats, tree.level_offsets)
     with progress.task("writing the tree"):
         write_npz(file, tree.large_arrays() | small, compress)
 
 
-def load(path: StrPath, *, check: bool = False, device: str = "auto") -> Tree:
-    """Open a tree file. Its arrays are mapped read-only, or inflated when first used.
-
-    Shapes and types are always checked; `check` also verifies checksums and every invariant.
-    `device` is where the tree's searches run.
-    """
-    with blaming(path):
-        archive = Archive(path)
-        tree = _StoredTree(path, archive)
-        if check:
-            from octree_cli.check import verify
-
-            archive.verify_checksums()
-            verify(tree)
-    tree.device, tree.verified = device, check
-    return tree
+def header_arrays(tree: Any, level_stats: Array, level_offsets: Array) -> dict[str, Array]:
+    """`tree` need only have a depth, a leaf size, a number of input rows and a cube."""
+    return {
+        "format_version": np.array(FORMAT_VERSION, np.int64),
+        "depth": np.array(tree.depth, np.int64),
+        "leaf_size": np.array(tree.leaf_size, np.int64),
+        "input_rows": np.array(tree.input_rows, np.int64),
+        "origin": np.array(tree.cube.origin, np.float64),
+        "size": np.array(tree.cube.size, np.float64),
+        "level_stats": level_stats,
+        # A damaged directory loses its last entries, so the last is one that would be missed.
+        "level_offsets": level_offsets,
+    }
 
 
-class _StoredTree(Tree):
+class StoredTree(Tree):
     def __init__(self, path: StrPath, archive: Archive) -> None:
         self._path, self._archive = path, archive
         if (version := self._integer("format_version", 1, MAX_INDEX)) > FORMAT_VERSION:
@@ -78,15 +66,18 @@ class _StoredTree(Tree):
         sizes = np.diff(self.level_offsets[1:])
         if self.level_offsets[:2].tolist() != [0, 1] or (sizes < 0).any() or (sizes % 8).any():
             raise DataError("damaged: level_offsets does not describe levels of an octree")
+        self._open_arrays()
 
+    def _open_arrays(self) -> None:
+        archive = self._archive
         points, nodes = archive.header("point_index").shape[:1], (self.node_count,)
-        self._expect("points", (*points, 3), np.float32, np.float64)
-        self._expect("point_index", points, np.int32)
-        self._expect("keys", nodes, key_dtype(self.depth))
+        archive.expect("points", (*points, 3), np.float32, np.float64)
+        archive.expect("point_index", points, np.int32)
+        archive.expect("keys", nodes, key_dtype(self.depth))
         for name in ("first_point", "point_count", "parent", "first_child"):
-            self._expect(name, nodes, np.int32)
+            archive.expect(name, nodes, np.int32)
         if "neighbours" in archive:
-            self._expect("neighbours", (*nodes, COLUMNS), np.int32)
+            archive.expect("neighbours", (*nodes, COLUMNS), np.int32)
         else:
             self.neighbours = None
 
@@ -112,16 +103,21 @@ class _StoredTree(Tree):
     def has_neighbours(self) -> bool:
         return "neighbours" in self._archive
 
-    def _expect(self, name: str, shape: tuple[int, ...], *dtypes: DTypeLike) -> None:
-        found = self._archive.header(name)
-        if found.shape != shape or found.dtype not in dtypes:
-            raise DataError(
-                f"damaged or not a tree file: {name} is {found.dtype} of shape {found.shape}, "
-                f"not {np.dtype(dtypes[-1])} of shape {shape}"
-            )
+    def files(self) -> list[Path]:
+        return [Path(self._path)]
+
+    def stored_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.files())
+
+    def verify(self) -> None:
+        """Raise DataError unless every checksum and every invariant holds."""
+        from octree_cli.check import verify
+
+        self._archive.verify_checksums()
+        verify(self)
 
     def _small(self, name: str, shape: tuple[int, ...], *dtypes: DTypeLike) -> Array:
-        self._expect(name, shape, *dtypes)
+        self._archive.expect(name, shape, *dtypes)
         return self._archive.array(name).copy()
 
     def _integer(self, name: str, low: int, high: int) -> int:

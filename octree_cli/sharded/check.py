@@ -1,0 +1,89 @@
+"""Verifies a sharded tree, one shard at a time: as for a file, by building it again."""
+
+import numpy as np
+
+from octree_cli import engines, memory, progress
+from octree_cli.arrays import Array
+from octree_cli.bounds import Bounds, finite_bounds, joined_bounds
+from octree_cli.check import compare
+from octree_cli.engines.base import Nodes
+from octree_cli.errors import DataError, blaming
+from octree_cli.sharded.numbering import Numbering, joined_stats, numbered
+from octree_cli.sharded.plan import Frame, Span
+from octree_cli.sharded.shard import Shard, describe
+from octree_cli.sharded.tree import ShardedTree
+from octree_cli.storage.npz_reader import Archive
+
+
+def verify(tree: ShardedTree) -> None:
+    for path in tree.files():
+        with blaming(path):
+            Archive(path).verify_checksums()
+    with progress.task("checking the points"):
+        shards = _verify_points(tree)
+    numbering, stats = Numbering.of(shards), []
+    compare("shard_nodes", tree.layout.shard_nodes, numbering.layout.shard_nodes)
+    compare("shard_boxes", tree.shard_boxes, np.array([shard.boxes for shard in shards]))
+    first_child = tree.first_child if tree.has_neighbours else None
+    # Neighbours follow from `first_child`, so all of that is checked before any is followed.
+    for links in dict.fromkeys([False, tree.has_neighbours]):
+        with progress.task(f"checking the {'neighbours' if links else 'nodes'}"):
+            for shard in range(len(shards)):
+                nodes = _rebuilt(tree, shard)[2]
+                arrays = numbered(numbering, shard, nodes, first_child if links else None)
+                stats.append(arrays.pop("level_stats"))
+                _verify_nodes(tree, shard, arrays)
+                progress.report(shard + 1, len(shards))
+    compare("level_stats", tree.level_stats, joined_stats(stats[: len(shards)]))
+
+
+def _verify_points(tree: ShardedTree) -> list[Shard]:
+    memory.require(tree.input_rows // 8, "checking the tree")
+    named = np.zeros(tree.input_rows // 8 + 1, np.uint8)
+    shards, last = [], (0, -1)
+    for number in range(tree.layout.shards):
+        rows = tree.shard_array("point_index", number)
+        with blaming(tree.layout.file(tree.shard_folder, "points", number)):
+            keys, shard, _ = _rebuilt(tree, number)
+            if not 0 <= rows.min() <= rows.max() < tree.input_rows:
+                raise DataError("damaged: point_index names rows that the input did not have")
+            ties_in_order = ((keys[1:] > keys[:-1]) | (rows[1:] > rows[:-1])).all()
+            # Only a pile that was cut may reach into a shard from the one before.
+            starts_right = keys[0] >= shard.span.start or keys[0] == last[0] == shard.span.start - 1
+            if not (ties_in_order and starts_right and last < (keys[0], rows[0])):
+                raise DataError("damaged: the points are out of order")
+        np.bitwise_or.at(named, rows >> 3, (1 << (rows & 7)).astype(np.uint8))
+        shards.append(shard)
+        last = keys[-1], rows[-1]
+        progress.report(number + 1, tree.layout.shards)
+    if np.bitwise_count(named).sum() != len(tree.points):
+        raise DataError("damaged: point_index names a row twice")
+    boxes = [Bounds(low, high, 1) for shard in shards for low, high in shard.boxes]
+    low, high, _ = joined_bounds(boxes, tree.input_rows)
+    if low != tree.origin.tolist() or not tree.cube.contains(np.array(high)):
+        raise DataError("damaged: the cube does not fit the points")
+    return shards
+
+
+def _rebuilt(tree: ShardedTree, shard: int) -> tuple[Array, Shard, Nodes]:
+    """The shard's keys, and what its points make of it."""
+    engine, points, layout = engines.cpu_engine(), tree.shard_array("points", shard), tree.layout
+    finite = finite_bounds(engine, points).finite
+    keys, order = engine.sort_by_key(points, finite, tree.cube, tree.depth)
+    start, stop = layout.shard_keys[shard : shard + 2].tolist()
+    span = Span(start, stop, int(layout.shard_points[shard]))
+    if not np.array_equal(order, np.arange(len(points))) or keys[-1] >= span.stop:
+        raise DataError("damaged: the points are out of order, or not finite")
+    frame, keys = (
+        Frame(tree.cube, tree.depth, tree.leaf_size, tree.input_rows, points.itemsize),
+        keys.astype(np.uint64),
+    )
+    return keys, *describe(engine, frame, span, keys, points)
+
+
+def _verify_nodes(tree: ShardedTree, shard: int, expected: dict[str, Array]) -> None:
+    with blaming(tree.layout.file(tree.shard_folder, "nodes", shard)):
+        for name, array in expected.items():
+            compare(name, tree.shard_array(name, shard), array)
+        if (expected["point_count"][expected["first_child"] >= 0] <= tree.leaf_size).any():
+            raise DataError("damaged: a node with children has too few points")

@@ -1,0 +1,49 @@
+"""Where to cut the sorted points, from a histogram of their keys."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint64]
+CountBelow = Callable[[Keys], NDArray[np.int64]]  # for ascending keys, the points before each
+
+_CELLS_IN_A_SHARD = 16  # at least; so shards differ by no more than this part of their size
+
+
+class Cuts(NamedTuple):
+    """Shard i + 1 starts with point `points[i]`, and with the nodes whose keys are `keys[i]` up.
+
+    Every node that a cut passes through has children, or lies at full depth. Only the latter has
+    its own points cut: they have one key, which is `keys[i] - 1`.
+    """
+
+    keys: Keys
+    points: NDArray[np.int64]
+
+
+def even_cuts(count_below: CountBelow, points: int, depth: int, leaf_size: int, most: int) -> Cuts:
+    """For shards of at most `most` points; a leaf above full depth is never cut."""
+    slack = most // _CELLS_IN_A_SHARD
+    shards = 1 if points <= most else -(-points // (most - slack))
+    targets = np.array([points * shard // shards for shard in range(1, shards)], np.int64)
+
+    # Each cut follows the cell that holds its target, one digit a round, until that cell is small.
+    keys, firsts = np.zeros(len(targets), np.uint64), np.zeros_like(targets)
+    unsettled = np.arange(len(targets) if points > leaf_size else 0)
+    for level in range(1, depth + 1):
+        if not len(unsettled):
+            break
+        cells, cell_of = np.unique(keys[unsettled], return_inverse=True)
+        edges = cells[:, None] + (np.arange(9, dtype=np.uint64) << 3 * (depth - level))
+        below = count_below(edges.reshape(-1)).reshape(edges.shape)
+        child = (below[cell_of, 1:] <= targets[unsettled, None]).sum(axis=1)
+        keys[unsettled], firsts[unsettled] = edges[cell_of, child], below[cell_of, child]
+        unsettled = unsettled[np.diff(below)[cell_of, child] > max(slack, leaf_size)]
+
+    in_a_pile = unsettled[targets[unsettled] > firsts[unsettled]]
+    keys[in_a_pile] += 1
+    firsts[in_a_pile] = targets[in_a_pile]
+    distinct = np.diff(firsts, prepend=0) > 0
+    return Cuts(keys[distinct], firsts[distinct])
