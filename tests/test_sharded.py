@@ -89,6 +89,13 @@ def test_duplicates_may_lie_across_several_shards(shard, device, leaf_size):
     assert (tree.points[borders] == tree.points[borders - 1]).all(axis=1).sum() >= 9
 
 
+@pytest.mark.parametrize("before", [60, 65, 70])
+def test_a_pile_that_is_cut_near_its_start_keeps_its_nodes(shard, before):
+    spread = np.random.default_rng(0).random((before, 3)) / 2
+    points = np.vstack([spread, np.ones((140 - before, 3))])
+    assert_same_tree(shard(points, 6, 8, shard_points=80), build(points, 6, 8))
+
+
 def test_a_shard_with_too_many_nodes_is_split_again(shard, monkeypatch):
     monkeypatch.setattr(stages, "USUAL_NODES", 20_000)
     points = synthetic.cloud("uniform", 1000)

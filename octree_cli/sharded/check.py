@@ -85,5 +85,7 @@ def _verify_nodes(tree: ShardedTree, shard: int, expected: dict[str, Array]) -> 
     with blaming(tree.layout.file(tree.shard_folder, "nodes", shard)):
         for name, array in expected.items():
             compare(name, tree.shard_array(name, shard), array)
-        if (expected["point_count"][expected["first_child"] >= 0] <= tree.leaf_size).any():
-            raise DataError("damaged: a node with children has too few points")
+        upper = slice(tree.layout.level_starts(shard)[-2])
+        is_full = expected["point_count"][upper] > tree.leaf_size
+        if (is_full != (expected["first_child"][upper] >= 0)).any():
+            raise DataError("damaged: a node across a shard's border is split wrongly")

@@ -16,7 +16,8 @@ class Cuts(NamedTuple):
     """Shard i + 1 starts with point `points[i]`, and with the nodes whose keys are `keys[i]` up.
 
     Every node that a cut passes through has children, or lies at full depth. Only the latter has
-    its own points cut: they have one key, which is `keys[i] - 1`.
+    its own points cut. They have one key, `keys[i] - 1`, and more than a leaf of them come before
+    the cut, so that the shard which owns the pile's nodes sees that they have children.
     """
 
     keys: Keys
@@ -24,7 +25,7 @@ class Cuts(NamedTuple):
 
 
 def even_cuts(count_below: CountBelow, points: int, depth: int, leaf_size: int, most: int) -> Cuts:
-    """For shards of at most `most` points; a leaf above full depth is never cut."""
+    """For shards of at most `most` points, or up to `leaf_size` more."""
     slack = most // _CELLS_IN_A_SHARD
     shards = 1 if points <= most else -(-points // (most - slack))
     targets = np.array([points * shard // shards for shard in range(1, shards)], np.int64)
@@ -42,7 +43,7 @@ def even_cuts(count_below: CountBelow, points: int, depth: int, leaf_size: int, 
         keys[unsettled], firsts[unsettled] = edges[cell_of, child], below[cell_of, child]
         unsettled = unsettled[np.diff(below)[cell_of, child] > max(slack, leaf_size)]
 
-    in_a_pile = unsettled[targets[unsettled] > firsts[unsettled]]
+    in_a_pile = unsettled[targets[unsettled] - firsts[unsettled] > leaf_size]
     keys[in_a_pile] += 1
     firsts[in_a_pile] = targets[in_a_pile]
     distinct = np.diff(firsts, prepend=0) > 0
