@@ -22,8 +22,11 @@ from common import finished, installed, race
 import octree_cli
 from octree_cli import TooLargeError, engines
 from octree_cli.arrays import namespace, to_host
+from octree_cli.cli.options import point_count
+from octree_cli.limits import MAX_INDEX
 
 SEARCHES = {name: search_cases.SEARCHES[name] for name in ("k16", "queries-k1", "count", "lists")}
+SIZES = [10**3, 10**5, 10**6, 10**7]
 PATIENCE = 4  # a peer that takes this many times as long as we do is stopped
 
 
@@ -162,9 +165,12 @@ def peak_and_result(run, device):
     if device == "gpu":
         import cupy
 
+        cupy.get_default_memory_pool().free_all_blocks()
         with cupy.cuda.using_allocator((pool := cupy.cuda.MemoryPool()).malloc):
             result = size_of(run())
-        return pool.total_bytes(), result
+        peak = pool.total_bytes()
+        pool.free_all_blocks()
+        return peak, result
     tracemalloc.start()
     try:
         result = size_of(run())
@@ -197,16 +203,21 @@ def measure(case, name, run, with_peers):
     )
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("device", choices=["cpu", "gpu"])
     parser.add_argument("clouds", nargs="*")
-    parser.add_argument("--sizes", nargs="+", type=float, default=[1e3, 1e5, 1e6, 1e7])
+    parser.add_argument("--sizes", nargs="+", type=point_count(MAX_INDEX), default=SIZES)
     parser.add_argument("--calls", nargs="+")
     parser.add_argument("--no-peers", action="store_true")
-    given = parser.parse_args()
+    parser.add_argument("--runs", type=int, default=2, help="of each process")
+    return parser.parse_args()
+
+
+def main():
+    given = arguments(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        for cloud, points in awkward.clouds(given.clouds, list(map(int, given.sizes))):
+        for cloud, points in awkward.clouds(given.clouds, given.sizes):
             case = Case(points, given.device, Path(folder))
             for name, run in case.calls().items():
                 if name in (given.calls or [name]):

@@ -269,7 +269,7 @@ def test_only_the_shards_that_are_needed_are_opened(shard, monkeypatch):
     folder = shard(points, leaf_size=8, shard_points=1000).shard_folder.parent
     opened, open_file = [], Path.open
     monkeypatch.setattr(
-        Path, "open", lambda path, *a: opened.append(path.name) or open_file(path, *a)
+        Path, "open", lambda path, *a, **k: opened.append(path.name) or open_file(path, *a, **k)
     )
     for ask, most in (
         (lambda tree: tree.summary(), 0),
@@ -280,7 +280,8 @@ def test_only_the_shards_that_are_needed_are_opened(shard, monkeypatch):
     ):
         opened.clear()
         ask(load(folder))
-        assert len(set(opened) - {"index.npz"}) <= most
+        assert "index.npz" in opened
+        assert sum(name.startswith(("points-", "nodes-")) for name in set(opened)) <= most
 
 
 @pytest.mark.parametrize(
