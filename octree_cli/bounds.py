@@ -1,7 +1,7 @@
 """The box around a cloud's finite points."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from octree_cli.arrays import Array
 from octree_cli.engines.base import Engine
@@ -13,11 +13,15 @@ class Bounds(NamedTuple):
     high: list[float]
     finite: int  # the number of points
 
+    @classmethod
+    def of(cls, parts: Array) -> Self:
+        """From what `Engine.bounds` gives."""
+        low, high = parts[:3].min(axis=1).tolist(), parts[3:6].max(axis=1).tolist()
+        return cls(low, high, int(parts[6].sum()))
+
 
 def finite_bounds(engine: Engine, points: Array) -> Bounds:
-    parts = engine.bounds(points)
-    low, high = parts[:3].min(axis=1).tolist(), parts[3:6].max(axis=1).tolist()
-    return Bounds(low, high, int(parts[6].sum()))
+    return Bounds.of(engine.bounds(points))
 
 
 def cloud_bounds(engine: Engine, points: Array) -> Bounds:

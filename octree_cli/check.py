@@ -11,7 +11,9 @@ import numpy as np
 
 from octree_cli import engines, memory, parallel
 from octree_cli.arrays import Array, namespace, on_gpu, where_it_lives
+from octree_cli.bounds import Bounds
 from octree_cli.builder import build_on
+from octree_cli.engines.cpu.bounds import bounds
 from octree_cli.errors import DataError
 from octree_cli.indexing import put_rows
 from octree_cli.steps import Options
@@ -36,16 +38,20 @@ def verify_points(tree: Tree) -> None:
     rows, points = tree.point_index, tree.points
     if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
         raise DataError("damaged: point_index names rows that the input did not have")
-    # Column by column is several times quicker than along an axis of three.
-    box = np.array([[column.min(), column.max()] for column in points.T], np.float64).T
-    if not (np.array_equal(box[0], tree.origin) and tree.cube.contains(box[1])):
-        raise DataError("damaged: the cube does not fit the points")
+    verify_cube(tree, Bounds.of(bounds(points)))
     memory.require(tree.input_rows, "checking the tree")
     named = np.zeros(tree.input_rows, np.bool_)
     named[rows] = True
     if np.count_nonzero(named) != len(rows):
         raise DataError("damaged: point_index names a row twice")
     _with_sound_points.add(tree)
+
+
+def verify_cube(tree: Tree, of_points: Bounds) -> None:
+    low, high, finite = of_points
+    is_inside = low == tree.origin.tolist() and tree.cube.contains(np.array(high))
+    if finite != len(tree.points) or not is_inside:
+        raise DataError("damaged: the cube does not fit the points")
 
 
 def input_points(tree: Tree) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 from octree_cli.arrays import Array
 from octree_cli.notices import announce_compiling
@@ -20,6 +21,12 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return super()._index_key(signature, codegen), source_checksum()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all that it needs to compile: a fifth of a small job's time."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def kernel(function: Function) -> Function:

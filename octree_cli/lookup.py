@@ -10,13 +10,11 @@ from numpy.typing import NDArray
 
 from octree_cli import morton, parallel
 from octree_cli.adjacency import ROOT_ROW, SELF, rows_of_children
-from octree_cli.arrays import Array, namespace, where_it_lives
+from octree_cli.arrays import Array, on_gpu
 from octree_cli.errors import DataError
 from octree_cli.tree import Tree
 
 Indices = NDArray[np.integer[Any]]
-
-_GPU_BLOCK = 1 << 22
 
 
 def require_node(tree: Tree, node: int) -> int:
@@ -52,24 +50,22 @@ def neighbour_rows(tree: Tree, nodes: Indices) -> Indices:
 
 def locate(tree: Tree, positions: Array) -> Array:
     """The leaf that holds each position, or -1 outside the cube. They live where the tree does."""
-    xp, dtype = namespace(positions), tree.first_child.dtype
+    if on_gpu(positions):
+        from octree_cli.engines.gpu import places
+
+        return places.locate(positions, tree.cube, tree.depth, tree.first_child)
+    leaves = np.empty(len(positions), tree.first_child.dtype)
 
     def descend(block: slice) -> None:
         keys = morton.encode(tree.cube.cells(positions[block], tree.depth))
-        found = path = tree.cube.contains(positions[block]).astype(dtype) - 1
+        found = path = tree.cube.contains(positions[block]).astype(leaves.dtype) - 1
         for level in range(np.count_nonzero(np.diff(tree.level_offsets)) - 1):
             first = first_children(tree, path, level)
-            path = xp.where(first < 0, first, first + _octants(tree, keys, level).astype(dtype))
-            found = xp.maximum(found, path)
+            path = np.where(first < 0, -1, first + _octants(tree, keys, level).astype(first.dtype))
+            found = np.maximum(found, path)
         leaves[block] = found
 
-    with where_it_lives(positions):
-        leaves = xp.empty(len(positions), dtype)
-        if xp is np:
-            parallel.each(descend, parallel.blocks(len(positions)))
-        else:
-            for block in parallel.blocks(len(positions), _GPU_BLOCK):
-                descend(block)
+    parallel.each(descend, parallel.blocks(len(positions)))
     return leaves
 
 
@@ -88,7 +84,7 @@ def _octants(tree: Tree, keys: Indices, level: int) -> Indices:
 
 def first_children(tree: Tree, nodes: Indices, level: int) -> Indices:
     """`first_child` of nodes of one level; -1 stays -1."""
-    first: Indices = namespace(nodes).where(nodes < 0, -1, tree.first_child.take(nodes))
+    first: Indices = np.where(nodes < 0, -1, tree.first_child.take(nodes))
     if tree.verified:
         return first
     start, stop = tree.level_offsets[level + 1 : level + 3].tolist()

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.arrays import Array, in_precision, namespace
+from octree_cli.arrays import Array
 from octree_cli.errors import DataError
 from octree_cli.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
 
@@ -76,7 +76,7 @@ class Cube(NamedTuple):
 
     def _offsets(self, positions: Array) -> Array:
         with np.errstate(over="ignore"):
-            return in_precision(positions, np.float64) - namespace(positions).array(self.origin)
+            return positions - np.array(self.origin)
 
 
 def encode(cells: Array) -> Array:

@@ -49,7 +49,8 @@ def each_with_progress(work: Callable[[Item], Result], items: Sequence[Item]) ->
 
 def parts(count: int, smallest: int = SMALLEST_PART) -> list[slice]:
     """Cut `range(count)` into even slices, at most one to a thread."""
-    pieces = max(1, min(THREADS, count // smallest))
+    if (pieces := min(THREADS, count // smallest)) < 2:
+        return [slice(0, count)]
     return [slice(*ends) for ends in pairwise(count * i // pieces for i in range(pieces + 1))]
 
 

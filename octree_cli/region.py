@@ -9,7 +9,6 @@ from octree_cli import lookup, morton, parallel
 from octree_cli.arrays import (
     Array,
     as_array,
-    in_precision,
     namespace,
     on_gpu,
     to_host,
@@ -20,6 +19,7 @@ from octree_cli.indexing import joined_ranges
 from octree_cli.tree import Tree
 
 _FEW_POINTS = 128  # that are tested sooner than their node's children
+_SMALL_TREE = 1 << 14
 _LARGEST = np.finfo(np.float64).max
 
 
@@ -37,12 +37,12 @@ def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
 
 def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """Where in `tree.points` those in a box are. Of a tree file it reads only what it must."""
-    if on_gpu(tree.points):  # testing every point is quicker there than a launch for each level
-        return namespace(tree.points).flatnonzero(inside_box(tree.points, corners))
+    if on_gpu(tree.points) or len(tree.points) <= _SMALL_TREE:  # a test of all is quicker
+        return rows_inside(tree.points[:], corners)
     places, _ = joined_ranges(*_ranges_touching(tree, corners))
 
     def test(block: slice) -> Array:
-        return places[block][inside_box(tree.points.take(places[block], axis=0), corners)]
+        return places[block][_inside(tree.points.take(places[block], axis=0), corners)]
 
     return np.concatenate([places[:0], *parallel.each(test, parallel.blocks(len(places)))])
 
@@ -57,11 +57,28 @@ def box_corners(low: Any, high: Any) -> NDArray[np.float64]:
     return corners.clip(-_LARGEST, _LARGEST)  # so that no box holds a point at infinity
 
 
-def inside_box(points: Array, corners: NDArray[np.float64]) -> Array:
-    inside = True
-    for column, (low, high) in zip(in_precision(points, np.float64).T, corners.T, strict=True):
-        inside = inside & (column >= low) & (column <= high)
-    return inside
+def rows_inside(points: Array, corners: NDArray[np.float64]) -> Array:
+    """The rows of an array's points in a box."""
+    if on_gpu(points):
+        from octree_cli.engines.gpu.places import inside_box
+
+        with points.device:
+            return inside_box(points, corners).nonzero()[0]
+
+    def test(block: slice) -> Array:
+        return block.start + np.flatnonzero(_inside(points[block], corners))
+
+    return np.concatenate(
+        [np.zeros(0, np.intp), *parallel.each(test, parallel.blocks(len(points)))]
+    )
+
+
+def _inside(points: NDArray[Any], corners: NDArray[np.float64]) -> NDArray[np.bool_]:
+    x, y, z = (
+        (column >= low) & (column <= high)
+        for column, low, high in zip(points.T.astype(np.float64, "C"), *corners, strict=True)
+    )
+    return np.asarray(x & y & z)
 
 
 def _ranges_touching(tree: Tree, corners: NDArray[np.float64]) -> tuple[Array, Array]:

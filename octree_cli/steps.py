@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from octree_cli.adjacency import COLUMNS
-from octree_cli.arrays import Array
+from octree_cli.arrays import Array, namespace
 from octree_cli.bounds import cloud_bounds
 from octree_cli.engines.base import Engine, Nodes, Splits
 from octree_cli.errors import DataError
@@ -65,8 +66,9 @@ def make_tree(
     cube = options.cube or Cube.around(low, high, options.cell_size)
     lap("bounds")
 
-    depth = options.depth_in(cube) or _choose_depth(engine, points, finite, cube)
-    keys, point_index = engine.sort_by_key(points, finite, cube, depth)
+    sort = partial(engine.sort_by_key, points, finite, cube)
+    depth = options.depth_in(cube)
+    depth, keys, point_index = (depth, *sort(depth)) if depth else _fit_depth(engine, sort)
     lap("keys and sort")
 
     with engine.gathering(points, point_index) as sorted_points:
@@ -125,11 +127,19 @@ def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Ar
     return engine.empty((31 + count, *columns), dtype)[31:]
 
 
-def _choose_depth(engine: Engine, points: Array, finite: int, cube: Cube) -> int:
-    def best_up_to(deepest: int) -> int:
-        """Every shallower tree is the top of a deeper one."""
-        keys, _ = engine.sort_by_key(points, finite, cube, deepest)
-        return fitting_depth(level_offsets(engine.count_splits(keys, deepest, 0).per_level), finite)
-
-    depth = best_up_to(MAX_DEPTH_OF_SHORT_KEYS)  # short keys sort in less than half the time
-    return depth if depth < MAX_DEPTH_OF_SHORT_KEYS else best_up_to(MAX_DEPTH)
+def _fit_depth(
+    engine: Engine, sort: Callable[[int], tuple[Array, Array]], depth: int = MAX_DEPTH_OF_SHORT_KEYS
+) -> tuple[int, Array, Array]:
+    """The default depth, and `sort` at it. A sort at one depth counts the trees to the next."""
+    keys, rows = sort(depth)
+    points, splits = len(keys), engine.count_splits(keys, depth, 0).per_level
+    if depth < MAX_DEPTH and fitting_depth(level_offsets(splits), points) == depth:
+        splits.append(1 + int(namespace(keys).count_nonzero(keys[1:] != keys[:-1])))
+    if (fitting := fitting_depth(level_offsets(splits), points)) == depth:
+        return depth, keys, rows
+    del keys, rows
+    if fitting < depth:
+        return fitting, *sort(fitting)
+    while len(splits) < MAX_DEPTH:  # a guess: each level grows as the last did
+        splits.append(splits[-1] ** 2 // splits[-2])
+    return _fit_depth(engine, sort, fitting_depth(level_offsets(splits), points))

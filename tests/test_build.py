@@ -97,6 +97,15 @@ def test_default_depth_is_the_deepest_with_no_more_nodes_than_points(device, cou
     assert build(points, tree.depth + 1, device=device).node_count > count
 
 
+@pytest.mark.parametrize("shape", ["line", "flat", "piles", "far stray"])
+@pytest.mark.parametrize("count", [900, 6000, 20_000, 90_000])
+def test_default_depth_is_found_however_the_levels_grow(device, shape, count):
+    points = CLOUDS[shape](np.random.default_rng(0), count)
+    nodes = build(points, 21, neighbours=False, device=device).level_offsets[2:]
+    tree = build(points, device=device)
+    assert_tree_equals(tree, build(points, (nodes <= len(points)).sum()).large_arrays())
+
+
 def test_default_depth_past_short_keys(device):
     points = np.linspace(0, 1, 20_000)[:, None] * (1, 0, 0)
     assert build(points, device=device).depth == 11  # 8 * (2**11 - 1) + 1 nodes

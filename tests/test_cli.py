@@ -113,7 +113,7 @@ def test_bench_times_each_size_and_explains_a_missing_gpu(octree):
         ("build missing.ply", 1, "missing.ply: No such file"),
         ("build make_samples.py -o no/tree.npz", 1, "no/tree.npz: No such file"),
         ("build torus.ply -o .", 1, "regular file"),
-        ("build .", 1, "Is a directory"),
+        ("build .", 1, "this is a folder"),
         ("build torus.ply --cell-size 1e-9", 1, "torus.ply: cells of 1e-09 need a depth over 21"),
         ("neighbours out.npz", 2, "give --node"),
         ("neighbours out.npz --node x", 2, "whole number"),

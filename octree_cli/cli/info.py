@@ -62,12 +62,13 @@ def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[st
 
 
 def _describe_cloud(file: str, columns: str | None) -> dict[str, Any]:
-    from octree_cli import engines, formats
-    from octree_cli.bounds import finite_bounds
+    from octree_cli import formats
+    from octree_cli.bounds import Bounds
+    from octree_cli.engines.cpu.bounds import bounds
 
     scan = formats.read_scan(file, columns, with_fields=False)
     points = scan.points
-    low, high, finite = finite_bounds(engines.cpu_engine(), points)
+    low, high, finite = Bounds.of(bounds(points))
     return {
         "file": file,
         "kind": "cloud",

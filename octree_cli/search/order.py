@@ -17,8 +17,20 @@ CROWD = 64  # a cell with more points than this must not be left in the input's 
 def in_order(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Array]:
     """The finite points in order, and the row of each. `bounds` are theirs."""
     keys, rows = _sort(engine, points, bounds)
+    ordered = _gather(engine, points, rows)
+    opens_crowd = keys[CROWD:] == keys[:-CROWD]
+    # Most crowds are piles of equal points, and it is quicker to see that than to sort them.
+    if not (opens_crowd.any() and _any_moves_on(ordered, opens_crowd)):
+        return ordered, rows
+    del ordered
     _sort_crowds(engine, points, keys, rows)
     return _gather(engine, points, rows), rows
+
+
+def _any_moves_on(points: Array, chosen: Array) -> bool:
+    """Whether any chosen point differs from the next."""
+    x, y, z = (points[: len(chosen)] != points[1 : len(chosen) + 1]).T
+    return bool(((x | y | z) & chosen).any())
 
 
 def _sort(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Array]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from octree_cli import engines, memory, progress
 from octree_cli.arrays import Array
-from octree_cli.bounds import Bounds, finite_bounds, joined_bounds
-from octree_cli.check import compare
+from octree_cli.bounds import finite_bounds
+from octree_cli.check import compare, verify_cube
 from octree_cli.engines.base import Nodes
 from octree_cli.errors import DataError, blaming
 from octree_cli.sharded.numbering import Numbering, joined_stats, numbered
@@ -58,10 +58,10 @@ def _verify_points(tree: ShardedTree) -> list[Shard]:
         progress.report(number + 1, tree.layout.shards)
     if np.bitwise_count(named).sum() != len(tree.points):
         raise DataError("damaged: point_index names a row twice")
-    boxes = [Bounds(low, high, 1) for shard in shards for low, high in shard.boxes]
-    low, high, _ = joined_bounds(boxes, tree.input_rows)
-    if low != tree.origin.tolist() or not tree.cube.contains(np.array(high)):
-        raise DataError("damaged: the cube does not fit the points")
+    corners = np.array([shard.boxes for shard in shards]).reshape(-1, 3)
+    verify_cube(
+        tree, finite_bounds(engines.cpu_engine(), corners)._replace(finite=len(tree.points))
+    )
     return shards
 
 

@@ -10,6 +10,7 @@ import struct
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -17,10 +18,12 @@ from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
 from octree_cli import parallel, progress
-from octree_cli.arrays import BLOCK_BYTES, Array, host_blocks
+from octree_cli.arrays import Array, host_blocks
 
 ALIGNMENT = 64
 _PADDING_FIELD = 0xD935  # the extra field that zipalign uses
+_WORTH_A_THREAD = 1 << 21
+_WORTH_RESERVING = 1 << 18
 _DEFLATE_LEVEL = 2
 _DEFLATE_PIECE = 1 << 19
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
@@ -51,13 +54,11 @@ def _write_member(
     file.write(member.FileHeader(zip64=True))
 
     start = file.tell()
-    if not compress and array.nbytes > BLOCK_BYTES and hasattr(os, "posix_fallocate"):
+    if not compress and array.nbytes > _WORTH_RESERVING and hasattr(os, "posix_fallocate"):
         with suppress(OSError):  # only a hint, which saves a third of the time on ext4
             os.posix_fallocate(file.fileno(), start, array.nbytes)
     for block in _npy_blocks(array):
-        checksum = parallel.pool().submit(zlib_ng.crc32, block.data, member.CRC)
-        file.writelines(_deflated(block) if compress else [block.data])
-        member.CRC = checksum.result()
+        member.CRC = _write_block(file, block, compress, member.CRC)
         member.file_size += block.nbytes
         advance(block.nbytes)
     if compress:
@@ -69,6 +70,14 @@ def _write_member(
     file.seek(start + member.compress_size)
     member.extra = b""  # the directory's entry needs no padding
     return member
+
+
+def _write_block(file: BinaryIO, block: NDArray[Any], compress: bool, checksum: int) -> int:
+    """Returns the checksum, continued over the block: on another thread, if that pays."""
+    continued = partial(zlib_ng.crc32, block.data, checksum)
+    result = parallel.pool().submit(continued).result if len(block) > _WORTH_A_THREAD else continued
+    file.writelines(_deflated(block) if compress else [block.data])
+    return result()
 
 
 def _npy_blocks(array: Array) -> Iterator[NDArray[Any]]:

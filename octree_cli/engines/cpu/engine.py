@@ -17,6 +17,7 @@ from octree_cli.arrays import Array, to_host
 from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.cpu import nodes as node_kernels
 from octree_cli.engines.cpu import points as point_kernels
+from octree_cli.engines.cpu.bounds import bounds
 from octree_cli.engines.cpu.neighbours import link_families
 from octree_cli.engines.cpu.sort import sort
 from octree_cli.engines.jobs import JobKernels
@@ -81,8 +82,7 @@ class CpuEngine:
         return self.wait
 
     def bounds(self, points: Array) -> NDArray[np.float64]:
-        parts = [points[part] for part in parallel.parts(len(points))]
-        return np.array(parallel.each(point_kernels.bounds, parts)).T
+        return bounds(points)
 
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int

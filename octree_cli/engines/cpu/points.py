@@ -1,4 +1,4 @@
-"""Kernels over points: bounds, Morton keys and the gather."""
+"""Kernels over points: Morton keys and the gather."""
 
 import numpy as np
 
@@ -10,22 +10,6 @@ from octree_cli.morton import SPREADING
 @helper
 def _finite(x: float, y: float, z: float) -> bool:
     return (x - x) + (y - y) + (z - z) == 0
-
-
-@kernel
-def bounds(points: Array) -> tuple[float, ...]:
-    """Low x y z, high x y z and count of the finite points."""
-    x0 = y0 = z0 = np.inf
-    x1 = y1 = z1 = -np.inf
-    count = 0
-    flat = points.reshape(-1)
-    for row in range(len(points)):
-        x, y, z = flat[3 * row], flat[3 * row + 1], flat[3 * row + 2]
-        if _finite(x, y, z):
-            x0, y0, z0 = x if x < x0 else x0, y if y < y0 else y0, z if z < z0 else z0
-            x1, y1, z1 = x if x > x1 else x1, y if y > y1 else y1, z if z > z1 else z1
-            count += 1
-    return x0, y0, z0, x1, y1, z1, float(count)
 
 
 @helper

@@ -14,7 +14,7 @@ from octree_cli.jit import read_only
 
 # Groups of queries differ much in cost, so each thread gets several blocks.
 _BLOCKS_PER_THREAD = 8
-_BLOCK_NEIGHBOURS = range(1 << 12, 1 << 20)  # worth a thread, yet done soon after Ctrl-C
+_BLOCK_NEIGHBOURS = range(1 << 15, 1 << 20)  # worth a thread, yet done soon after Ctrl-C
 
 
 class CpuSearch:

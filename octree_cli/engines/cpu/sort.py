@@ -36,22 +36,26 @@ def _scatter(
             rows_out[place] = rows[at] if shift else first + at
 
 
+@kernel
+def _turn_into_places(counts: Array) -> None:
+    """Each part writes a digit's keys after all lower digits, and after the parts before it."""
+    place = 0
+    for digit in range(counts.shape[1]):
+        for part in range(len(counts)):
+            counts[part, digit], place = place, place + counts[part, digit]
+
+
 def _sort_pass(source: Pairs, target: Pairs, shift: int, digit_bits: int) -> None:
     keys, rows = source
     parts = parallel.parts(len(keys))
-    counts = np.zeros((len(parts), 1 << digit_bits), np.int32)
-    parallel.each(lambda i: _count_digits(keys[parts[i]], shift, counts[i]), range(len(parts)))
-    # Each part writes a digit's keys after all lower digits, and after the parts before it.
-    places = (counts.cumsum(axis=0) - counts + _before(counts.sum(axis=0))).astype(np.int32)
+    places = np.zeros((len(parts), 1 << digit_bits), np.int32)
+    parallel.each(lambda i: _count_digits(keys[parts[i]], shift, places[i]), range(len(parts)))
+    _turn_into_places(places)
 
     def scatter(i: int) -> None:
         _scatter(keys[parts[i]], rows[parts[i]], parts[i].start, shift, places[i], target)
 
     parallel.each(scatter, range(len(parts)))
-
-
-def _before(counts: Array) -> Array:
-    return counts.cumsum() - counts
 
 
 def sort(keys: Array, bits: int, kept: int) -> Pairs:
