@@ -56,21 +56,23 @@ class Case:
             "crop": partial(octree_cli.crop, self.points, *self.box),
             "box": partial(self.tree.box, *map(namespace(self.points).asarray, self.box)),
             "locate": partial(self.tree.locate, self.points),
-            "save": partial(self.tree.save, self.file),
+            "save": partial(self._write_anew, self.tree.save),
             "check": partial(octree_cli.load, self.file, check=True),
         }
+
+    def _write_anew(self, write):
+        """Replacing a file would make ext4 wait for the disk."""
+        (path := self.file.with_stem("saved")).unlink(missing_ok=True)
+        write(path)
+        return self.tree
+
+    def _savez(self, path):
+        np.savez(path, **{name: to_host(a) for name, a in self.tree.large_arrays().items()})
 
     def peers(self, call):
         """Functions that prepare a peer's input, and return its run."""
         if call == "save":
-            arrays = self.tree.large_arrays
-            return {
-                "np.savez": lambda: (
-                    lambda: np.savez(
-                        self.file.with_stem("peer"), **{n: to_host(a) for n, a in arrays().items()}
-                    )
-                )
-            }
+            return {"np.savez": lambda: partial(self._write_anew, self._savez)}
         if call in ("crop", "box"):
             low, high = map(namespace(self.points).asarray, self.box)
             return {
@@ -221,6 +223,8 @@ def main():
             case = Case(points, given.device, Path(folder))
             for name, run in case.calls().items():
                 if name in (given.calls or [name]):
+                    if name == "check":
+                        case.tree.save(case.file)
                     record = {
                         "engine": given.device,
                         "cloud": cloud,

@@ -233,7 +233,7 @@ def test_quick_commands_import_nothing_heavy(octree, line, unwanted):
 
 
 def test_the_first_run_says_that_it_compiles_and_the_second_does_not(octree, tmp_path):
-    command = [*COMMAND, "info", "torus.ply"]
+    command = [*COMMAND, "info", "trefoil.xyz"]
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     first, second = (subprocess.run(command, capture_output=True, env=environment) for _ in "12")
     assert (b"compiling" in first.stderr, second.stderr) == (True, b"")

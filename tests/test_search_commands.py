@@ -67,3 +67,35 @@ def test_a_terminal_gets_a_table(octree, line, monkeypatch):
     shown = octree("knn line.xyz -k 1 --point 2.5 0 0").out
     assert "\t" not in shown
     assert shown.split()[-3:] == ["0", "2", "0.5"]
+
+
+@pytest.mark.parametrize(
+    "search",
+    [
+        "knn -k 1",
+        "knn -k 40",
+        "knn -k 30000",
+        "radius -r 0.9",
+        "radius -r 30 --max 7",
+        "radius -r 0 --count",
+    ],
+)
+def test_a_few_positions_get_from_a_tree_what_they_get_from_its_cloud(octree, search):
+    points = read_points("house.laz")
+    positions = [
+        *points[::4000],
+        *(points[:5] + 0.37),
+        points.max(axis=0),
+        points.min(axis=0) - 1,
+        (np.nan, 0, 0),
+    ]
+    asked = " ".join("--point {!r} {!r} {!r}".format(*map(float, p)) for p in positions)
+    assert octree("build house.laz --leaf-size 9 -o house.npz").code == 0
+    found = []
+    for source in ("house.npz", "house.laz"):
+        assert octree(f"{search} {source} {asked} -o found.npz").code == 0
+        found.append(dict(np.load("found.npz")))
+    for name in found[0].keys() - {"indices"}:
+        np.testing.assert_array_equal(found[0][name], found[1][name], strict=True)
+    if "indices" in found[0]:  # of equally distant points, either may be chosen
+        assert (found[0]["indices"] == found[1]["indices"]).mean() > 0.99

@@ -1,5 +1,6 @@
 """`octree knn` and `octree radius`."""
 
+import math
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -9,6 +10,7 @@ import click
 
 from octree_cli import progress
 from octree_cli.cli import files, job, options, output
+from octree_cli.limits import MAX_INDEX
 
 if TYPE_CHECKING:
     from octree_cli.arrays import Array
@@ -43,7 +45,7 @@ def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
         distances, indices = searcher.nearest(Nearest(k, exclude_self), queries, device)
         return {"indices": indices, "distances": distances}
 
-    _run(search, exclude_self, device, **shared)
+    _run(search, (k, math.inf), exclude_self, device, **shared)
 
 
 @click.command(epilog="Example: octree radius out.npz -r 0.5 --point 512015 5403020 309")
@@ -70,11 +72,12 @@ def radius(
             return {"counts": searcher.counts(ball, queries, device)}
         return dict(searcher.lists(ball, queries, device)._asdict())
 
-    _run(search, exclude_self, device, **shared)
+    _run(search, (most or MAX_INDEX, r), exclude_self, device, **shared)
 
 
 def _run(
     search: Callable[[Any, "Array | None"], Arrays],
+    extent: tuple[int, float],
     exclude_self: bool,
     device: str,
     source: str,
@@ -96,7 +99,6 @@ def _run(
     from octree_cli import formats
     from octree_cli.arrays import as_points, on_gpu
     from octree_cli.cli import search_report
-    from octree_cli.search.trees import searcher_of
     from octree_cli.storage.npz_writer import write_npz
     from octree_cli.storage.output import replacing
 
@@ -107,7 +109,7 @@ def _run(
             points = formats.read_points(queries, columns)
         cloud = files.tree_or_points(source, columns)
         with job.working(source):
-            arrays = search(searcher_of(cloud), points)
+            arrays = search(_searcher(cloud, points, extent), points)
         del cloud
         if file is None:
             search_report.show(arrays, as_json)
@@ -119,3 +121,15 @@ def _run(
     engine = "gpu" if any(map(on_gpu, arrays.values())) else "cpu"
     summary = {"output": out, "engine": engine, **search_report.totals(arrays), "bytes": file_bytes}
     output.fields(summary | {"seconds": round(time.perf_counter() - started, 3)}, as_json)
+
+
+def _searcher(cloud: Any, queries: "Array | None", extent: tuple[int, float]) -> Any:
+    """`extent` is the most neighbours of a query, and their greatest distance."""
+    from octree_cli.search import nearby
+    from octree_cli.search.searcher import Searcher
+    from octree_cli.search.trees import searcher_of
+    from octree_cli.storage.treefile import StoredTree
+
+    is_few = queries is not None and len(queries) <= nearby.FEW and queries.dtype == "f8"
+    part = is_few and type(cloud) is StoredTree and nearby.part_around(cloud, queries, *extent)
+    return Searcher(part) if part else searcher_of(cloud)

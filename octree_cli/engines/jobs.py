@@ -27,5 +27,10 @@ class JobKernels(Protocol):
         Cell i has the points from `offsets[i]` up to `offsets[i + 1]`.
         """
 
-    def join_cells(self, neighbours: Array, point_count: Array, cells: Array) -> Array:
-        """For each of `cells`, the occupied nodes of one level, the least that it connects to."""
+    def join_cells(
+        self, neighbours: Array, point_count: Array, cells: Array
+    ) -> tuple[Array, Array]:
+        """For each of `cells`, the occupied nodes of one level, the least that it connects to.
+
+        And by node: for such a least one, the points in all that connect to it; else 0.
+        """

@@ -8,7 +8,7 @@ from octree_cli.arrays import Array, namespace
 from octree_cli.builder import build_on
 from octree_cli.engines.base import Engine
 from octree_cli.errors import TooLargeError
-from octree_cli.indexing import source_of_each
+from octree_cli.indexing import put_rows, source_of_each
 from octree_cli.jobs.subject import Subject
 from octree_cli.limits import require_count
 from octree_cli.steps import Options
@@ -32,16 +32,12 @@ def cluster(
             raise type(error)(f"{str(error).split(';')[0]}; use larger cells") from None
         xp, first_leaf = namespace(points), int(tree.level_offsets[-2])
         cells = first_leaf + xp.flatnonzero(tree.point_count[first_leaf:])
-        roots = engine.jobs.join_cells(tree.neighbours, tree.point_count, cells)
-        counts = tree.point_count[cells]
-
-        component = xp.searchsorted(cells[cells == roots], roots)
-        sizes = xp.bincount(component, weights=counts)
-        rank = xp.empty(len(sizes), np.int32)
-        rank[xp.argsort(-sizes, kind="stable")] = xp.arange(len(sizes))
-        rank[sizes < min_points] = -1
+        roots, sizes = engine.jobs.join_cells(tree.neighbours, tree.point_count, cells)
+        kept = xp.flatnonzero(sizes >= min_points)
+        rank = xp.full(len(sizes), -1, np.int32)
+        rank[kept[xp.argsort(-sizes[kept], kind="stable")]] = xp.arange(len(kept), dtype=np.int32)
         labels = xp.full(len(points), -1, np.int32)
-        labels[tree.point_index] = rank[component][source_of_each(counts)]
+        put_rows(labels, tree.point_index, rank[roots][source_of_each(tree.point_count[cells])])
         return labels
 
     subject = Subject(cloud, device)

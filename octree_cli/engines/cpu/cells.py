@@ -55,7 +55,9 @@ def _root(roots: Array, node: int) -> int:
 
 
 @kernel
-def join_cells(neighbours: Array, point_count: Array, cells: Array, roots: Array) -> None:
+def join_cells(
+    neighbours: Array, point_count: Array, cells: Array, roots: Array, sizes: Array
+) -> None:
     """A union-find in which the lesser node becomes the root. Half the columns name every pair."""
     for cell in cells:
         for column in range(SELF):
@@ -65,3 +67,4 @@ def join_cells(neighbours: Array, point_count: Array, cells: Array, roots: Array
                 roots[max(a, b)] = min(a, b)
     for cell in cells:
         roots[cell] = roots[roots[cell]]
+        sizes[roots[cell]] += point_count[cell]

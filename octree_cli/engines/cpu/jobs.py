@@ -36,7 +36,11 @@ class CpuJobs:
         parallel.each(centre, parallel.parts(len(points)))
         return places, centroids
 
-    def join_cells(self, neighbours: Array, point_count: Array, cells: Array) -> Array:
+    def join_cells(
+        self, neighbours: Array, point_count: Array, cells: Array
+    ) -> tuple[Array, Array]:
         roots = np.arange(len(point_count), dtype=np.int32)
-        cell_kernels.join_cells(neighbours, point_count, cells, roots)
-        return roots[cells]
+        cell_kernels.join_cells(
+            neighbours, point_count, cells, roots, sizes := np.zeros_like(roots)
+        )
+        return roots[cells], sizes

@@ -36,10 +36,13 @@ class GpuJobs:
             )
         return places, centroids
 
-    def join_cells(self, neighbours: Array, point_count: Array, cells: Array) -> Array:
+    def join_cells(
+        self, neighbours: Array, point_count: Array, cells: Array
+    ) -> tuple[Array, Array]:
         roots, count = cupy.arange(len(point_count), dtype=np.int32), len(cells)
-        found = cupy.empty(count, np.int32)
+        found, sizes = cupy.empty(count, np.int32), cupy.zeros_like(roots)
         join = kernel("components", "join_cells")
         join(blocks_for(count), BLOCK, neighbours, point_count, cells, count, roots)
-        kernel("components", "find_roots")(blocks_for(count), BLOCK, cells, count, roots, found)
-        return found
+        find = kernel("components", "find_roots")
+        find(blocks_for(count), BLOCK, point_count, cells, count, roots, found, sizes)
+        return found, sizes

@@ -27,6 +27,16 @@ join_cells(const int* __restrict__ neighbours, const int* __restrict__ point_cou
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-find_roots(const long long* __restrict__ cells, int count, int* roots, int* found) {
-    if (thread_id() < count) found[thread_id()] = root_of(roots, cells[thread_id()]);
+find_roots(const int* __restrict__ point_count, const long long* __restrict__ cells, int count,
+           int* roots, int* found, int* sizes) {
+    bool real = thread_id() < count;
+    int cell = cells[real ? thread_id() : count - 1], root = root_of(roots, cell);
+    int points = real ? point_count[cell] : 0;
+    if (real) found[thread_id()] = root;
+
+    // Most cells belong to a few large components, so the lanes that share the first's add as one.
+    bool shares = root == __shfl_sync(ALL_LANES, root, 0);
+    int shared = __shfl_sync(ALL_LANES, warp_running_sum(shares ? points : 0), WARP - 1);
+    if (lane_id() == 0) atomicAdd(&sizes[root], shared);
+    else if (!shares) atomicAdd(&sizes[root], points);
 }
