@@ -37,8 +37,8 @@ def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
 
 def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """Where in `tree.points` those in a box are. Of a tree file it reads only what it must."""
-    if on_gpu(tree.points) or len(tree.points) <= _SMALL_TREE:  # a test of all is quicker
-        return rows_inside(tree.points[:], corners)
+    if on_gpu(tree.points) or (tree.verified and len(tree.points) <= _SMALL_TREE):
+        return rows_inside(tree.points[:], corners)  # a test of all is quicker than the walk
     places, _ = joined_ranges(*_ranges_touching(tree, corners))
 
     def test(block: slice) -> Array:

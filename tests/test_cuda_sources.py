@@ -14,6 +14,8 @@ def variants(file, shared):
         return [(4, 4, 1), (8, 4, 2), (4, 4, 16), (8, 4, 24), (4, 4, 104)]
     if file == "nearest_alone":
         return [(4, 4, 32), (8, 4, 32), (8, 4, 1024)]
+    if file == "keys":
+        return [(4, 4, 0), (8, 4, 0), (4, 8, 0), (8, 8, 1)]
     sizes = itertools.product((4, 8), repeat=2)
     return [(real, key, sources.sort_items(key, shared)) for real, key in sizes]
 

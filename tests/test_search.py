@@ -13,6 +13,7 @@ from test_build import CLOUDS, UTM
 
 from octree_cli import DataError, TooLargeError, build, engines, load, synthetic
 from octree_cli.arrays import to_host
+from octree_cli.morton import Cube
 from octree_cli.search import queries as batching
 from octree_cli.search import searcher
 
@@ -283,3 +284,13 @@ def test_auto_leaves_a_gpu_that_the_result_does_not_fit(cupy):
 def test_bad_arguments_name_the_cause(ask, cause):
     with pytest.raises(DataError, match=cause):
         ask(build([[0, 0, 0], [1, 1, 1]], device="cpu"))
+
+
+@pytest.mark.parametrize("scale", [1, 2**8, 2**17])
+def test_the_order_of_a_search_never_jumps(device, scale):
+    """On a lattice of 16 cells a side, at the curve's lowest, middle and highest levels."""
+    lattice = np.random.default_rng(0).permutation(np.indices((16, 16, 16)).reshape(3, -1).T)
+    points = np.vstack([(lattice + 0.5) * scale, [np.nan] * 3])
+    engine, cube = engines.choose(device), Cube((0.0, 0.0, 0.0), 2.0**21)
+    _, rows = engine.sort_by_key(engine.adopt(points), len(lattice), cube, 21, hilbert=True)
+    assert (abs(np.diff(lattice[to_host(rows)], axis=0)).sum(axis=1) == 1).all()

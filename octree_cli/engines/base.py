@@ -65,9 +65,12 @@ class Engine(Protocol):
         """Low x y z, high x y z and count of the finite points: a column for each part of them."""
 
     def sort_by_key(
-        self, points: Array, finite: int, cube: Cube, depth: int
+        self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
     ) -> tuple[Array, Array]:
-        """The Morton keys of the `finite` finite points, stably sorted, and the row of each."""
+        """The Morton keys of the `finite` finite points, stably sorted, and the row of each.
+
+        With `hilbert`, which is for the greatest depth, they are places on that curve instead.
+        """
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits: ...
 

@@ -9,7 +9,7 @@ _SPARSE = 128  # with more points than this for each query, queries share too li
 
 
 class Index(NamedTuple):
-    """Tight boxes over points in Morton order. W is the engine's `width`.
+    """Tight boxes over points along a space-filling curve. W is the engine's `width`.
 
     A leaf is W consecutive points, and any other node W consecutive nodes. Nodes are numbered as
     in a heap: the root is 0, and the children of node i are W i + 1 to W i + W. Places after the
@@ -24,7 +24,7 @@ class Index(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Queries in the index's precision. They are answered faster if they are in Morton order."""
+    """Queries in the index's precision. They are answered faster if they follow such a curve."""
 
     points: Array
     rows: Array  # each one's row in the result

@@ -1,7 +1,7 @@
 """An order of points in which those that follow each other lie close together, at every scale.
 
-Morton order at depth 21 is not enough: beside one stray point a thousand kilometres off, a whole
-scan lies in a few cells. So crowded cells are sorted again, each in a cube of its own.
+The Hilbert curve at depth 21 is not enough: beside one stray point a thousand kilometres off, a
+whole scan lies in a few cells. So crowded cells are sorted again, each in a cube of its own.
 """
 
 from octree_cli.arrays import Array, namespace
@@ -34,7 +34,8 @@ def _any_moves_on(points: Array, chosen: Array) -> bool:
 
 
 def _sort(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Array]:
-    return engine.sort_by_key(points, bounds.finite, Cube.around(*bounds[:2]), MAX_DEPTH)
+    cube = Cube.around(bounds.low, bounds.high)
+    return engine.sort_by_key(points, bounds.finite, cube, MAX_DEPTH, hilbert=True)
 
 
 def _gather(engine: Engine, points: Array, rows: Array) -> Array:

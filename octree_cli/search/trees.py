@@ -2,8 +2,11 @@
 
 import threading
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
+
+import numpy as np
 
 from octree_cli.arrays import Array, as_points, as_queries, moved_to, where_it_lives
 from octree_cli.check import verify_points
@@ -14,6 +17,8 @@ from octree_cli.search.searcher import Cloud, Searcher
 from octree_cli.search.shards import ShardSearcher
 from octree_cli.sharded.tree import ShardedTree
 from octree_cli.tree import Tree
+
+_MANY_NODES = 1 << 14
 
 # Kept beside the trees, so that a tree can still be copied and pickled.
 _searchers: WeakKeyDictionary[Tree, Searcher | ShardSearcher] = WeakKeyDictionary()
@@ -36,8 +41,15 @@ def searcher_of(cloud: Any) -> Searcher | ShardSearcher:
 
 def _cloud_of(tree: Tree) -> Cloud:
     verify_points(tree)
-    bounds = tree.cube_bounds if _fullest_cell(tree) <= CROWD else None
+    keeps_order = not _fills_a_volume(tree) and _fullest_cell(tree) <= CROWD
+    bounds = tree.cube_bounds if keeps_order else None
     return Cloud(tree.points, tree.point_index, tree.input_rows, ordered_within=bounds)
+
+
+def _fills_a_volume(tree: Tree) -> bool:
+    """There, the jumps of Morton order cost a search more than a sort along the Hilbert curve."""
+    sizes = np.diff(tree.level_offsets).tolist()
+    return any(size >= _MANY_NODES and below > 6 * size for size, below in pairwise(sizes))
 
 
 def _fullest_cell(tree: Tree) -> int:

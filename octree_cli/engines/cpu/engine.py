@@ -22,6 +22,7 @@ from octree_cli.engines.cpu.neighbours import link_families
 from octree_cli.engines.cpu.sort import sort
 from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.searching import SearchKernels
+from octree_cli.hilbert import table as hilbert_table
 from octree_cli.jit import read_only
 from octree_cli.morton import Cube, key_dtype
 
@@ -85,14 +86,17 @@ class CpuEngine:
         return bounds(points)
 
     def sort_by_key(
-        self, points: Array, finite: int, cube: Cube, depth: int
+        self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
     ) -> tuple[Array, Array]:
         keys = _signed(np.empty(len(points), key_dtype(depth)))
         self.reserve(2 * len(keys) * (keys.itemsize + 4))
-        parallel.each(
-            lambda part: point_kernels.morton_keys(_flat(points[part]), *cube, depth, keys[part]),
-            parallel.parts(len(points)),
-        )
+
+        def make_keys(part: slice) -> None:
+            point_kernels.morton_keys(_flat(points[part]), *cube, depth, keys[part])
+            if hilbert:
+                point_kernels.to_hilbert(keys[part], hilbert_table())
+
+        parallel.each(make_keys, parallel.parts(len(points)))
         keys, rows = sort(keys, 3 * depth, finite)
         return keys.view(key_dtype(depth)), rows
 

@@ -1,9 +1,11 @@
-"""Kernels over points: Morton keys and the gather."""
+"""Kernels over points: keys and the gather."""
 
 import numpy as np
 
 from octree_cli.arrays import Array
+from octree_cli.hilbert import STEP_BITS
 from octree_cli.jit import helper, kernel
+from octree_cli.limits import MAX_DEPTH
 from octree_cli.morton import SPREADING
 
 
@@ -36,6 +38,18 @@ def morton_keys(
             | _spread_cell(z, origin[2], size, cells)
         )
         keys[row] = key if _finite(x, y, z) else -1
+
+
+@kernel
+def to_hilbert(keys: Array, table: Array) -> None:
+    """From Morton keys of the greatest depth, in place. -1 stays."""
+    mask = (1 << STEP_BITS) - 1
+    for row in range(len(keys)):
+        key, place, entry = keys[row], 0, 0
+        for shift in range(3 * MAX_DEPTH - STEP_BITS, -1, -STEP_BITS):
+            entry = table[np.uint64(entry & ~mask | key >> shift & mask)]
+            place = place << STEP_BITS | entry & mask
+        keys[row] = place | key >> 63
 
 
 @kernel

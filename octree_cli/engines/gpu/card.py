@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 
 import cupy
 
+from octree_cli import hilbert
 from octree_cli.adjacency import CHILD_TABLE, PARENT_TABLE
 from octree_cli.arrays import Array
 from octree_cli.engines.gpu.launch import blocks_for
@@ -19,6 +20,10 @@ class Card:
         self.shared_memory: int = attributes["MaxSharedMemoryPerBlockOptin"]
         self._side_stream = cupy.cuda.Stream(non_blocking=True)
         self.tables = upload(PARENT_TABLE), upload(CHILD_TABLE)
+
+    @cached_property
+    def hilbert_table(self) -> Array:
+        return upload(hilbert.table())
 
     @contextmanager
     def beside(self, launch: Callable[[], None]) -> Iterator[None]:

@@ -14,7 +14,7 @@ from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.gpu import sources
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.jobs import GpuJobs
-from octree_cli.engines.gpu.launch import blocks_for, kernel
+from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.search import GpuSearch
 from octree_cli.engines.gpu.sources import BLOCK, RADIX_BITS, SORT_BLOCK, SPANS
 from octree_cli.engines.gpu.transfer import upload
@@ -54,7 +54,7 @@ class GpuEngine:
         """float32 as float64. CuPy's own cast would flush the smallest numbers to zero."""
         wide = self.empty(points.shape, np.float64)
         widen = kernel("gather", "widen_points")
-        widen(blocks_for(points.size), BLOCK, points, np.int64(points.size), wide)
+        widen(blocks_for(points.size), BLOCK, points, points.size, wide)
         return wide
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -81,7 +81,7 @@ class GpuEngine:
         return np.asarray(parts.get())
 
     def sort_by_key(
-        self, points: Array, finite: int, cube: Cube, depth: int
+        self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
     ) -> tuple[Array, Array]:
         count, key_size = len(points), np.dtype(key_dtype(depth)).itemsize
         card = card_of(points)
@@ -97,9 +97,11 @@ class GpuEngine:
         spare = cupy.ndarray(count, key_dtype(depth), block), spare_rows
         source, target = (spare, result) if passes % 2 else (result, spare)
 
-        kernel("keys", "morton_keys", real_size=points.itemsize, key_size=key_size)(
+        sizes = {"real_size": points.itemsize, "key_size": key_size, "items": int(hilbert)}
+        kernel("keys", "morton_keys", **sizes)(
             card.striding_blocks(count), BLOCK,
-            points, count, *cube.origin, cube.size, depth, passes, source[0], tally,
+            points, count, *cube.origin, cube.size, depth, passes,
+            card.hilbert_table if hilbert else NULL, source[0], tally,
         )  # fmt: skip
         sort_pass = kernel("sort", "sort_pass", key_size=key_size, items=items)
         for index in range(passes):

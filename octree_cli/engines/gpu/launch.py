@@ -22,11 +22,13 @@ class Kernel:
         self._function = function
 
     def __call__(self, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
-        """Launch with `shared` bytes of dynamic shared memory. Python ints arrive as int."""
+        """Launch with `shared` bytes of dynamic shared memory.
+
+        CuPy passes a Python int in 8 bytes, of which a kernel that takes an int gets the low 4.
+        """
         if shared > _SHARED_WITHOUT_ASKING:
             self._function.max_dynamic_shared_size_bytes = shared
-        typed = tuple([np.int32(a) if type(a) is int else a for a in arguments])
-        self._function((blocks,), (threads,), typed, shared_mem=shared)
+        self._function((blocks,), (threads,), arguments, shared_mem=shared)
 
 
 @cache

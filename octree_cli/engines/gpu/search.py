@@ -46,11 +46,11 @@ class GpuSearch:
         longest, warps = min(lists.longest, _LONG_ROW), _resident_warps(batch)
         room = _room(index, longest)
         kernel("nearest_alone", "nearest_alone", real_size=real_size, items=WARP)(
-            warps, WARP, *job, 1, longest, tasks, NULL, room, shared=int(room) * (real_size + 4)
+            warps, WARP, *job, 1, longest, tasks, NULL, room, shared=room * (real_size + 4)
         )
         if lists.longest > _LONG_ROW:
             room = _room(index, lists.longest)
-            blocks = min(warps, blocks_for(_SPILL_BYTES, 2 * int(room) * real_size))
+            blocks = min(warps, blocks_for(_SPILL_BYTES, 2 * room * real_size))
             spill = cupy.empty((blocks, 2, room), index.points.dtype)
             kernel("nearest_alone", "nearest_alone", real_size=real_size, items=_LONG_ROW_BLOCK)(
                 blocks, _LONG_ROW_BLOCK, *job, _LONG_ROW + 1, lists.longest, tasks, spill, room
@@ -109,9 +109,9 @@ def _answer_together(
             launch(0, _SHORT_ROW)
 
 
-def _room(index: Index, longest: int) -> np.int64:
+def _room(index: Index, longest: int) -> int:
     """The most hits that `nearest_alone` holds for a row."""
-    return np.int64(2 * min(longest, len(index.rows)) + WARP)
+    return 2 * min(longest, len(index.rows)) + WARP
 
 
 def _resident_warps(batch: Batch) -> int:
