@@ -94,6 +94,13 @@ def as_queries(queries: Any) -> tuple[Array, bool]:
     return as_points(array[None] if single else array), single
 
 
+def as_position(given: Any, name: str) -> NDArray[np.float64]:
+    position = to_host(as_array(given))
+    if position.shape != (3,) or position.dtype.kind not in "fiu":
+        raise DataError(f"{name} must be three numbers, not {given}")
+    return position.astype(np.float64)
+
+
 def host_blocks(array: Array) -> Iterator[NDArray[Any]]:
     """The flattened array, in host blocks. A block is valid until the next is asked for."""
     flat = array.reshape(-1)

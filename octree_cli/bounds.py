@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 from octree_cli.arrays import Array
 from octree_cli.engines.base import Engine
+from octree_cli.engines.cpu import bounds as on_host
 from octree_cli.errors import DataError
 
 
@@ -22,6 +23,11 @@ class Bounds(NamedTuple):
 
 def finite_bounds(engine: Engine, points: Array) -> Bounds:
     return Bounds.of(engine.bounds(points))
+
+
+def host_bounds(points: Array) -> Bounds:
+    """As `finite_bounds`, for points on the host, without starting an engine."""
+    return Bounds.of(on_host.bounds(points))
 
 
 def cloud_bounds(engine: Engine, points: Array) -> Bounds:

@@ -37,13 +37,13 @@ def build(
     """
     options = Options.of(depth, leaf_size, neighbours, cell_size)
     points = as_points(points)
-    tree, _ = build_somewhere(points, options, device)
+    tree = build_somewhere(points, options, device)
     tree.device = device
     return tree if on_gpu(points) else tree.to_host()
 
 
-def build_somewhere(points: Array, options: Options, device: str) -> tuple[Tree, Engine]:
-    """The tree, in the memory of the engine that built it, and that engine."""
+def build_somewhere(points: Array, options: Options, device: str) -> Tree:
+    """The tree, in the memory of the engine that built it."""
     return engines.first_that_fits(device, lambda on: build_on(on, points, options), "the tree")
 
 

@@ -11,9 +11,8 @@ import numpy as np
 
 from octree_cli import engines, memory, parallel
 from octree_cli.arrays import Array, namespace, on_gpu, where_it_lives
-from octree_cli.bounds import Bounds
+from octree_cli.bounds import Bounds, host_bounds
 from octree_cli.builder import build_on
-from octree_cli.engines.cpu.bounds import bounds
 from octree_cli.errors import DataError
 from octree_cli.indexing import put_rows
 from octree_cli.steps import Options
@@ -38,7 +37,7 @@ def verify_points(tree: Tree) -> None:
     rows, points = tree.point_index, tree.points
     if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
         raise DataError("damaged: point_index names rows that the input did not have")
-    verify_cube(tree, Bounds.of(bounds(points)))
+    verify_cube(tree, host_bounds(points))
     memory.require(tree.input_rows, "checking the tree")
     named = np.zeros(tree.input_rows, np.bool_)
     named[rows] = True

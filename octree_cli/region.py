@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from octree_cli import lookup, morton, parallel
 from octree_cli.arrays import (
     Array,
-    as_array,
+    as_position,
     namespace,
     on_gpu,
-    to_host,
     where_it_lives,
 )
 from octree_cli.errors import DataError
@@ -48,10 +47,7 @@ def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
 
 
 def box_corners(low: Any, high: Any) -> NDArray[np.float64]:
-    given = as_array(low), as_array(high)
-    if any(corner.shape != (3,) or corner.dtype.kind not in "fiu" for corner in given):
-        raise DataError("a box's corners must be three numbers each")
-    low, high = corners = np.array([to_host(corner) for corner in given], np.float64)
+    low, high = corners = np.array([as_position(c, "a box's corner") for c in (low, high)])
     if not (low <= high).all():
         raise DataError(f"a box must go from low to high, not {low.tolist()} to {high.tolist()}")
     return corners.clip(-_LARGEST, _LARGEST)  # so that no box holds a point at infinity

@@ -12,7 +12,7 @@ import pytest
 from oracle import assert_tree_equals, brute_force_tree
 
 from octree_cli import load, progress, read_points
-from octree_cli.cli import output
+from octree_cli.cli import main, output
 
 COMMAND = [sys.executable, "-m", "octree_cli"]
 
@@ -237,3 +237,20 @@ def test_the_first_run_says_that_it_compiles_and_the_second_does_not(octree, tmp
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     first, second = (subprocess.run(command, capture_output=True, env=environment) for _ in "12")
     assert (b"compiling" in first.stderr, second.stderr) == (True, b"")
+
+
+def test_info_describes_several_files(octree):
+    records = octree("info torus.ply out.npz house.laz --json").records
+    assert [record["kind"] for record in records] == ["cloud", "tree", "cloud"]
+    assert octree("info torus.ply house.laz").out.count("\n\nfile\t") == 1
+
+
+def test_the_shell_completes_options():
+    words = {"COMP_WORDS": "octree build --sched", "COMP_CWORD": "2"}
+    environment = os.environ | words | {"_OCTREE_COMPLETE": "bash_complete"}
+    assert subprocess.check_output(COMMAND, env=environment, text=True) == "plain,--scheduler\n"
+
+
+@pytest.mark.parametrize("command", ["", *main.octree.commands])
+def test_every_help_has_an_example(octree, command):
+    assert f"Example: octree {command}" in octree(f"{command} --help").out

@@ -155,3 +155,25 @@ def test_bench_plots_several_sizes(octree):
     records = octree("bench trefoil.xyz -d 5 --json --plot").records
     assert [record["points"] for record in records] == [1000, 4000]
     assert matplotlib.image.imread("bench.png").std() > 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "build -o a.npz",
+        "crop --box 0 0 0 1 1 1 -o a.ply",
+        "denoise -o a.ply",
+        "thin --level 3 -o a.ply",
+        "normals -o a.ply",
+        "cluster --cell-size 1 -o a.ply",
+        "distance torus.ply -o a.ply",
+    ],
+)
+def test_summaries_agree_on_their_keys(octree, device, line):
+    Path("holed.xyz").write_text(Path("trefoil.xyz").read_text() + "nan 0 0\n")
+    command, others = line.split(" ", 1)
+    engine, option = ("cpu", "") if command == "crop" else (device, f"--device {device}")
+    (summary,) = octree(f"{command} holed.xyz {others} {option} --json").records
+    assert list(summary.items())[1:4] == [("engine", engine), ("points", 4000), ("dropped", 1)]
+    assert summary["bytes"] == Path(summary["output"]).stat().st_size
+    assert summary["seconds"] > 0

@@ -13,8 +13,7 @@ from test_build import CLOUDS
 
 import octree_cli
 from octree_cli import DataError, build, build_sharded, load, synthetic
-from octree_cli.sharded import build as stages
-from octree_cli.sharded import files, layout
+from octree_cli.sharded import files, layout, stages
 from octree_cli.sharded.cuts import even_cuts
 
 

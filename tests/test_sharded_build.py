@@ -14,7 +14,7 @@ from cluster import ENVIRONMENT, wait_for
 from test_sharded import assert_same_tree
 
 from octree_cli import build, load, memory, read_points, synthetic
-from octree_cli.sharded import build as stages
+from octree_cli.sharded import stages
 from octree_cli.sharded.workspace import claiming
 
 LOCAL = "--scheduler local --workers 2 --memory-limit 2GB"

@@ -80,6 +80,8 @@ def build(
 
     CLOUD is a PLY, LAS, LAZ, XYZ, CSV, PTS, NPY, PCD or E57 file, or - for standard input.
     Several form one cloud, and its rows are numbered in their order.
+
+    With --scheduler, the tree is a folder of shards, and may be larger than memory.
     """
     if cell_size is not None and depth is not None:
         raise click.UsageError("--cell-size sets the depth, so give only one of them")
@@ -103,7 +105,8 @@ def build(
             advice = "" if isinstance(error, DiskFullError) else _IN_SHARDS
             raise TooLargeError(f"{error}{advice}") from None
     else:
-        from octree_cli.sharded.build import Order, carry_out
+        from octree_cli.sharded.build import carry_out
+        from octree_cli.sharded.order import Order
 
         order = Order(list(clouds), columns, settings, compress, device, shard_points)
         built = carry_out(order, out, scheduler, workers, memory_limit)
@@ -113,7 +116,7 @@ def build(
     summary = {"output": out, "engine": None, **tree.summary(), **facts}
     if dropped := summary["dropped"]:
         output.note(f"dropped {dropped:,} of {tree.input_rows:,} rows with NaN or infinity")
-    summary["seconds"] = round(time.perf_counter() - started, 3)
+    summary["seconds"] = output.seconds_since(started)
     output.fields(summary | _depth_advice(tree), as_json)
 
 
@@ -125,7 +128,7 @@ def _build_file(
     device: str,
     columns: str | None,
 ) -> tuple["Tree", dict[str, Any]]:
-    from octree_cli import builder, formats
+    from octree_cli import builder, engines, formats
     from octree_cli.sizing import Disk
     from octree_cli.storage import treefile
     from octree_cli.storage.output import free_space, replacing
@@ -136,10 +139,10 @@ def _build_file(
         points = formats.read_points(clouds, columns)
         others = f" and {len(clouds) - 1} more" if len(clouds) > 1 else ""
         with blaming(formats.display_name(clouds[0]) + others):
-            tree, engine = builder.build_somewhere(points, settings, device)
+            tree = builder.build_somewhere(points, settings, device)
         del points
         treefile.write(tree, file, compress=compress)
-        return tree, {"engine": engine.name, "bytes": file.tell()}
+        return tree, {"engine": engines.last_used.get(), "bytes": file.tell()}
 
 
 def _depth_advice(tree: "Tree") -> dict[str, Any]:

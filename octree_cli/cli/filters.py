@@ -6,8 +6,9 @@ from octree_cli.cli import files, job, options
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS
 
 
-def _counts(rows: int, kept: int) -> dict[str, int]:
-    return {"points": rows, "kept": kept, "removed": rows - kept}
+def _counts(of_source: dict[str, int], kept: int) -> dict[str, int]:
+    removed = of_source["points"] + of_source["dropped"] - kept
+    return of_source | {"kept": kept, "removed": removed}
 
 
 @click.command(epilog="Example: octree denoise scan.laz --std 3 -o clean.laz --removed noise.laz")
@@ -68,7 +69,7 @@ def denoise(
         run.write(out, scan.take(kept))
         if removed is not None:
             run.write(removed, scan.take(np.delete(np.arange(len(scan.points)), kept)))
-        run.summary = _counts(len(scan.points), len(kept))
+        run.summary = _counts(job.point_counts(scan.points), len(kept))
 
 
 @click.command(epilog="Example: octree thin scan.laz --cell-size 0.05 -o thinned.laz")
@@ -102,7 +103,7 @@ def thin(
             found = octree_cli.thin(cloud, cell_size, level, centroid=centroid, device=device)
         thinned = scan.take(found[0]).moved_to(found[1]) if centroid else scan.take(found)
         run.write(out, thinned)
-        run.summary = _counts(len(scan.points), len(thinned.points))
+        run.summary = _counts(job.point_counts(scan.points), len(thinned.points))
 
 
 @click.command(epilog="Example: octree crop site.npz --box 10 20 -inf 30 45 inf -o plot.ply")
@@ -120,7 +121,7 @@ def thin(
 def crop(source: str, box: tuple[float, ...], out: str, columns: str | None, as_json: bool) -> None:
     """Keep the points in a box, its faces included.
 
-    SOURCE is a cloud, or a tree file, of which only the nodes that touch the box are read.
+    SOURCE is a cloud, or a tree of which only the nodes that touch the box are read.
     """
     low, high = box[:3], box[3:]
     if not all(start <= stop for start, stop in zip(low, high, strict=True)):
@@ -134,11 +135,11 @@ def crop(source: str, box: tuple[float, ...], out: str, columns: str | None, as_
             tree = octree_cli.load(source)
             with job.working(source):
                 inside = Scan(points_in_box(tree, box_corners(low, high)), left_out=job.FROM_A_TREE)
-            rows = tree.input_rows
+            counts = {name: tree.summary()[name] for name in ("points", "dropped")}
         else:
             points, scan = run.open(source)
-            rows, inside = len(points), scan.take(octree_cli.crop(points, low, high))
+            counts, inside = job.point_counts(points), scan.take(octree_cli.crop(points, low, high))
         run.write(out, inside)
-        run.summary = _counts(rows, len(inside.points))
+        run.summary = _counts(counts, len(inside.points))
         if not len(inside.points):
             run.notes.append(f"no point lies in the box; `octree info {source}` shows the extent")

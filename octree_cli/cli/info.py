@@ -8,12 +8,22 @@ from octree_cli.cli import files, options, output
 
 
 @click.command(epilog="Example: octree info out.npz --check")
-@click.argument("file", type=files.PATH)
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True, type=files.PATH)
 @click.option("--check", is_flag=True, help="Verify a tree's checksums and invariants.")
 @options.columns
 @options.as_json
-def info(file: str, check: bool, columns: str | None, as_json: bool) -> None:
-    """Describe a tree, level by level, or a cloud."""
+def info(paths: tuple[str, ...], check: bool, columns: str | None, as_json: bool) -> None:
+    """Describe trees, level by level, or clouds.
+
+    FILE is a tree file or folder, or a cloud.
+    """
+    files.refuse_stdin_twice(*paths)
+    for number, file in enumerate(paths):
+        print(end="\n" * bool(number and not as_json))
+        _show(file, check, columns, as_json)
+
+
+def _show(file: str, check: bool, columns: str | None, as_json: bool) -> None:
     if not files.is_tree(file):
         if check:
             raise click.UsageError(f"{file}: --check is for tree files")
@@ -63,12 +73,11 @@ def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[st
 
 def _describe_cloud(file: str, columns: str | None) -> dict[str, Any]:
     from octree_cli import formats
-    from octree_cli.bounds import Bounds
-    from octree_cli.engines.cpu.bounds import bounds
+    from octree_cli.bounds import host_bounds
 
     scan = formats.read_scan(file, columns, with_fields=False)
     points = scan.points
-    low, high, finite = Bounds.of(bounds(points))
+    low, high, finite = host_bounds(points)
     return {
         "file": file,
         "kind": "cloud",

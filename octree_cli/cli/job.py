@@ -80,8 +80,23 @@ def running(
         yield job
     for note in job.notes:
         output.note(note)
-    seconds = round(time.perf_counter() - started, 3)
-    output.fields({"output": outputs[0], **job.summary, "seconds": seconds}, as_json)
+    output.fields(summary(outputs[0], job.summary, started), as_json)
+
+
+def summary(out: str | None, facts: dict[str, Any], started: float) -> dict[str, Any]:
+    """The keys that every command with an output has, around its own."""
+    from octree_cli import engines
+
+    size, seconds = out and Path(out).stat().st_size, output.seconds_since(started)
+    engine = engines.last_used.get()
+    return {"output": out, "engine": engine, **facts, "bytes": size, "seconds": seconds}
+
+
+def point_counts(points: Any) -> dict[str, int]:
+    from octree_cli.bounds import host_bounds
+
+    finite = host_bounds(points).finite
+    return {"points": finite, "dropped": len(points) - finite}
 
 
 @contextmanager

@@ -56,7 +56,7 @@ def normals(
         nx, ny, nz = found.T
         run.write(out, scan, {"nx": nx, "ny": ny, "nz": nz, "curvature": curvature})
         missing = int(np.isnan(curvature).sum())
-        run.summary = {"points": len(found), "without_normal": missing}
+        run.summary = job.point_counts(scan.points) | {"without_normal": missing}
         if missing:
             run.notes.append(f"{missing:,} of {len(found):,} points fix no plane; they have NaN")
 
@@ -97,8 +97,7 @@ def distance(
             statistics = octree_cli.distance_statistics(distances)
         if out is not None:
             run.write(out, scan, {"distance": distances})
-        dropped = int(np.isnan(distances).sum())
-        run.summary = {"points": len(distances) - dropped, "dropped": dropped, **statistics}
+        run.summary = job.point_counts(scan.points) | statistics
         if tolerance is not None:
             run.summary["over_tolerance"] = int((distances > np.float64(tolerance)).sum())
     if over := run.summary.get("over_tolerance"):
@@ -140,7 +139,7 @@ def cluster(
             labels = octree_cli.cluster(scan.points, cell_size, min_points, device=device)
         run.write(out, scan, {"cluster": labels})
         run.summary = {
-            "points": len(labels),
+            **job.point_counts(scan.points),
             "clusters": int(labels.max()) + 1,
             "largest": int((labels == 0).sum()),
             "unlabelled": int((labels < 0).sum()),

@@ -36,6 +36,10 @@ def is_terminal() -> bool:
     return sys.stdout.isatty()
 
 
+def seconds_since(started: float) -> float:
+    return round(time.perf_counter() - started, 3)
+
+
 def json_line(record: Mapping[str, Any]) -> None:
     print(json.dumps(record, allow_nan=False))
 

@@ -35,7 +35,7 @@ _searching = options.together(
 def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
     """Find the K nearest points of each query, nearest first.
 
-    SOURCE is a tree file or a cloud. Without queries, each of its points is one.
+    SOURCE is a tree or a cloud. Without queries, each of its points is one.
     Indices are rows of the input, counted from 0.
     """
 
@@ -52,7 +52,12 @@ def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
 @click.option("-r", type=options.DISTANCE, required=True, metavar="R", help="The radius.")
 @click.option("--count", is_flag=True, help="Give only the number of neighbours.")
 @click.option(
-    "--max", "most", type=options.COUNT, metavar="K", help="Keep at most the K nearest of each."
+    "--max",
+    "--max-neighbours",
+    "most",
+    type=options.COUNT,
+    metavar="K",
+    help="Keep at most the K nearest of each.",
 )
 @_searching
 def radius(
@@ -60,7 +65,7 @@ def radius(
 ) -> None:
     """Find the points at most R from each query, nearest first.
 
-    SOURCE is a tree file or a cloud. Without queries, each of its points is one.
+    SOURCE is a tree or a cloud. Without queries, each of its points is one.
     Indices are rows of the input, counted from 0.
     """
 
@@ -97,7 +102,7 @@ def _run(
         files.check_npz_output(out, [source] if queries is None else [source, queries])
 
     from octree_cli import formats
-    from octree_cli.arrays import as_points, on_gpu
+    from octree_cli.arrays import as_points
     from octree_cli.cli import search_report
     from octree_cli.storage.npz_writer import write_npz
     from octree_cli.storage.output import replacing
@@ -116,11 +121,8 @@ def _run(
             return
         with progress.task("writing the result"):
             write_npz(file, arrays, compress=False)
-        file_bytes = file.tell()
 
-    engine = "gpu" if any(map(on_gpu, arrays.values())) else "cpu"
-    summary = {"output": out, "engine": engine, **search_report.totals(arrays), "bytes": file_bytes}
-    output.fields(summary | {"seconds": round(time.perf_counter() - started, 3)}, as_json)
+    output.fields(job.summary(out, search_report.totals(arrays), started), as_json)
 
 
 def _searcher(cloud: Any, queries: "Array | None", extent: tuple[int, float]) -> Any:

@@ -1,5 +1,7 @@
 """`octree view`."""
 
+import time
+
 import click
 
 from octree_cli.cli import files, job, options, output
@@ -30,6 +32,7 @@ def view(
 
     SOURCE is a tree file or a cloud.
     """
+    started = time.perf_counter()
     files.refuse_to_overwrite(out, [source])
     if not out.lower().endswith((".png", ".ply")):
         raise click.UsageError(f"{out}: the output must be .png or .ply")
@@ -42,4 +45,4 @@ def view(
         cloud = files.tree_or_points(source, columns)
         with job.working(source):
             shown = draw(cloud, level, node, output.printable(display_name(source)), device)
-    output.fields({"output": out, **shown}, as_json)
+    output.fields(job.summary(out, shown, started), as_json)

@@ -3,6 +3,7 @@
 import logging
 import warnings
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+
+last_used = ContextVar("last_used", default="cpu")  # by `first_that_fits`, for a command's summary
 
 
 def cpu_engine() -> Engine:
@@ -47,13 +50,12 @@ def for_result_in(destination: Array, device: str) -> str:
     return "gpu" if device == "auto" and on_gpu(destination) else device
 
 
-def first_that_fits(
-    device: str, work: Callable[[Engine], Result], subject: str
-) -> tuple[Result, Engine]:
-    """The result of `work`, and its engine. "auto" leaves a GPU whose memory is too small."""
+def first_that_fits(device: str, work: Callable[[Engine], Result], subject: str) -> Result:
+    """The result of `work` on an engine. "auto" leaves a GPU whose memory is too small."""
     engine = choose(device)
+    last_used.set(engine.name)
     try:
-        return work(engine), engine
+        return work(engine)
     except MemoryError as error:
         if isinstance(error, TooLargeError) and not isinstance(error, OutOfMemoryError):
             raise  # no engine would do

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from octree_cli.arrays import Array, as_array, namespace, to_host
+from octree_cli.arrays import Array, as_position, namespace
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index, Lists
 from octree_cli.errors import DataError
@@ -42,7 +42,9 @@ def normals(
         raise DataError("give towards or outward, not both")
     require_count("k", k := NEIGHBOURS if k is None else k, least=3)
     search = Nearest(k) if r is None else Ball(float(r))
-    viewpoint = None if towards is None else _position(towards)
+    viewpoint = None if towards is None else as_position(towards, "towards")
+    if viewpoint is not None and not np.isfinite(viewpoint).all():
+        raise DataError(f"towards must be finite, not {towards}")
 
     def estimate(engine: Engine, index: Index, own: Queries) -> list[Array]:
         centre = [c.mean(dtype=np.float64) for c in index.points.T] if outward else viewpoint
@@ -52,19 +54,8 @@ def normals(
     return Normals(*map(subject.delivered, subject.search(estimate)))
 
 
-def _position(given: Any) -> list[np.float64]:
-    position = to_host(as_array(given))
-    if (
-        position.shape != (3,)
-        or position.dtype.kind not in "fiu"
-        or not np.isfinite(position).all()
-    ):
-        raise DataError(f"towards must be three finite numbers, not {given}")
-    return list(position.astype(np.float64))
-
-
 def _fit(
-    centre: list[Any] | None, away: bool, engine: Engine, points: Array, piece: slice, lists: Lists
+    centre: Any, away: bool, engine: Engine, points: Array, piece: slice, lists: Lists
 ) -> tuple[Array, Array]:
     found, curvature = engine.jobs.fit_planes(points, piece, lists)
     facing = found[:, 2]

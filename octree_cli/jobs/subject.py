@@ -49,7 +49,7 @@ class Subject:
                 return work(engine, engine.adopt(points))
 
         device = engines.for_result_in(points, self.device)
-        return engines.first_that_fits(device, work_on, "the job")[0]
+        return engines.first_that_fits(device, work_on, "the job")
 
     def delivered(self, result: Array) -> Array:
         """A result, where the points live."""

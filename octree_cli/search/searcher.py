@@ -71,7 +71,7 @@ class Searcher:
                 return search(engine, index, ForeignQueries(engine, index, points, bounds))
 
         device = engines.for_result_in(self._cloud.points if queries is None else queries, device)
-        return engines.first_that_fits(device, run_on, "the search")[0]
+        return engines.first_that_fits(device, run_on, "the search")
 
     def _index(self, engine: Engine, least_precision: type) -> Index:
         cloud, points = self._cloud, None

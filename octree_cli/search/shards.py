@@ -6,82 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli import engines, morton, parallel
+from octree_cli import engines, morton
 from octree_cli.arrays import Array, to_host
-from octree_cli.bounds import finite_bounds
+from octree_cli.bounds import host_bounds
 from octree_cli.errors import DataError
 from octree_cli.indexing import joined_ranges
 from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods, allocate_result, offsets_of
-from octree_cli.search.order import CROWD, in_order
-from octree_cli.search.searcher import Cloud, Searcher, precision
+from octree_cli.search.order import CROWD
+from octree_cli.search.searcher import Cloud, Searcher
+from octree_cli.search.shard_queries import ShardQueries
 from octree_cli.sharded.array import groups
 from octree_cli.sharded.tree import ShardedTree
-
-_GROUP = 256  # queries that are tested against a shard as one box
-
-
-class _Queries:
-    """The finite queries, in an order that keeps groups of them close together."""
-
-    def __init__(self, tree: ShardedTree, queries: Array | None) -> None:
-        if queries is None:
-            tree.require_one_piece()
-        engine, given = engines.cpu_engine(), to_host(queries)
-        bounds = finite_bounds(engine, given)
-        self.count = len(given)
-        self.dtype = np.promote_types(
-            precision(given, bounds), precision(tree.points, tree.cube_bounds)
-        )
-        self.points, self.rows = given[:0], np.zeros(0, np.int32)
-        if bounds.finite:
-            self.points, self.rows = in_order(engine, given, bounds)
-        self.points, self.boxes = (
-            self.points.astype(self.dtype),
-            tree.shard_boxes.astype(self.dtype),
-        )
-        self._starts = np.arange(0, len(self.rows), _GROUP)
-        self._lows = np.minimum.reduceat(self.points, self._starts)
-        self._highs = np.maximum.reduceat(self.points, self._starts)
-
-    def near_shards(self, reach: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
-        """Shards, nearest first, with the queries whose `reach` they are in. That may shrink."""
-        if not len(self.rows):
-            return
-        whole = _gaps(self._lows.min(axis=0), self._highs.max(axis=0), self.boxes)
-        group_reach, sizes = (
-            np.maximum.reduceat(reach, self._starts),
-            np.diff([*self._starts, len(reach)]),
-        )
-        for shard in whole.argsort(kind="stable").tolist():
-            if whole[shard] > group_reach.max():
-                return
-            boxes = self.boxes[shard]
-            near = np.flatnonzero(_gaps(self._lows, self._highs, boxes) <= group_reach)
-            places, _ = joined_ranges(self._starts[near], sizes[near])
-            yield shard, places
-            if len(near):
-                group_reach[near] = np.maximum.reduceat(reach[places], offsets_of(sizes[near])[:-1])
-
-    def within(self, places: NDArray[Any], shard: int, reach: NDArray[Any]) -> NDArray[Any]:
-        def test(block: slice) -> NDArray[Any]:
-            some = places[block]
-            points = self.points.take(some, axis=0)
-            return np.asarray(some[_gaps(points, points, self.boxes[shard]) <= reach[some]])
-
-        return np.concatenate([places[:0], *parallel.each(test, parallel.blocks(len(places)))])
-
-
-def _gaps(lows: NDArray[Any], highs: NDArray[Any], boxes: NDArray[Any]) -> NDArray[Any]:
-    """From boxes to the nearer of a shard's two. Rounded as a distance is, so never above one."""
-    squares = []
-    for side in range(2):
-        low, high = boxes[..., side, 0, :], boxes[..., side, 1, :]
-        dx, dy, dz = (
-            np.maximum(low[..., i] - highs[..., i], lows[..., i] - high[..., i]).clip(0)
-            for i in range(3)
-        )
-        squares.append(dx * dx + dy * dy + dz * dz)
-    return np.asarray(np.sqrt(np.minimum(*squares)))
 
 
 class ShardSearcher:
@@ -92,7 +27,7 @@ class ShardSearcher:
         self._last: tuple[int, Searcher] | None = None
 
     def nearest(self, kind: Nearest, queries: Array | None, device: str) -> tuple[Array, Array]:
-        tree, asked = self._tree, _Queries(self._tree, queries)
+        tree, asked = self._tree, ShardQueries(self._tree, queries)
         distances, indices = (
             a.reshape(-1, kind.k) for a in self._result(asked, asked.count * kind.k)
         )
@@ -125,7 +60,7 @@ class ShardSearcher:
         return distances, indices
 
     def counts(self, kind: Ball, queries: Array | None, device: str) -> Array:
-        asked = _Queries(self._tree, queries)
+        asked = ShardQueries(self._tree, queries)
         counts = np.zeros(asked.count, self._tree.point_count.dtype)
         for shard, places in self._in_radius(asked, kind):
             found = self._of(shard).counts(kind, asked.points[places], device)
@@ -133,7 +68,7 @@ class ShardSearcher:
         return counts.clip(0, kind.most)
 
     def lists(self, kind: Ball, queries: Array | None, device: str) -> Neighbourhoods:
-        asked, parts = _Queries(self._tree, queries), []
+        asked, parts = ShardQueries(self._tree, queries), []
         counts, shards = np.zeros((2, asked.count), np.int64)
         for shard, places in self._in_radius(asked, kind):
             found = self._of(shard).lists(kind, asked.points[places], device)
@@ -159,14 +94,14 @@ class ShardSearcher:
         kept, _ = joined_ranges(offsets[:-1][counts > 0], counts[counts > 0])
         return Neighbourhoods(offsets_of(counts), indices[kept], distances[kept])
 
-    def _in_radius(self, asked: _Queries, kind: Ball) -> Iterator[tuple[int, NDArray[Any]]]:
+    def _in_radius(self, asked: ShardQueries, kind: Ball) -> Iterator[tuple[int, NDArray[Any]]]:
         with np.errstate(over="ignore"):
             reach = np.full(len(asked.rows), asked.dtype.type(kind.radius))
         for shard, places in asked.near_shards(reach):
             if len(places := asked.within(places, shard, reach)):
                 yield shard, places
 
-    def _result(self, asked: _Queries, entries: int) -> tuple[Array, Array]:
+    def _result(self, asked: ShardQueries, entries: int) -> tuple[Array, Array]:
         dtypes = asked.dtype, self._tree.point_index.dtype
         return allocate_result(engines.cpu_engine(), entries, *dtypes, "fewer neighbours of each")
 
@@ -179,7 +114,7 @@ class ShardSearcher:
         last, tree = self._last, self._tree
         if last is None or last[0] != shard:
             points = tree.shard_array("points", shard)
-            bounds = finite_bounds(engines.cpu_engine(), points)
+            bounds = host_bounds(points)
             if bounds.finite < len(points):
                 raise DataError(f"damaged: a point of shard {shard} is not finite")
             is_in_order = max(tree.leaf_size, tree.level_stats[-1, 2]) <= CROWD

@@ -1,1 +1,1 @@
-"""Trees built and stored in shards. `build` has the stages, and `tree` reads the result."""
+"""Trees built and stored in shards. `stages` has the stages, and `tree` reads the result."""

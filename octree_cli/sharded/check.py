@@ -4,7 +4,7 @@ import numpy as np
 
 from octree_cli import engines, memory, progress
 from octree_cli.arrays import Array
-from octree_cli.bounds import finite_bounds
+from octree_cli.bounds import host_bounds
 from octree_cli.check import compare, verify_cube
 from octree_cli.engines.base import Nodes
 from octree_cli.errors import DataError, blaming
@@ -59,16 +59,14 @@ def _verify_points(tree: ShardedTree) -> list[Shard]:
     if np.bitwise_count(named).sum() != len(tree.points):
         raise DataError("damaged: point_index names a row twice")
     corners = np.array([shard.boxes for shard in shards]).reshape(-1, 3)
-    verify_cube(
-        tree, finite_bounds(engines.cpu_engine(), corners)._replace(finite=len(tree.points))
-    )
+    verify_cube(tree, host_bounds(corners)._replace(finite=len(tree.points)))
     return shards
 
 
 def _rebuilt(tree: ShardedTree, shard: int) -> tuple[Array, Shard, Nodes]:
     """The shard's keys, and what its points make of it."""
     engine, points, layout = engines.cpu_engine(), tree.shard_array("points", shard), tree.layout
-    finite = finite_bounds(engine, points).finite
+    finite = host_bounds(points).finite
     keys, order = engine.sort_by_key(points, finite, tree.cube, tree.depth)
     start, stop = layout.shard_keys[shard : shard + 2].tolist()
     span = Span(start, stop, int(layout.shard_points[shard]))

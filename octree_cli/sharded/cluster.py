@@ -46,9 +46,12 @@ class Cluster:
             log.info("waiting for a worker")
             client.wait_for_workers(1)
         try:
+            client.run_on_scheduler(source_checksum)  # it unpickles the tasks too
             workers = client.run(_report, shared_file)
         except ImportError as error:
-            raise ClusterError(f"a worker cannot import octree-cli: {error}") from None
+            raise ClusterError(
+                f"the scheduler and every worker must have octree-cli[distributed]: {error}"
+            ) from None
         for address, (checksum, sees_file, _, _) in workers.items():
             if checksum != source_checksum():
                 raise ClusterError(f"the worker {address} has another version of octree-cli")
@@ -63,21 +66,30 @@ class Cluster:
         )
 
     def as_done(
-        self, name: str, tasks: Sequence[Callable[[], Result]]
+        self, name: str, tasks: Sequence[Callable[[], Result]], subjects: Sequence[str] = ()
     ) -> Iterator[tuple[int, Result]]:
         """The place and the result of each task. Dask repeats those of a worker that dies."""
-        prefix = os.urandom(4).hex()
-        keys = [f"{name}-{prefix}{place:08x}" for place in range(len(tasks))]
+        batch = os.urandom(4).hex()
+        places = {f"{name}-{batch}{place:08x}": place for place in range(len(tasks))}
         waiting = distributed.as_completed(loop=self._client.loop)
-        waiting.update(self._client.map(operator.call, tasks, key=keys))
+        waiting.update(self._client.map(operator.call, tasks, key=list(places)))
         for done, future in enumerate(waiting, 1):
-            result = future.result()
+            try:
+                result = future.result()
+            except distributed.KilledWorker as error:
+                subject = subjects[places[future.key]] if subjects else f"a {name} task"
+                raise ClusterError(
+                    f"{error.allowed_failures + 1} workers died on {subject}; if they ran out of "
+                    "memory, give them more, or a smaller --shard-points"
+                ) from None
             future.release()  # or Dask would compute it again if its worker died
-            yield int(future.key[-8:], 16), result
+            yield places[future.key], result
             progress.report(done, len(tasks))
 
-    def each(self, name: str, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        results = dict(self.as_done(name, tasks))
+    def each(
+        self, name: str, tasks: Sequence[Callable[[], Result]], subjects: Sequence[str] = ()
+    ) -> list[Result]:
+        results = dict(self.as_done(name, tasks, subjects))
         return [results[place] for place in range(len(tasks))]
 
 
@@ -93,11 +105,6 @@ def connect(
             raise ClusterError(f"no Dask scheduler answers at {scheduler}: {error}") from None
         try:
             yield Cluster(client, shared_file)
-        except distributed.KilledWorker as error:
-            raise ClusterError(
-                f"{error.allowed_failures + 1} workers died on the task {error.task}; if they ran "
-                "out of memory, give them more, or a smaller --shard-points"
-            ) from None
         except (CancelledError, distributed.comm.CommClosedError) as error:
             raise ClusterError(f"the cluster stopped or dropped the work: {error}") from None
 

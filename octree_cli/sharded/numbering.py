@@ -1,4 +1,4 @@
-"""From shards that were built apart to one tree: node numbers, and neighbours across borders."""
+"""From shards that were built apart to one tree: the nodes' final numbers."""
 
 from functools import lru_cache
 from itertools import pairwise
@@ -8,19 +8,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli import parallel
-from octree_cli.adjacency import COLUMNS, ROOT_ROW, SELF, rows_of_children
 from octree_cli.arrays import Array
 from octree_cli.engines.base import Nodes
 from octree_cli.sharded import files
 from octree_cli.sharded.array import ShardedArray
+from octree_cli.sharded.borders import neighbour_table
 from octree_cli.sharded.layout import Layout, index_dtype
 from octree_cli.sharded.shard import Shard
 from octree_cli.tree import level_stats
 
 NUMBERING = "numbering.npz"
 
-_FAMILIES_AT_ONCE = 1 << 10
 _OPEN_SHARDS = 32
 
 
@@ -33,7 +31,7 @@ class Numbering(NamedTuple):
     def of(cls, shards: list[Shard]) -> Self:
         last = shards[-1]
         points = last.span.first_point + last.points
-        sizes = np.array([[*shard.nodes] for shard in shards] + [[0] * len(last.nodes)]).T
+        sizes = np.array([shard.nodes for shard in shards] + [[0] * len(last.nodes)]).T
         layout = Layout(
             np.array([*(shard.span.start for shard in shards), last.span.stop], np.uint64),
             np.array([*(shard.span.first_point for shard in shards), points]),
@@ -119,39 +117,5 @@ def numbered(
             own.point_count[stop - 1] = numbering.ends[level, shard] - own.first_point[stop - 1]
     arrays = own._asdict()
     if first_child is not None:
-        arrays["neighbours"] = _neighbours(layout, shard, own.first_child, first_child)
+        arrays["neighbours"] = neighbour_table(layout, shard, own.first_child, first_child)
     return arrays | {"level_stats": level_stats(own.point_count, starts)}
-
-
-def _neighbours(layout: Layout, shard: int, own: Array, first_child: ShardedArray) -> Array:
-    """Level by level from the root, for the shard's nodes and any that reaches into its span."""
-    starts, depth = layout.level_starts(shard), len(layout.shard_nodes) - 1
-    table = np.empty((len(own), COLUMNS), own.dtype)
-    rows = ROOT_ROW[None].astype(own.dtype)
-    for level in range(depth + 1):
-        first, stop = layout.shard_nodes[level, shard : shard + 2].tolist()
-        reaches_in = int(layout.shard_keys[shard]) % 8 ** (depth - level) > 0
-        if first - reaches_in == stop:
-            break
-        rows = rows[first - reaches_in - rows[0, SELF] : stop - rows[0, SELF]]
-        part = slice(*starts[level : level + 2])
-        table[part] = rows[reaches_in:]
-        parents = rows[np.append([True] * reaches_in, own[part] >= 0).astype(bool)]
-        rows = _rows_below(parents, own[part], first, first_child)
-    return table
-
-
-def _rows_below(parents: Array, own: Array, first: int, first_child: ShardedArray) -> Array:
-    """`own` is the part of `first_child` from `first` on, where nearly all neighbours lie."""
-    rows = np.empty((len(parents), 8, COLUMNS), parents.dtype)
-    places = parents - parents.dtype.type(first)
-    is_own = (places >= 0) & (places < len(own))
-    cousins = np.append(own, own.dtype.type(-1))[np.where(is_own, places, -1)]
-    elsewhere = ~is_own & (parents >= 0)
-    cousins[elsewhere] = first_child[parents[elsewhere]]
-
-    def fill(block: slice) -> None:
-        rows[block] = rows_of_children(cousins[block])
-
-    parallel.each(fill, parallel.blocks(len(rows), _FAMILIES_AT_ONCE))
-    return rows.reshape(-1, COLUMNS)

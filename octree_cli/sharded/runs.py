@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from octree_cli import engines, formats
 from octree_cli.arrays import Array
-from octree_cli.bounds import Bounds, finite_bounds
+from octree_cli.bounds import Bounds, host_bounds
 from octree_cli.engines.base import Engine
 from octree_cli.formats.source import Share
 from octree_cli.morton import Cube
@@ -30,7 +30,7 @@ def read_part(stem: Path, cloud: str, columns: str | None, share: Share) -> list
     chunks = list[Chunk]()
     for scan in formats.read_chunks(cloud, columns, False, share):
         points, path = scan.points, stem.with_name(f"{stem.name}-{len(chunks)}.npz")
-        bounds = finite_bounds(engines.cpu_engine(), points)
+        bounds = host_bounds(points)
         if bounds.finite:
             files.save(path, {"points": points})
         chunks.append(Chunk(path, len(points), bounds, points.itemsize))
@@ -43,7 +43,7 @@ def sort_chunk(chunk: Chunk, run: Path, cube: Cube, depth: int, device: str) -> 
     def sort(engine: Engine) -> tuple[Array, Array, Array]:
         return sorted_points(engine, engine.adopt(points), chunk.bounds.finite, cube, depth)
 
-    (keys, rows, ordered), _ = engines.first_that_fits(device, sort, "a chunk")
+    keys, rows, ordered = engines.first_that_fits(device, sort, "a chunk")
     files.save(run, {"keys": keys.astype(np.uint64, copy=False), "rows": rows, "points": ordered})
 
 

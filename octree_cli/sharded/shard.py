@@ -12,7 +12,7 @@ import numpy as np
 
 from octree_cli import engines
 from octree_cli.arrays import Array, to_host
-from octree_cli.bounds import finite_bounds
+from octree_cli.bounds import host_bounds
 from octree_cli.engines.base import Engine, Nodes, Splits
 from octree_cli.morton import key_dtype
 from octree_cli.sharded import files
@@ -59,7 +59,7 @@ def build_bucket(
             shards.append(shard)
         return shards
 
-    return engines.first_that_fits(device, build, "a shard")[0]
+    return engines.first_that_fits(device, build, "a shard")
 
 
 def describe(
@@ -144,4 +144,4 @@ def _boxes(keys: Keys, points: Array) -> list[list[list[float]]]:
     low_bits = max((int(keys[0]) ^ int(keys[-1])).bit_length() - 1, 0)
     plane = keys.searchsorted(keys[-1] >> low_bits << low_bits)
     sides = points[: plane or None], points[plane:]
-    return [list(finite_bounds(engines.cpu_engine(), side)[:2]) for side in sides]
+    return [list(host_bounds(side)[:2]) for side in sides]

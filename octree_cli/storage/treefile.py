@@ -70,6 +70,8 @@ class StoredTree(Tree):
 
     def _open_arrays(self) -> None:
         archive = self._archive
+        if "shard_folder" in archive:
+            raise DataError("this is the index of a sharded tree; name its folder instead")
         points, nodes = archive.header("point_index").shape[:1], (self.node_count,)
         archive.expect("points", (*points, 3), np.float32, np.float64)
         archive.expect("point_index", points, np.int32)
