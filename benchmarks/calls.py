@@ -125,9 +125,11 @@ class Case:
 
 
 def best_time(run, device):
-    """Of as many runs as fit in about a second, and at least two."""
+    """Of as many runs as fit in about a second, and at least two unless they are long."""
     run = finished(run) if device == "gpu" else run
     first = race({"": run}, runs=1, warm_up=False)[""]
+    if first > 3:
+        return first
     runs = int(np.clip((0.1 if device == "gpu" else 1) / first, 1, 30))
     return min(first, race({"": run}, runs, pick=min, warm_up=False)[""])
 
@@ -156,6 +158,14 @@ def peer_time(prepare, device, limit):
         process.join()
 
 
+def release(device):
+    """An array that is cut from a large cached block would keep all of it."""
+    if device == "gpu":
+        import cupy
+
+        cupy.get_default_memory_pool().free_all_blocks()
+
+
 def size_of(result):
     if isinstance(result, octree_cli.Tree):
         result = tuple(result.large_arrays().values())
@@ -167,7 +177,7 @@ def peak_and_result(run, device):
     if device == "gpu":
         import cupy
 
-        cupy.get_default_memory_pool().free_all_blocks()
+        release(device)
         with cupy.cuda.using_allocator((pool := cupy.cuda.MemoryPool()).malloc):
             result = size_of(run())
         peak = pool.total_bytes()
@@ -237,6 +247,7 @@ def main():
                         record["refused"] = str(refusal)
                     print(json.dumps(record), flush=True)
             del case, run
+            release(given.device)
 
 
 if __name__ == "__main__":

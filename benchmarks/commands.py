@@ -15,7 +15,7 @@ from pathlib import Path
 
 import awkward
 import numpy as np
-from calls import PATIENCE, Case, arguments
+from calls import PATIENCE, Case, arguments, release
 from common import installed
 from plyfile import PlyData, PlyElement
 
@@ -128,6 +128,7 @@ def main():
                 PlyData([PlyElement.describe(vertices, "vertex")]).write(name)
             chosen = {n: line for n, line in lines(case).items() if n in (given.calls or [n])}
             del case
+            release(given.device)
             for name, (words, peer) in chosen.items():
                 record = {
                     "engine": given.device,

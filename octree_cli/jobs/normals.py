@@ -44,7 +44,7 @@ def normals(
     search = Nearest(k) if r is None else Ball(float(r))
     viewpoint = None if towards is None else as_position(towards, "towards")
     if viewpoint is not None and not np.isfinite(viewpoint).all():
-        raise DataError(f"towards must be finite, not {towards}")
+        raise DataError(f"towards must be three finite numbers, not {towards}")
 
     def estimate(engine: Engine, index: Index, own: Queries) -> list[Array]:
         centre = [c.mean(dtype=np.float64) for c in index.points.T] if outward else viewpoint

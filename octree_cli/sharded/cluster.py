@@ -34,8 +34,9 @@ _LOCAL_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
-    # With this set, every temporary array is fetched from the system anew.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    # Small arrays reuse memory, and large ones hand it back, so that the heap does not creep up.
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 32 << 20,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 4 << 20,
 }
 
 
@@ -48,9 +49,9 @@ class Cluster:
         try:
             client.run_on_scheduler(source_checksum)  # it unpickles the tasks too
             workers = client.run(_report, shared_file)
-        except ImportError as error:
+        except Exception as error:  # a worker's ImportError arrives as this
             raise ClusterError(
-                f"the scheduler and every worker must have octree-cli[distributed]: {error}"
+                f"the scheduler and every worker must run octree-cli[distributed]: {error}"
             ) from None
         for address, (checksum, sees_file, _, _) in workers.items():
             if checksum != source_checksum():
