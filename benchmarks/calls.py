@@ -9,7 +9,7 @@ import json
 import multiprocessing
 import tempfile
 import tracemalloc
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import awkward
@@ -103,17 +103,15 @@ class Case:
             }
         return {}
 
+    @cached_property
+    def _jztree_runs(self):
+        from search_gpu import jztree_runs
+
+        return jztree_runs(SEARCHES, to_host(self.points), to_host(self.queries), self.radius)
+
     def _gpu_peers(self, call):
         if call in SEARCHES and installed("jztree"):
-            from search_gpu import jztree_runs
-
-            inputs = (
-                {call: SEARCHES[call]},
-                to_host(self.points),
-                to_host(self.queries),
-                self.radius,
-            )
-            return {"jztree": lambda: jztree_runs(*inputs)[call]}
+            return {"jztree": lambda: self._jztree_runs[call]}
         if call == "build" and installed("ocnn"):
             import ocnn_peer
             import torch
@@ -137,7 +135,10 @@ def best_time(run, device):
 def peer_time(prepare, device, limit):
     """On the CPU it runs in a process that can be stopped: k-d trees go quadratic on piles."""
     if device == "gpu":
-        return best_time(prepare(), device), False
+        try:
+            return best_time(prepare(), device), False
+        except RuntimeError:  # jztree's default buffers are too small for some clouds
+            return None
     here, there = multiprocessing.Pipe()
 
     def run_peer():
@@ -152,7 +153,7 @@ def peer_time(prepare, device, limit):
         here.recv()
         return ((here.recv(), here.recv())[1], False) if here.poll(limit) else (limit, True)
     except EOFError:  # it crashed, or ran out of memory
-        return limit, True
+        return None
     finally:
         process.kill()
         process.join()
@@ -209,7 +210,8 @@ def measure(case, name, run, with_peers):
     }
     limit = max(PATIENCE * seconds, 1)
     peers = case.peers(name) if with_peers else {}
-    times = [(*peer_time(prepare, case.device, limit), peer) for peer, prepare in peers.items()]
+    times = {peer: peer_time(prepare, case.device, limit) for peer, prepare in peers.items()}
+    times = [(*time, peer) for peer, time in times.items() if time]
     return record | dict(
         zip(("peer_seconds", "peer_stopped", "peer"), min(times, default=()), strict=False)
     )

@@ -14,6 +14,7 @@ from octree_cli.errors import DataError
 Array: TypeAlias = Any
 
 BLOCK_BYTES = 16 << 20
+_NOT_WORTH_PINNING = 1 << 18
 
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
@@ -115,6 +116,9 @@ def host_blocks(array: Array) -> Iterator[NDArray[Any]]:
 def to_host(array: Array) -> NDArray[Any]:
     if not on_gpu(array):
         return np.asarray(array)
+    if array.nbytes <= _NOT_WORTH_PINNING:
+        with array.device:
+            return np.asarray(array.get())
     memory.require(array.nbytes, "copying from the GPU")
     host = np.empty(array.shape, array.dtype)
     unfilled = host.reshape(-1)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from octree_cli.arrays import Array
 from octree_cli.engines.base import Engine
 from octree_cli.engines.cpu import bounds as on_host
@@ -32,13 +34,16 @@ def host_bounds(points: Array) -> Bounds:
 
 def cloud_bounds(engine: Engine, points: Array) -> Bounds:
     """As `finite_bounds`, for points of which at least one must be finite."""
-    return joined_bounds([finite_bounds(engine, points)], len(points))
+    return _not_empty(finite_bounds(engine, points), len(points))
 
 
 def joined_bounds(parts: Sequence[Bounds], rows: int) -> Bounds:
     """Those of a cloud of so many rows, from those of its parts."""
-    if not any(part.finite for part in parts):
+    columns = np.array([[*low, *high, finite] for low, high, finite in parts]).T
+    return _not_empty(Bounds.of(columns) if parts else Bounds([], [], 0), rows)
+
+
+def _not_empty(bounds: Bounds, rows: int) -> Bounds:
+    if not bounds.finite:
         raise DataError("no point has finite coordinates" if rows else "there are no points")
-    lows, highs, counts = zip(*parts, strict=True)
-    low, high = map(min, zip(*lows, strict=True)), map(max, zip(*highs, strict=True))
-    return Bounds(list(low), list(high), sum(counts))
+    return bounds
