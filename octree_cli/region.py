@@ -9,9 +9,7 @@ from octree_cli import lookup, morton, parallel
 from octree_cli.arrays import (
     Array,
     as_position,
-    namespace,
     on_gpu,
-    where_it_lives,
 )
 from octree_cli.errors import DataError
 from octree_cli.indexing import joined_ranges
@@ -24,8 +22,13 @@ _LARGEST = np.finfo(np.float64).max
 
 def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """The input rows of the points in a box, ascending."""
-    with where_it_lives(tree.points):
-        return namespace(tree.points).sort(tree.point_index[places_in_box(tree, corners)])
+    if on_gpu(tree.points):
+        from octree_cli.engines.gpu import places
+
+        with tree.points.device:
+            rows = places.rows_inside(tree.points, corners, tree.point_index, tree.input_rows)
+            return rows.astype(np.int32)
+    return np.sort(tree.point_index[places_in_box(tree, corners)])
 
 
 def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
@@ -35,8 +38,8 @@ def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
 
 
 def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
-    """Where in `tree.points` those in a box are. Of a tree file it reads only what it must."""
-    if on_gpu(tree.points) or (tree.verified and len(tree.points) <= _SMALL_TREE):
+    """Where in `tree.points` those in a box are. Of a stored tree it reads only what it must."""
+    if tree.verified and len(tree.points) <= _SMALL_TREE:
         return rows_inside(tree.points[:], corners)  # a test of all is quicker than the walk
     places, _ = joined_ranges(*_ranges_touching(tree, corners))
 
@@ -56,10 +59,9 @@ def box_corners(low: Any, high: Any) -> NDArray[np.float64]:
 def rows_inside(points: Array, corners: NDArray[np.float64]) -> Array:
     """The rows of an array's points in a box."""
     if on_gpu(points):
-        from octree_cli.engines.gpu.places import inside_box
+        from octree_cli.engines.gpu import places
 
-        with points.device:
-            return inside_box(points, corners).nonzero()[0]
+        return places.rows_inside(points, corners, None, len(points))
 
     def test(block: slice) -> Array:
         return block.start + np.flatnonzero(_inside(points[block], corners))

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from octree_cli.arrays import Array
 from octree_cli.engines.gpu.card import card_of
-from octree_cli.engines.gpu.launch import blocks_for, kernel
+from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.limits import require_indexable
 from octree_cli.morton import Cube
@@ -23,11 +23,13 @@ def locate(positions: Array, cube: Cube, depth: int, first_child: Array) -> Arra
     return leaves
 
 
-def inside_box(points: Array, corners: NDArray[np.float64]) -> Array:
+def rows_inside(points: Array, corners: NDArray[np.float64], rows: Array | None, of: int) -> Array:
+    """Ascending, of so many. Testing every point is quicker here than a walk down a tree."""
     require_indexable(count := len(points))
     with points.device:
-        inside = cupy.empty(count, np.bool_)
-        kernel("places", "inside_box", real_size=points.itemsize)(
-            card_of(points).striding_blocks(count), BLOCK, points, count, *corners.flat, inside
-        )
-    return inside
+        marks = cupy.zeros(of, np.bool_)
+        kernel("places", "mark_inside", real_size=points.itemsize)(
+            card_of(points).striding_blocks(count), BLOCK,
+            points, NULL if rows is None else rows, count, *corners.flat, marks,
+        )  # fmt: skip
+        return marks.nonzero()[0]

@@ -23,11 +23,13 @@ locate(const Point* __restrict__ positions, int n, double x0, double y0, double 
     leaves[thread_id()] = node;
 }
 
+// Marks the row of each point in the box. Without `rows`, that is the point's own place.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-inside_box(const Point* __restrict__ points, int n, double x0, double y0, double z0, double x1,
-           double y1, double z1, bool* __restrict__ inside) {
-    for_each_point(points, n, [&](long long row, Point p) {
+mark_inside(const Point* __restrict__ points, const int* __restrict__ rows, int n, double x0,
+            double y0, double z0, double x1, double y1, double z1, bool* __restrict__ marks) {
+    for_each_point(points, n, [&](long long place, Point p) {
         double x = widen(p.x), y = widen(p.y), z = widen(p.z);
-        inside[row] = x >= x0 && x <= x1 && y >= y0 && y <= y1 && z >= z0 && z <= z1;
+        if (x >= x0 && x <= x1 && y >= y0 && y <= y1 && z >= z0 && z <= z1)
+            marks[rows ? rows[place] : place] = true;
     });
 }
