@@ -15,13 +15,15 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import laspy
 import numpy as np
 import psutil
+from common import python, race
 
-from octree_cli import synthetic
+from octree_cli import read_points, synthetic
 
 TILE_POINTS = 5_000_000
 TILES_IN_A_ROW = 8
@@ -82,6 +84,22 @@ def measure(arguments, out):
     return seconds, f"{memory}\tdisk {max(disk) / 1e9:.1f} GB\t{facts}\t{spent}"
 
 
+def time_questions(tree, tile):
+    """Of the finished tree, as processes."""
+    x, y, z = read_points(tile)[TILE_POINTS // 2]
+    point, box = ("--point", x, y, z), ("--box", x, y, "-inf", x + 50, y + 50, "inf")
+    questions = {
+        "info": ("info", tree),
+        "neighbours": ("neighbours", tree, *point),
+        "crop 50 m": ("crop", tree, *box, "-o", tree.with_name("crop.ply")),
+        "knn of a point": ("knn", tree, "-k", 16, *point),
+        "knn of a tile": ("knn", tree, "-k", 4, "--queries", tile, "-o", tree.with_name("knn.npz")),
+    }
+    runs = {name: partial(python, "-m", "octree_cli", *line) for name, line in questions.items()}
+    times = race(runs, runs=1, pick=min)
+    print("", *(f"{name} {seconds:.2f} s" for name, seconds in times.items()), sep="\t", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -103,6 +121,7 @@ def main():
             runs = sorted(measure(arguments, given.folder / name) for _ in range(given.runs))
             times = " ".join(f"{seconds:.1f}" for seconds, _ in runs)
             print(f"{points:,}\t{name}\t{times} s\t{runs[0][1]}", flush=True)
+            time_questions(given.folder / name, paths[-1])
 
 
 if __name__ == "__main__":

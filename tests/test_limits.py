@@ -59,7 +59,7 @@ def test_auto_leaves_a_gpu_that_is_too_small_and_gpu_does_not(cupy):
     pool.set_limit(pool.total_bytes() + 100_000_000)
     try:
         assert isinstance(builder.build_somewhere(POINTS, Options(10), "auto").keys, np.ndarray)
-        assert builder.build_somewhere(POINTS, Options(5), "auto")[1].name == "gpu"
+        assert isinstance(builder.build_somewhere(POINTS, Options(5), "auto").keys, cupy.ndarray)
         with pytest.raises(TooLargeError, match="the GPU has"):
             build(POINTS, 10, device="gpu")
     finally:
