@@ -41,7 +41,7 @@ def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """Where in `tree.points` those in a box are. Of a stored tree it reads only what it must."""
     if tree.verified and len(tree.points) <= _SMALL_TREE:
         return rows_inside(tree.points[:], corners)  # a test of all is quicker than the walk
-    places, _ = joined_ranges(*_ranges_touching(tree, corners))
+    places, _ = joined_ranges(*ranges_touching(tree, corners))
 
     def test(block: slice) -> Array:
         return places[block][_inside(tree.points.take(places[block], axis=0), corners)]
@@ -79,7 +79,7 @@ def _inside(points: NDArray[Any], corners: NDArray[np.float64]) -> NDArray[np.bo
     return np.asarray(x & y & z)
 
 
-def _ranges_touching(tree: Tree, corners: NDArray[np.float64]) -> tuple[Array, Array]:
+def ranges_touching(tree: Tree, corners: NDArray[np.float64]) -> tuple[Array, Array]:
     """The first points and the sizes of nodes that hold all points of the box, and few others."""
     # The cell rule is monotonic, so a point in the box has a cell between those of its corners.
     low, high = tree.cube.cells(corners, tree.depth)

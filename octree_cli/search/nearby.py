@@ -4,7 +4,7 @@ import numpy as np
 
 from octree_cli import lookup
 from octree_cli.arrays import Array
-from octree_cli.region import box_corners, places_in_box
+from octree_cli.region import box_corners, places_in_box, ranges_touching
 from octree_cli.search.searcher import Cloud
 from octree_cli.tree import Tree
 
@@ -31,8 +31,9 @@ def part_around(tree: Tree, positions: Array, k: int, radius: float) -> Cloud | 
                 )
                 reach = np.fmin(reach, np.partition(distances, k - 1)[k - 1])
             reach = reach * _MARGIN + _LEAST
-            places.append(places_in_box(tree, box_corners(position - reach, position + reach)))
-        if sum(map(len, places)) > len(tree.points) // 4:
+            corners = box_corners(position - reach, position + reach)
+        if sum(map(len, places)) + ranges_touching(tree, corners)[1].sum() > len(tree.points) // 4:
             return None
+        places.append(places_in_box(tree, corners))
     found = np.unique(np.concatenate(places))
     return Cloud(tree.points.take(found, axis=0), tree.point_index[found])

@@ -3,6 +3,7 @@
 import logging
 import math
 import shutil
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -33,6 +34,7 @@ log = logging.getLogger(__name__)
 # A task's peak memory, and sizes past which larger tasks gain nothing.
 _BYTES_PER_POINT, _BYTES_PER_NODE = 160, 500
 USUAL_POINTS, USUAL_NODES = 1 << 21, 1 << 23
+_KEY_AND_ROW_BYTES = 12  # that a run has more than its chunk
 _MOST_SHARDS = 10**6
 PART_BYTES = 1 << 27  # of an input, for one task
 
@@ -93,26 +95,26 @@ class Build:
         point_size = max(chunk.point_size for chunk in chunks)
         if points > self.most_points * _MOST_SHARDS:
             raise DataError(f"that is over {_MOST_SHARDS:,} shards; give a larger --shard-points")
-        self._require_disk(f"sorting {points:,} points", points * (3 * point_size + 12))
+        self._require_disk(f"sorting {points:,} points", points * _KEY_AND_ROW_BYTES)
         first_rows = [row for row, c in zip(first_rows, chunks, strict=True) if c.bounds.finite]
         chunks = [chunk for chunk in chunks if chunk.bounds.finite]
 
-        def split_at(depth: int) -> tuple[Frame, list[Bucket]]:
+        def split_at(depth: int, is_final: bool) -> tuple[Frame, list[Bucket]]:
             frame = Frame(cube, depth, options.leaf_size, rows, point_size)
             sort = partial(runs.sort_chunk, cube=cube, depth=depth, device=self.order.device)
             tasks = [partial(sort, c, plan.run_file(scratch, run)) for run, c in enumerate(chunks)]
             with _stage("sorting", len(chunks), "chunk"):
-                self.cluster.each("sort", tasks)
+                for run, _ in self.cluster.as_done("sort", tasks):
+                    if is_final:
+                        chunks[run].path.unlink()
             with _stage("splitting", points, "point"):
                 sizes = first_rows, points, self.most_points
                 return frame, histogram.buckets(self.cluster, scratch, frame, *sizes)
 
         if (depth := options.depth_in(cube)) is None:
-            depth = histogram.depth_that_fits(self.cluster, scratch, split_at(MAX_DEPTH)[1])
+            depth = histogram.depth_that_fits(self.cluster, scratch, split_at(MAX_DEPTH, False)[1])
             log.info("depth %d fits; with -d %d the points would be sorted only once", depth, depth)
-        planned = split_at(depth)
-        self._remove("chunk-*")
-        return planned
+        return split_at(depth, True)
 
     def _build_shards(self, frame: Frame, buckets: list[Bucket]) -> list[Shard]:
         work, order = self.work, self.order
@@ -124,16 +126,19 @@ class Build:
                 unbuilt.append(bucket)
         settings = frame, work.scratch, work.shards, self.most_nodes, order.compress, order.device
         tasks = [partial(build_bucket, bucket, *settings) for bucket in unbuilt]
-        nodes = 0
+        nodes, readers = 0, Counter(s.run for bucket in unbuilt for s in bucket.stretches)
         with _stage("building shards", len(tasks), "task"):
-            for _, built in self.cluster.as_done("build", tasks):
+            for place, built in self.cluster.as_done("build", tasks):
                 work.remember(f"bucket-{built[0].span.first_point}", built)
+                for run, *_ in unbuilt[place].stretches:
+                    readers[run] -= 1
+                    if not readers[run]:
+                        plan.run_file(work.scratch, run).unlink()
                 shards += built
                 nodes += sum(sum(shard.nodes) for shard in built)
                 size = nodes * node_bytes(frame.depth, order.options.neighbours)
                 what = f"the tree has at least {nodes:,} nodes, and writing them"
                 self._require_disk(what, size, order.compress, _SMALLER_TREES)
-        self._remove("run-*")
         return sorted(shards)
 
     def _link(self, numbering: Numbering) -> Any:
@@ -152,10 +157,6 @@ class Build:
             raise DiskFullError(
                 f"{what} takes {size_text(size)}, but the disk has {size_text(free)} free{advice}"
             )
-
-    def _remove(self, pattern: str) -> None:
-        for path in self.work.scratch.glob(pattern):
-            path.unlink()
 
 
 def _require_device(device: str) -> None:
