@@ -35,8 +35,7 @@ def verify_points(tree: Tree) -> None:
     if tree.verified or tree in _with_sound_points:
         return
     rows, points = tree.point_index, tree.points
-    if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
-        raise DataError("damaged: point_index names rows that the input did not have")
+    verify_rows(tree, rows)
     verify_cube(tree, host_bounds(points))
     memory.require(tree.input_rows, "checking the tree")
     named = np.zeros(tree.input_rows, np.bool_)
@@ -44,6 +43,11 @@ def verify_points(tree: Tree) -> None:
     if np.count_nonzero(named) != len(rows):
         raise DataError("damaged: point_index names a row twice")
     _with_sound_points.add(tree)
+
+
+def verify_rows(tree: Tree, rows: Array) -> None:
+    if not len(rows) or rows.min() < 0 or rows.max() >= tree.input_rows:
+        raise DataError("damaged: point_index names rows that the input did not have")
 
 
 def verify_cube(tree: Tree, of_points: Bounds) -> None:

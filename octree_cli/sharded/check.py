@@ -5,7 +5,7 @@ import numpy as np
 from octree_cli import engines, memory, progress
 from octree_cli.arrays import Array
 from octree_cli.bounds import host_bounds
-from octree_cli.check import compare, verify_cube
+from octree_cli.check import compare, verify_cube, verify_rows
 from octree_cli.engines.base import Nodes
 from octree_cli.errors import DataError, blaming
 from octree_cli.sharded.numbering import Numbering, joined_stats, numbered
@@ -45,8 +45,7 @@ def _verify_points(tree: ShardedTree) -> list[Shard]:
         rows = tree.shard_array("point_index", number)
         with blaming(tree.layout.file(tree.shard_folder, "points", number)):
             keys, shard, _ = _rebuilt(tree, number)
-            if not 0 <= rows.min() <= rows.max() < tree.input_rows:
-                raise DataError("damaged: point_index names rows that the input did not have")
+            verify_rows(tree, rows)
             ties_in_order = ((keys[1:] > keys[:-1]) | (rows[1:] > rows[:-1])).all()
             # Only a pile that was cut may reach into a shard from the one before.
             starts_right = keys[0] >= shard.span.start or keys[0] == last[0] == shard.span.start - 1

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Keys = NDArray[np.uint64]
 CountBelow = Callable[[Keys], NDArray[np.int64]]  # for ascending keys, the points before each
 
-_CELLS_IN_A_SHARD = 16  # at least; so shards differ by no more than this part of their size
+_CELLS_IN_A_SHARD = 16  # at least; so a cut misses its aim by at most this part of a shard
 
 
 class Cuts(NamedTuple):

@@ -1,4 +1,4 @@
-"""The box around points on the host. NumPy is as quick as a kernel here, and starts sooner."""
+"""The box around points on the host. In NumPy, so that `info` need not start numba."""
 
 from typing import Any
 
