@@ -8,7 +8,9 @@ import tracemalloc
 
 from common import installed, race, report
 
-from octree_cli import build, engines, synthetic
+from octree_cli import build
+from octree_cli.bench import synthetic
+from octree_cli.engines import choice
 
 CASES = [("scan", 10**6), ("scan", 10**7), ("terrain", 10**7), ("station", 10**7)]
 DEPTH = 10
@@ -52,6 +54,6 @@ def measure(shape, count):
 
 
 if __name__ == "__main__":
-    print(engines.cpu_engine().hardware())
+    print(choice.cpu_engine().hardware())
     for case in CASES:
         measure(*case)

@@ -3,7 +3,9 @@
 import cupy
 from common import finished, installed, race, report
 
-from octree_cli import build, engines, synthetic
+from octree_cli import build
+from octree_cli.bench import synthetic
+from octree_cli.engines import choice
 
 CASES = [
     ("scan", 1_000_000, 10, 0, True),
@@ -39,6 +41,6 @@ def measure(shape, count, depth, leaf_size, neighbours):
 
 
 if __name__ == "__main__":
-    print(engines.gpu_engine().hardware())
+    print(choice.choose("gpu").hardware())
     for case in CASES:
         measure(*case)

@@ -20,10 +20,12 @@ import search_cpu
 from common import finished, installed, race
 
 import octree_cli
-from octree_cli import TooLargeError, engines
-from octree_cli.arrays import namespace, to_host
+from octree_cli import TooLargeError
 from octree_cli.cli.options import point_count
-from octree_cli.limits import MAX_INDEX
+from octree_cli.engines import choice
+from octree_cli.engines.transfer import to_host
+from octree_cli.runtime.arrays import namespace
+from octree_cli.runtime.limits import MAX_INDEX
 
 SEARCHES = {name: search_cases.SEARCHES[name] for name in ("k16", "queries-k1", "count", "lists")}
 SIZES = [10**3, 10**5, 10**6, 10**7]
@@ -34,7 +36,7 @@ class Case:
     """A cloud, with queries, a radius, a cell size and a box that suit it."""
 
     def __init__(self, points, device, folder):
-        engine = engines.choose(device)
+        engine = choice.choose(device)
         self.device, self.file = device, folder / "tree.npz"
         self.points = engine.adopt(points)
         self.tree = octree_cli.build(self.points, leaf_size=32, device=device)

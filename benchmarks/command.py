@@ -14,7 +14,8 @@ import numpy as np
 from common import AS_THE_COMMAND, installed, python, race, report
 from plyfile import PlyData, PlyElement
 
-from octree_cli import engines, synthetic
+from octree_cli.bench import synthetic
+from octree_cli.engines import choice
 
 OCTREE = "-m", "octree_cli"
 # What any program must do before its first kernel has run.
@@ -78,7 +79,7 @@ def main(folder):
     PlyData([PlyElement.describe(vertices, "vertex")]).write(cloud)
     (folder / "floor_kernel.py").write_text(FLOOR_KERNEL)
     for device in sys.argv[1:] or ["cpu"]:
-        print(engines.choose(device).hardware())
+        print(choice.choose(device).hardware())
         time_build(folder, cloud, device)
     time_lookups(folder, cloud)
 

@@ -19,7 +19,7 @@ from calls import PATIENCE, Case, arguments, release
 from common import installed
 from plyfile import PlyData, PlyElement
 
-from octree_cli.arrays import to_host
+from octree_cli.engines.transfer import to_host
 
 COPY = """import sys, numpy
 for name in sys.argv[2:]: numpy.fromfile(name, 'u1')

@@ -6,7 +6,8 @@ import numpy as np
 import ocnn_peer
 import torch
 
-from octree_cli import build, synthetic
+from octree_cli import build
+from octree_cli.bench import synthetic
 
 for shape, depth in itertools.product(synthetic.SHAPES, (3, 7, 10)):
     points = synthetic.cloud(shape, 200_000)

@@ -6,7 +6,7 @@ import numpy as np
 import open3d
 
 import octree_cli
-from octree_cli import synthetic
+from octree_cli.bench import synthetic
 
 K = 16
 

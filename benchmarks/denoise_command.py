@@ -7,7 +7,7 @@ import laspy
 import numpy as np
 from common import python, race, report
 
-from octree_cli import synthetic
+from octree_cli.bench import synthetic
 
 COUNT = 10**6
 SCRIPT = """

@@ -7,7 +7,8 @@ import numpy as np
 from common import finished, installed, race, report
 
 import octree_cli
-from octree_cli import engines, synthetic
+from octree_cli.bench import synthetic
+from octree_cli.engines import choice
 
 K = 16
 # Cells that hold about ten of a million points.
@@ -46,7 +47,7 @@ def measure(shape, count, device):
     clouds = [synthetic.cloud(shape, count, seed) for seed in (0, 1)]
     cell_size = CELL_SIZES[shape]
     peers = open3d_jobs(*clouds, cell_size) if device == "cpu" and installed("open3d") else {}
-    for name, job in ours(*map(engines.choose(device).adopt, clouds), cell_size, device).items():
+    for name, job in ours(*map(choice.choose(device).adopt, clouds), cell_size, device).items():
         if device == "gpu":
             times = race({"octree": finished(job)}, runs=9)
         else:
@@ -59,7 +60,7 @@ def measure(shape, count, device):
 
 if __name__ == "__main__":
     _, device, *shapes = sys.argv
-    print(engines.choose(device).hardware())
+    print(choice.choose(device).hardware())
     for shape in shapes or CELL_SIZES:
         for count in (10**7,) if device == "gpu" else (10**6, 10**7):
             measure(shape, count, device)

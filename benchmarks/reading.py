@@ -8,7 +8,8 @@ import laspy
 import numpy as np
 from common import AS_THE_COMMAND, installed, python, race, report
 
-from octree_cli import engines, synthetic
+from octree_cli.bench import synthetic
+from octree_cli.engines import choice
 
 COUNT = 5_000_000
 OURS = f"{AS_THE_COMMAND}; import octree_cli", "octree_cli.read_points({!r})"
@@ -73,6 +74,6 @@ def main(folder):
 
 
 if __name__ == "__main__":
-    print(engines.cpu_engine().hardware())
+    print(choice.cpu_engine().hardware())
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))

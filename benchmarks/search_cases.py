@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octree_cli import build, read_points, synthetic
+from octree_cli import build, read_points
+from octree_cli.bench import synthetic
 
 CLOUDS = ["scan:1000000", *(f"{s}:10000000" for s in ("scan", "station", "uniform", "terrain"))]
 HITS = 30

@@ -8,8 +8,8 @@ from functools import partial
 import search_cases
 from common import installed, race, report
 
-from octree_cli import engines
-from octree_cli.parallel import THREADS
+from octree_cli.engines import choice
+from octree_cli.runtime.parallel import THREADS
 
 
 def with_pykdtree(search, points, queries, radius):
@@ -59,7 +59,7 @@ def measure(cloud, searches):
 
 
 if __name__ == "__main__":
-    print(engines.cpu_engine().hardware())
+    print(choice.cpu_engine().hardware())
     clouds, searches = search_cases.chosen()
     for cloud in clouds:
         measure(cloud, searches)

@@ -8,7 +8,7 @@ import cupy
 import search_cases
 from common import finished, installed, race, report
 
-from octree_cli import engines
+from octree_cli.engines import choice
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
@@ -64,7 +64,7 @@ def measure(cloud, searches):
 
 
 if __name__ == "__main__":
-    print(engines.gpu_engine().hardware())
+    print(choice.choose("gpu").hardware())
     clouds, searches = search_cases.chosen()
     for cloud in clouds:
         measure(cloud, searches)

@@ -23,7 +23,8 @@ import numpy as np
 import psutil
 from common import python, race
 
-from octree_cli import read_points, synthetic
+from octree_cli import read_points
+from octree_cli.bench import synthetic
 
 TILE_POINTS = 5_000_000
 TILES_IN_A_ROW = 8

@@ -3,27 +3,34 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from octree_cli.errors import ClusterError, DataError, DeviceError, OctreeError, TooLargeError
+from octree_cli.runtime.errors import (
+    ClusterError,
+    DataError,
+    DeviceError,
+    OctreeError,
+    Option,
+    TooLargeError,
+)
 
 if TYPE_CHECKING:
-    from octree_cli.builder import build
-    from octree_cli.formats import read_points
+    from octree_cli.api.building import build, build_sharded
+    from octree_cli.api.cloud import Cloud, read, read_points
+    from octree_cli.api.tree import Tree, load
+    from octree_cli.drawing.view import view
     from octree_cli.jobs.cluster import cluster
     from octree_cli.jobs.crop import crop
     from octree_cli.jobs.denoise import denoise
     from octree_cli.jobs.distance import distance, distance_statistics
     from octree_cli.jobs.normals import normals
     from octree_cli.jobs.thin import thin
-    from octree_cli.jobs.view import view
-    from octree_cli.loading import load
-    from octree_cli.sharded.build import build_sharded
-    from octree_cli.tree import Tree
 
 __all__ = [
+    "Cloud",
     "ClusterError",
     "DataError",
     "DeviceError",
     "OctreeError",
+    "Option",
     "TooLargeError",
     "Tree",
     "build",
@@ -35,6 +42,7 @@ __all__ = [
     "distance_statistics",
     "load",
     "normals",
+    "read",
     "read_points",
     "thin",
     "view",
@@ -42,19 +50,21 @@ __all__ = [
 
 # Imported on first use, so that `octree --help` does not wait for NumPy.
 _MODULE_OF = {
-    "Tree": "tree",
-    "build": "builder",
-    "build_sharded": "sharded.build",
-    "distance_statistics": "jobs.distance",
+    "Cloud": "api.cloud",
+    "Tree": "api.tree",
+    "build": "api.building",
+    "build_sharded": "api.building",
     "cluster": "jobs.cluster",
     "crop": "jobs.crop",
     "denoise": "jobs.denoise",
     "distance": "jobs.distance",
+    "distance_statistics": "jobs.distance",
+    "load": "api.tree",
     "normals": "jobs.normals",
+    "read": "api.cloud",
+    "read_points": "api.cloud",
     "thin": "jobs.thin",
-    "view": "jobs.view",
-    "load": "loading",
-    "read_points": "formats",
+    "view": "drawing.view",
 }
 
 

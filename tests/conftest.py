@@ -10,8 +10,9 @@ from typing import NamedTuple
 import pytest
 from hypothesis import HealthCheck, settings
 
-from octree_cli import DeviceError, engines, read_points
+from octree_cli import DeviceError, read_points
 from octree_cli.cli import main
+from octree_cli.engines.gpu import probe
 
 SAMPLES = Path(__file__).parents[1] / "sample_data"
 
@@ -27,7 +28,7 @@ settings.load_profile("seeded")
 
 def _require_gpu():
     try:
-        engines.gpu_engine()
+        probe.gpu_engine()
     except DeviceError as reason:
         pytest.skip(str(reason))
 
@@ -92,7 +93,7 @@ def octree(tmp_path, monkeypatch, capsys):
 @pytest.fixture(scope="session")
 def scheduler(tmp_path_factory):
     """The address of a Dask cluster of two workers."""
-    from cluster import separate_programs
+    from support.dask_cluster import separate_programs
 
     with separate_programs(tmp_path_factory.mktemp("cluster")) as address:
         yield address

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from octree_cli.cli import files, options, output
-from octree_cli.errors import DataError, DeviceError, OctreeError, blaming
-from octree_cli.limits import MAX_INDEX
+from octree_cli.runtime.errors import DataError, DeviceError, OctreeError, naming
+from octree_cli.runtime.limits import MAX_INDEX
 
 if TYPE_CHECKING:
-    from octree_cli.arrays import Array
+    from octree_cli.runtime.arrays import Array
+    from octree_cli.tree.options import Options
 
 _DEFAULT_SIZES = (1_000_000, 10_000_000)
 _PLOT_SIZES = (10_000, 100_000, *_DEFAULT_SIZES)
@@ -38,7 +39,7 @@ _APART = {
 @click.option(
     "-d",
     "--depth",
-    type=options.DEPTH,
+    type=int,
     default=10,
     show_default=True,
     metavar="DEPTH",
@@ -65,30 +66,32 @@ def bench(
 
     Without a CLOUD, it times a generated scan.
     """
+    from octree_cli.tree.options import Options
+
+    settings = Options(depth)
     name, clouds = cloud or "generated scan", _clouds(cloud, sizes, columns, plot is not None)
     if plot is None:
-        _time(name, clouds, depth, as_json)
+        _time(name, clouds, settings, as_json)
         return
     if not plot.lower().endswith(".png"):
         raise click.UsageError(f"{plot}: --plot writes a .png file; put CLOUD before it")
     files.refuse_to_overwrite(plot, [cloud] if cloud else [])
-    from octree_cli.pictures import draw_times
-    from octree_cli.storage.output import replacing
+    from octree_cli.drawing.pictures import draw_times
+    from octree_cli.runtime.output import replacing
 
     with replacing(plot) as file:
-        times = _time(name, clouds, depth, as_json)
+        times = _time(name, clouds, settings, as_json)
         draw_times(file, f"{output.printable(name)}, depth {depth}", times)
     output.note(f"drew {plot}")
 
 
 def _time(
-    name: str, clouds: Iterator["Array"], depth: int, as_json: bool
+    name: str, clouds: Iterator["Array"], settings: "Options", as_json: bool
 ) -> dict[str, list[tuple[int, float]]]:
     """Prints each cloud's times. Returns the points and the build's time, by hardware."""
     from dataclasses import asdict
 
-    from octree_cli.bench import identical, start_engine, time_engine
-    from octree_cli.steps import Options
+    from octree_cli.bench.timing import identical, start_engine, time_engine
 
     started, no_gpu = {}, None
     try:
@@ -101,8 +104,8 @@ def _time(
     for index, points in enumerate(clouds):
         timings, trees = dict.fromkeys(_ENGINES), []
         for device, (engine, start_up) in started.items():
-            with blaming(name):
-                timing, tree = time_engine(engine, points, Options(depth))
+            with naming(name):
+                timing, tree = time_engine(engine, points, settings)
             timings[device] = {
                 "hardware": engine.hardware(),
                 **asdict(timing),
@@ -128,14 +131,16 @@ def _clouds(
 ) -> Iterator["Array"]:
     import numpy as np
 
-    from octree_cli import formats, memory, synthetic
+    from octree_cli.api.cloud import read_points
+    from octree_cli.bench import synthetic
+    from octree_cli.runtime import memory
 
     if cloud is None:
         for size in sizes or (_PLOT_SIZES if for_plot else _DEFAULT_SIZES):
             memory.require(size * synthetic.PEAK_BYTES_PER_POINT, f"making {size:,} points")
             yield synthetic.cloud("scan", size)
         return
-    points = formats.read_points(cloud, columns)
+    points = read_points(cloud, columns)
     if max(sizes, default=0) > len(points):
         raise DataError(f"{cloud}: has {len(points):,} points, fewer than -n {max(sizes)}")
     smaller = [size for size in (1000, *_PLOT_SIZES) if size < len(points) and for_plot]

@@ -7,15 +7,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from octree_cli.cli import files, options, output
-from octree_cli.errors import DiskFullError, TooLargeError, blaming
-from octree_cli.limits import MAX_INDEX, MAX_SHARD_POINTS
+from octree_cli.cloud.formats.paths import cloud_files
+from octree_cli.runtime.checks import only_with
+from octree_cli.runtime.errors import DiskFullError, Option, Phrase, TooLargeError, naming
+from octree_cli.runtime.limits import MAX_SHARD_POINTS
 
 if TYPE_CHECKING:
-    from octree_cli.steps import Options
-    from octree_cli.tree import Tree
+    from octree_cli.cloud.selection import Selection
+    from octree_cli.survey.request import Request
+    from octree_cli.tree.arrays import Tree
+    from octree_cli.tree.options import Options
 
 _ABOUT_ONE_POINT = 1.5
-_IN_SHARDS = "; --scheduler local builds it in shards, at any size"
+_IN_SHARDS = Phrase("{} builds it in shards, at any size", Option("scheduler", "local"))
 
 
 @click.command(epilog="Example: octree build north.laz south.laz --cell-size 0.5 -o site.npz")
@@ -23,7 +27,7 @@ _IN_SHARDS = "; --scheduler local builds it in shards, at any size"
 @click.option(
     "-d",
     "--depth",
-    type=options.DEPTH,
+    type=int,
     metavar="DEPTH",
     help="Levels below the root. By default the deepest that gives no more nodes than points, "
     "or 21 with --leaf-size.",
@@ -32,7 +36,7 @@ _IN_SHARDS = "; --scheduler local builds it in shards, at any size"
 @options.device
 @click.option(
     "--leaf-size",
-    type=click.IntRange(0, MAX_INDEX),
+    type=int,
     default=0,
     metavar="K",
     help="Do not split nodes of at most K points.",
@@ -45,7 +49,7 @@ _IN_SHARDS = "; --scheduler local builds it in shards, at any size"
     metavar="local|ADDRESS",
     help="Build a folder of shards on Dask: on this machine, or on a running cluster.",
 )
-@click.option("--workers", type=options.COUNT, metavar="N", help="With local: how many to start.")
+@click.option("--workers", type=int, metavar="N", help="With local: how many to start.")
 @click.option(
     "--memory-limit",
     type=options.byte_count,
@@ -58,6 +62,7 @@ _IN_SHARDS = "; --scheduler local builds it in shards, at any size"
     metavar="N",
     help="With --scheduler: the most points in a shard. By default what suits the workers' memory.",
 )
+@options.where
 @options.columns
 @options.as_json
 def build(
@@ -73,80 +78,98 @@ def build(
     workers: int | None,
     memory_limit: int | None,
     shard_points: int | None,
+    where: tuple[str, ...],
     columns: str | None,
     as_json: bool,
 ) -> None:
     """Build the octree of one or more clouds and write it as .npz.
 
-    CLOUD is a PLY, LAS, LAZ, XYZ, CSV, PTS, NPY, PCD or E57 file, or - for standard input.
-    Several form one cloud, and its rows are numbered in their order.
+    CLOUD is a PLY, LAS, LAZ, XYZ, CSV, PTS, NPY, PCD or E57 file, a folder of those, or - for
+    standard input. Several form one cloud, and its rows are numbered in their order.
 
     With --scheduler, the tree is a folder of shards, and may be larger than memory.
     """
-    if cell_size is not None and depth is not None:
-        raise click.UsageError("--cell-size sets the depth, so give only one of them")
-    if scheduler != "local" and (workers or memory_limit):
-        raise click.UsageError("--workers and --memory-limit need --scheduler local")
-    if scheduler is None and shard_points:
-        raise click.UsageError("--shard-points needs --scheduler")
     started = time.perf_counter()
     if scheduler is None:
         options.prepare(device)
+    from octree_cli.cloud.selection import Selection
+    from octree_cli.tree.options import Options
+
+    settings, selection = (
+        Options(depth, leaf_size, not no_neighbours, cell_size),
+        Selection.parse(where),
+    )
     out = ("out.npz" if scheduler is None else "out.octree") if out is None else out
     files.check_npz_output(out, clouds)
-
-    from octree_cli.steps import Options
-
-    settings = Options(depth, leaf_size, not no_neighbours, cell_size)
     if scheduler is None:
-        try:
-            tree, facts = _build_file(clouds, out, settings, compress, device, columns)
-        except TooLargeError as error:
-            advice = "" if isinstance(error, DiskFullError) else _IN_SHARDS
-            raise TooLargeError(f"{error}{advice}") from None
+        only_with(Option("scheduler", "local"), False, workers=workers, memory_limit=memory_limit)
+        only_with(Option("scheduler"), False, shard_points=shard_points)
+        tree, facts = _build_file(clouds, columns, selection, settings, compress, device, out)
     else:
-        from octree_cli.sharded.build import carry_out
-        from octree_cli.sharded.order import Order
+        from octree_cli.survey.request import Request
 
-        order = Order(list(clouds), columns, settings, compress, device, shard_points)
-        built = carry_out(order, out, scheduler, workers, memory_limit)
-        tree, engine = built.tree, " and ".join(built.engines) or None
-        facts = {"engine": engine, "reused": built.reused, "bytes": built.tree.stored_bytes()}
+        cluster = scheduler, workers, memory_limit, shard_points
+        request = Request(
+            cloud_files(clouds), columns, settings, compress, device, *cluster, selection
+        )
+        tree, facts = _build_folder(request, out)
 
     summary = {"output": out, "engine": None, **tree.summary(), **facts}
     if dropped := summary["dropped"]:
-        output.note(f"dropped {dropped:,} of {tree.input_rows:,} rows with NaN or infinity")
+        which = "that are not selected or not finite" if selection else "with NaN or infinity"
+        output.note(f"dropped {dropped:,} of {tree.input_rows:,} rows {which}")
     summary["seconds"] = output.seconds_since(started)
     output.fields(summary | _depth_advice(tree), as_json)
 
 
 def _build_file(
     clouds: tuple[str, ...],
-    out: str,
+    columns: str | None,
+    selection: "Selection",
     settings: "Options",
     compress: bool,
     device: str,
-    columns: str | None,
+    out: str,
 ) -> tuple["Tree", dict[str, Any]]:
-    from octree_cli import builder, engines, formats
-    from octree_cli.sizing import Disk
-    from octree_cli.storage import treefile
-    from octree_cli.storage.output import free_space, replacing
+    from octree_cli.engines.choice import last_used
+    from octree_cli.jobs.inputs import Inputs
+    from octree_cli.runtime.output import free_space, replacing
+    from octree_cli.tree.builder import build_somewhere
+    from octree_cli.tree.file import write
+    from octree_cli.tree.sizing import Disk
 
     with replacing(out) as file:
         settings = replace(settings, disk=Disk(free_space(out), compress))
         options.require(device)
-        points = formats.read_points(clouds, columns)
-        others = f" and {len(clouds) - 1} more" if len(clouds) > 1 else ""
-        with blaming(formats.display_name(clouds[0]) + others):
-            tree = builder.build_somewhere(points, settings, device)
+        inputs = Inputs(clouds, columns)
+        try:
+            points = inputs.points(selection)
+            with naming(inputs.name):
+                tree = build_somewhere(points, settings, device)
+        except DiskFullError:
+            raise
+        except TooLargeError as error:
+            raise TooLargeError(error.cause, *error.advice, _IN_SHARDS) from None
         del points
-        treefile.write(tree, file, compress=compress)
-        return tree, {"engine": engines.last_used.get(), "bytes": file.tell()}
+        write(tree, file, compress=compress)
+        return tree, {"engine": last_used.get(), "bytes": file.tell()}
+
+
+def _build_folder(request: "Request", out: str) -> tuple["Tree", dict[str, Any]]:
+    from octree_cli.survey.build import build_in_shards
+    from octree_cli.survey.tree import ShardedTree
+
+    engines, reused = build_in_shards(request, out)
+    tree = ShardedTree(out)
+    return tree, {
+        "engine": " and ".join(engines) or None,
+        "reused": reused,
+        "bytes": tree.stored_bytes(),
+    }
 
 
 def _depth_advice(tree: "Tree") -> dict[str, Any]:
-    from octree_cli.sizing import fitting_depth
+    from octree_cli.tree.sizing import fitting_depth
 
     occupied, points, _ = tree.level_stats[-1].tolist()
     depth = fitting_depth(tree.level_offsets.tolist(), len(tree.points))

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from octree_cli.cli import files, options, output
+from octree_cli.cloud.formats.paths import cloud_files
 
 
 @click.command(epilog="Example: octree info out.npz --check")
@@ -15,33 +16,68 @@ from octree_cli.cli import files, options, output
 def info(paths: tuple[str, ...], check: bool, columns: str | None, as_json: bool) -> None:
     """Describe trees, level by level, or clouds.
 
-    FILE is a tree file or folder, or a cloud.
+    FILE is a tree file or folder, a cloud, or a folder of clouds.
     """
-    files.refuse_stdin_twice(*paths)
-    for number, file in enumerate(paths):
+    from octree_cli.tree.npz_reader import is_tree
+
+    files.refuse_stdin_twice(paths)
+    for number, file in enumerate(cloud_files(paths)):
         print(end="\n" * bool(number and not as_json))
-        _show(file, check, columns, as_json)
-
-
-def _show(file: str, check: bool, columns: str | None, as_json: bool) -> None:
-    if not files.is_tree(file):
-        if check:
+        if is_tree(file):
+            _show_tree(file, check, as_json)
+        elif check:
             raise click.UsageError(f"{file}: --check is for tree files")
-        output.fields(_describe_cloud(file, columns), as_json)
-        return
+        else:
+            _show_cloud(file, columns, as_json)
+
+
+def _show_tree(file: str, check: bool, as_json: bool) -> None:
     summary, levels = _describe_tree(file, check)
     if as_json:
         output.json_line(summary | {"levels": levels})
-    else:
-        output.fields(summary)
-        print()
-        for level in levels if output.is_terminal() else ():
-            level["cell_size"] = float(f"{level['cell_size']:.6g}")  # to fit 80 columns
-        output.table(list(levels[0]), (list(level.values()) for level in levels))
+        return
+    output.fields(summary)
+    print()
+    if output.is_terminal():
+        levels = [{n: output.for_people(n, v) for n, v in level.items()} for level in levels]
+    output.table(list(levels[0]), (list(level.values()) for level in levels))
+
+
+def _show_cloud(file: str, columns: str | None, as_json: bool) -> None:
+    from octree_cli.cloud.formats.reading import CloudFile
+    from octree_cli.jobs.describe import describe
+
+    facts = {"file": file, "kind": "cloud", **describe(CloudFile(file, columns))}
+    if as_json:
+        output.json_line(facts)
+        return
+    fields = [(name, *field.values()) for name, field in facts.pop("fields").items()]
+    classes = facts.pop("classes").items()
+    output.fields(facts)
+    if not output.is_terminal():  # each row still starts with a key
+        output.tab_separated(
+            [*(("field", *row) for row in fields), *(("class", *row) for row in classes)]
+        )
+        return
+    fields = [
+        (*row[:2], *(output.rounded(end, _digits(row[1])) for end in row[2:])) for row in fields
+    ]
+    for headings, rows in (
+        (("field", "type", "min", "max"), fields),
+        (("class", "points"), classes),
+    ):
+        if rows:
+            print()
+            output.table(headings, rows)
+
+
+def _digits(type_name: str) -> int:
+    """Enough for a GPS time in float64, without the noise of a smaller type."""
+    return 12 if type_name == "float64" else 4
 
 
 def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    from octree_cli.loading import load
+    from octree_cli.api.tree import load
 
     tree = load(file, check=check)
     stats, offsets = tree.level_stats.tolist(), tree.level_offsets.tolist()
@@ -69,22 +105,3 @@ def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[st
         for level, (occupied, points, most) in enumerate(stats)
     ]
     return summary, levels
-
-
-def _describe_cloud(file: str, columns: str | None) -> dict[str, Any]:
-    from octree_cli import formats
-    from octree_cli.bounds import host_bounds
-
-    scan = formats.read_scan(file, columns, with_fields=False)
-    points = scan.points
-    low, high, finite = host_bounds(points)
-    return {
-        "file": file,
-        "kind": "cloud",
-        "format": scan.format_name,
-        "points": finite,
-        "dropped": len(points) - finite,
-        "dtype": points.dtype.name,
-        "min": low if finite else None,
-        "max": high if finite else None,
-    }

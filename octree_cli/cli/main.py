@@ -10,9 +10,10 @@ from typing import Any
 
 import click
 
-from octree_cli import progress
-from octree_cli.cli import bench, build, filters, info, measures, neighbours, output, search, view
-from octree_cli.errors import OctreeError
+from octree_cli.cli import bench, build, info, jobs, neighbours, options, output, search, view
+from octree_cli.cli import run as run_command
+from octree_cli.runtime import progress
+from octree_cli.runtime.errors import OctreeError, OptionError
 
 BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
 
@@ -23,6 +24,10 @@ class _Group(click.Group):
         try:
             code = super().invoke(ctx)
             sys.stdout.flush()
+        except OptionError as error:
+            name = ctx.invoked_subcommand or ""
+            own = click.Context(self.commands[name], ctx, name)
+            raise click.UsageError(error.text(options.as_flag), own) from None
         except BrokenPipeError:  # the reader has what it wanted; click would exit with 1
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return code
@@ -39,16 +44,16 @@ class _Group(click.Group):
         neighbours.neighbours,
         search.knn,
         search.radius,
-        filters.crop,
-        filters.denoise,
-        filters.thin,
-        measures.normals,
-        measures.cluster,
-        measures.distance,
+        *jobs.COMMANDS,
+        run_command.run,
         view.view,
         bench.bench,
     ],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "token_normalize_func": lambda word: word.replace("neighbor", "neighbour"),
+    },
     epilog="Example: octree build cloud.ply -d 10 && octree neighbours out.npz --node 42",
 )
 @click.version_option(package_name="octree-cli")
@@ -70,7 +75,7 @@ def run(arguments: list[str] | None = None) -> int:
     except click.Abort:
         return SIGNALLED + signal.SIGINT
     except OctreeError as error:
-        output.note(str(error))
+        output.note(error.text(options.as_flag))
     except OSError as error:
         output.note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except MemoryError as error:
@@ -99,6 +104,5 @@ def trim_start_up() -> None:
     """Imports are most of a small job's time. These settings are safe in a process of our own."""
     # numba and CuPy make a great many objects, all of which live to the end.
     gc.set_threshold(200_000)
-    # No command needs BLAS: neither NumPy's threads for it, nor SciPy's, which numba would import.
+    # No command needs BLAS, so its threads need not be started.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import click
 
 from octree_cli.cli import files, options
-from octree_cli.errors import DataError, blaming
+from octree_cli.runtime.errors import DataError, naming
 
 if TYPE_CHECKING:
-    from octree_cli.tree import Tree
+    from octree_cli.api.tree import Tree
 
 
 @click.command(epilog="Example: octree neighbours out.npz --point 512003.5 5403010 301.2 --points")
@@ -41,12 +41,12 @@ def neighbours(
         raise click.UsageError("give --node N or --point X Y Z")
     numbers = [number for node in nodes for number in _numbers(node)]
 
-    from octree_cli import lookup
+    from octree_cli.api.tree import load
     from octree_cli.cli import node_report
-    from octree_cli.loading import load
+    from octree_cli.tree import lookup
 
     tree = load(file)
-    with blaming(file):
+    with naming(file):
         queries = [lookup.require_node(tree, number) for number in numbers]
         node_report.show(tree, queries + _leaves_at(tree, positions), with_points, as_json)
 

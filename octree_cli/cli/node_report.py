@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from octree_cli import lookup
-from octree_cli.adjacency import COLUMNS, OFFSETS, SELF
 from octree_cli.cli import output
-from octree_cli.tree import Tree
+from octree_cli.space.adjacency import COLUMNS, OFFSETS, SELF
+from octree_cli.tree import lookup
+from octree_cli.tree.arrays import Tree
 
 Record = dict[str, Any]
 

@@ -1,6 +1,5 @@
-"""Options that several commands share."""
+"""Options that several commands share. They only parse: the library checks the values."""
 
-import math
 import re
 from collections.abc import Callable
 from functools import reduce
@@ -9,33 +8,24 @@ from typing import Any
 import click
 
 from octree_cli.cli.files import PATH
-from octree_cli.driver import wake_first_card
-from octree_cli.limits import MAX_DEPTH, MAX_INDEX
+from octree_cli.engines.gpu.driver import wake_first_card
+from octree_cli.runtime.errors import Option
 
 Decorator = Callable[[Any], Any]
 Position = tuple[float, float, float]
 
 
-class _NumberRange(click.FloatRange):
-    """click's own range lets NaN through."""
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        number = super().convert(value, param, ctx)
-        if math.isnan(number):
-            self.fail(f"{value} is not a number.", param, ctx)
-        return number
-
-
-DEPTH = click.IntRange(1, MAX_DEPTH)
-COUNT = click.IntRange(1, MAX_INDEX)
-DISTANCE = _NumberRange(0)
-FINITE_DISTANCE = _NumberRange(0, math.inf, max_open=True)
-FINITE = _NumberRange(-math.inf, math.inf, min_open=True, max_open=True)
-_SIZE = _NumberRange(0, math.inf, min_open=True, max_open=True)
+def as_flag(option: Option) -> str:
+    """How an option that a library error names is spelt on the command line."""
+    name, value = option.name.replace("_", "-"), option.value
+    if value is False:
+        return f"--no-{name}"
+    flag = f"-{name}" if len(name) == 1 else f"--{name}"
+    return flag if value is None or value is True else f"{flag} {value}"
 
 
 def _amount(text: str) -> int:
-    """Such as 2.5M or 4GiB; 0 for anything else."""
+    """The number in a text such as 2.5M or 4GiB; 0 for any other text."""
     found = re.fullmatch(r"(?i)(\d+(?:\.\d+)?(?:e\d)?) ?([kmgt]?)(i?)b?", text.replace("_", ""))
     if not found:
         return 0
@@ -60,12 +50,6 @@ def byte_count(text: str) -> int:
     return count
 
 
-def at_most_one(given: dict[str, Any]) -> None:
-    names = [name for name, value in given.items() if value is not None and value is not False]
-    if len(names) > 1:
-        raise click.UsageError(f"give {names[0]} or {names[1]}, not both")
-
-
 def together(*decorators: Decorator) -> Decorator:
     return lambda command: reduce(lambda done, add: add(done), reversed(decorators), command)
 
@@ -75,11 +59,11 @@ def output(purpose: str, **settings: Any) -> Decorator:
 
 
 def cell_size(purpose: str, required: bool = False) -> Decorator:
-    return click.option("--cell-size", type=_SIZE, metavar="S", required=required, help=purpose)
+    return click.option("--cell-size", type=float, metavar="S", required=required, help=purpose)
 
 
 def level(purpose: str) -> Decorator:
-    return click.option("--level", type=click.IntRange(0, MAX_DEPTH), metavar="L", help=purpose)
+    return click.option("--level", type=int, metavar="L", help=purpose)
 
 
 def positions(purpose: str) -> Decorator:
@@ -106,7 +90,7 @@ def prepare(device: str) -> None:
 def require(device: str) -> None:
     """Refuse a missing GPU before a long read."""
     if device == "gpu":
-        from octree_cli.engines import gpu_engine
+        from octree_cli.engines.gpu.probe import gpu_engine
 
         gpu_engine()
 
@@ -116,13 +100,9 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one 
 
 def _check_columns(_: click.Context, __: click.Parameter, columns: str | None) -> str | None:
     if columns is not None:
-        from octree_cli.errors import DataError
-        from octree_cli.formats.text.columns import chosen_axes
+        from octree_cli.cloud.formats.text.columns import chosen_axes
 
-        try:
-            chosen_axes(columns, None)
-        except DataError as error:
-            raise click.UsageError(str(error)) from None
+        chosen_axes(columns, None)
     return columns
 
 
@@ -131,4 +111,14 @@ columns = click.option(
     metavar="LIST",
     callback=_check_columns,
     help="For text: the columns' names in order (id,y,x,z), or the numbers of x, y and z (3,2,4).",
+)
+
+sources = click.argument("sources", metavar="SOURCE...", nargs=-1, required=True, type=PATH)
+
+where = click.option(
+    "--where",
+    multiple=True,
+    metavar="CONDITION",
+    help="Use only the points where a field compares so, as in 'classification == 2,9' or "
+    "'z < 310'. May be repeated: all must hold.",
 )

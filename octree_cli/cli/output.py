@@ -9,11 +9,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any
+
+from octree_cli.runtime.memory import size_text
 
 # Control codes, line and direction marks, and the stand-ins for bytes that were not UTF-8.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _ROWS_AT_ONCE = 500
+_LENGTH_DIGITS, _POSITION_DIGITS = 4, 10
 _SECONDS_BEFORE_A_BAR = 0.2
 
 Row = Sequence[Any]
@@ -44,26 +48,60 @@ def json_line(record: Mapping[str, Any]) -> None:
     print(json.dumps(record, allow_nan=False))
 
 
+def summary(out: str | None, facts: Mapping[str, Any], started: float) -> dict[str, Any]:
+    """The keys that every command with an output has, around its own."""
+    from octree_cli.engines.choice import last_used
+
+    size, seconds = out and Path(out).stat().st_size, seconds_since(started)
+    return {"output": out, "engine": last_used.get(), **facts, "bytes": size, "seconds": seconds}
+
+
 def fields(record: Mapping[str, Any], as_json: bool = False) -> None:
     """Names with their values, one to a row."""
     if as_json:
         json_line(record)
     elif is_terminal():
-        rows = [(name.replace("_", " "), value) for name, value in record.items()]
-        _draw(None, [row for row in rows if row[1] is not None])
+        rows = [(name, value) for name, value in _flattened(record) if value is not None]
+        _draw(None, [(name.replace("_", " "), for_people(name, value)) for name, value in rows])
     else:
-        _write(record.items())
+        tab_separated(_flattened(record))
+
+
+def _flattened(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """A list of records, such as `steps`, gives names such as `steps.1.kept`."""
+    for name, value in record.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            for number, inner in enumerate(value, 1):
+                yield from ((f"{name}.{number}.{key}", part) for key, part in inner.items())
+        else:
+            yield name, value
+
+
+def for_people(name: str, value: Any) -> Any:
+    """A size in bytes with its unit, a length to 4 digits, and a position to 10."""
+    if name == "bytes":
+        return size_text(value)
+    if isinstance(value, list):
+        return [rounded(part, _POSITION_DIGITS) for part in value]
+    return rounded(value, _LENGTH_DIGITS)
+
+
+def rounded(value: Any, digits: int) -> Any:
+    """A float to some significant digits, but to no less than a whole unit."""
+    if not isinstance(value, float):
+        return value
+    return float(round(value) if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}")
 
 
 def table(columns: Sequence[str], rows: Iterable[Row]) -> None:
     if not is_terminal():
-        _write([columns])
+        tab_separated([columns])
     rows = iter(rows)
     while some := list(islice(rows, _ROWS_AT_ONCE)):
         if is_terminal():
             _draw(columns, some)
         else:
-            _write(some)
+            tab_separated(some)
 
 
 def _cell(value: Any, separator: str = "\t") -> str:
@@ -76,7 +114,7 @@ def _cell(value: Any, separator: str = "\t") -> str:
     return "" if value is None else printable(value)
 
 
-def _write(rows: Iterable[Row]) -> None:
+def tab_separated(rows: Iterable[Row]) -> None:
     sys.stdout.write("".join(["\t".join(map(_cell, row)) + "\n" for row in rows]))
 
 
@@ -86,7 +124,13 @@ def _draw(columns: Sequence[str] | None, rows: Sequence[Row]) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    drawn = Table(box=box.SIMPLE_HEAD if columns else None, show_header=bool(columns))
+    drawn = Table(
+        box=box.SIMPLE_HEAD if columns else None,
+        show_header=bool(columns),
+        pad_edge=False,
+        show_edge=False,
+        collapse_padding=bool(columns),
+    )
     for index, values in enumerate(zip(*rows, strict=True)):
         is_text = not columns or any(isinstance(value, str) for value in values)
         drawn.add_column(
@@ -94,6 +138,10 @@ def _draw(columns: Sequence[str] | None, rows: Sequence[Row]) -> None:
             justify="left" if is_text else "right",
             style="bold" if not columns and index == 0 else None,
             overflow="fold",
+            # Where the terminal is narrow, headings and text wrap, and numbers do not.
+            min_width=max(
+                (len(_cell(v)) for v in values if isinstance(v, int | float)), default=None
+            ),
         )
     for row in rows:
         drawn.add_row(*(Text(_cell(value, "  ")) for value in row))

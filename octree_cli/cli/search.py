@@ -8,54 +8,60 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from octree_cli import progress
-from octree_cli.cli import files, job, options, output
-from octree_cli.limits import MAX_INDEX
+from octree_cli.cli import files, options, output
+from octree_cli.runtime import progress
+from octree_cli.runtime.checks import at_most_one
+from octree_cli.runtime.errors import naming
+from octree_cli.runtime.limits import MAX_INDEX
 
 if TYPE_CHECKING:
-    from octree_cli.arrays import Array
+    from octree_cli.runtime.arrays import Array
 
 Arrays = dict[str, "Array"]
 
 _searching = options.together(
-    job.source,
+    click.argument("source", type=files.PATH),
     click.option("--queries", metavar="CLOUD", type=files.PATH, help="The points to search from."),
     options.positions("A position to search from. May be repeated."),
     click.option(
         "--exclude-self", is_flag=True, help="Without queries: no point is its own neighbour."
     ),
     options.output("Write the arrays to an .npz file instead of printing rows."),
-    job.shared_options,
+    options.device,
+    options.columns,
+    options.as_json,
 )
 
 
 @click.command(epilog="Example: octree knn scan.laz -k 16 -o nearest.npz")
-@click.option("-k", type=options.COUNT, required=True, metavar="K", help="How many neighbours.")
+@click.option("-k", type=int, required=True, metavar="K", help="How many neighbours.")
 @_searching
 def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
     """Find the K nearest points of each query, nearest first.
 
-    SOURCE is a tree or a cloud. Without queries, each of its points is one.
+    SOURCE is a tree, a cloud or a folder of clouds. Without queries, each of its points is one.
     Indices are rows of the input, counted from 0.
     """
+    options.prepare(device)
+    from octree_cli.search.kinds import Nearest
+
+    nearest = Nearest(k, exclude_self)
 
     def search(searcher: Any, queries: "Array | None") -> Arrays:
-        from octree_cli.search.kinds import Nearest
-
-        distances, indices = searcher.nearest(Nearest(k, exclude_self), queries, device)
+        distances, indices = searcher.nearest(nearest, queries, device)
         return {"indices": indices, "distances": distances}
 
     _run(search, (k, math.inf), exclude_self, device, **shared)
 
 
 @click.command(epilog="Example: octree radius out.npz -r 0.5 --point 512015 5403020 309")
-@click.option("-r", type=options.DISTANCE, required=True, metavar="R", help="The radius.")
+@click.option("-r", type=float, required=True, metavar="R", help="The radius.")
 @click.option("--count", is_flag=True, help="Give only the number of neighbours.")
 @click.option(
     "--max",
     "--max-neighbours",
     "most",
-    type=options.COUNT,
+    type=int,
     metavar="K",
     help="Keep at most the K nearest of each.",
 )
@@ -65,14 +71,15 @@ def radius(
 ) -> None:
     """Find the points at most R from each query, nearest first.
 
-    SOURCE is a tree or a cloud. Without queries, each of its points is one.
+    SOURCE is a tree, a cloud or a folder of clouds. Without queries, each of its points is one.
     Indices are rows of the input, counted from 0.
     """
+    options.prepare(device)
+    from octree_cli.search.kinds import Ball
+
+    ball = Ball(r, most, exclude_self)
 
     def search(searcher: Any, queries: "Array | None") -> Arrays:
-        from octree_cli.search.kinds import Ball
-
-        ball = Ball(r, most, exclude_self)
         if count:
             return {"counts": searcher.counts(ball, queries, device)}
         return dict(searcher.lists(ball, queries, device)._asdict())
@@ -92,28 +99,25 @@ def _run(
     columns: str | None,
     as_json: bool,
 ) -> None:
-    options.at_most_one({"--queries": queries, "--point": positions or None})
-    if exclude_self and (queries is not None or positions):
-        raise click.UsageError("--exclude-self is for searches without --queries or --point")
-    files.refuse_stdin_twice(source, queries)
+    at_most_one(queries=queries, point=positions or None, exclude_self=exclude_self)
+    files.refuse_stdin_twice([source, queries])
     started = time.perf_counter()
-    options.prepare(device)
     if out is not None:
         files.check_npz_output(out, [source] if queries is None else [source, queries])
 
-    from octree_cli import formats
-    from octree_cli.arrays import as_points
     from octree_cli.cli import search_report
-    from octree_cli.storage.npz_writer import write_npz
-    from octree_cli.storage.output import replacing
+    from octree_cli.engines.transfer import as_points
+    from octree_cli.jobs.inputs import Inputs
+    from octree_cli.runtime.output import replacing
+    from octree_cli.tree.npz_writer import write_npz
 
     with nullcontext() if out is None else replacing(out) as file:
         options.require(device)
-        points = as_points(positions) if positions else None
+        points, inputs = as_points(positions) if positions else None, Inputs([source], columns)
         if queries is not None:
-            points = formats.read_points(queries, columns)
-        cloud = files.tree_or_points(source, columns)
-        with job.working(source):
+            points = Inputs([queries], columns).points()
+        cloud = inputs.tree_or_points()
+        with naming(inputs.name), progress.task("working"):
             arrays = search(_searcher(cloud, points, extent), points)
         del cloud
         if file is None:
@@ -122,15 +126,15 @@ def _run(
         with progress.task("writing the result"):
             write_npz(file, arrays, compress=False)
 
-    output.fields(job.summary(out, search_report.totals(arrays), started), as_json)
+    output.fields(output.summary(out, search_report.totals(arrays), started), as_json)
 
 
 def _searcher(cloud: Any, queries: "Array | None", extent: tuple[int, float]) -> Any:
     """`extent` is the most neighbours of a query, and their greatest distance."""
     from octree_cli.search import nearby
     from octree_cli.search.searcher import Searcher
-    from octree_cli.search.trees import searcher_of
-    from octree_cli.storage.treefile import StoredTree
+    from octree_cli.survey.searchers import searcher_of
+    from octree_cli.tree.file import StoredTree
 
     is_few = queries is not None and len(queries) <= nearby.FEW and queries.dtype == "f8"
     part = is_few and type(cloud) is StoredTree and nearby.part_around(cloud, queries, *extent)

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli import parallel
-from octree_cli.arrays import Array, to_host
 from octree_cli.cli import output
+from octree_cli.engines.transfer import to_host
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array
 
 _BLOCK = 1 << 14
 

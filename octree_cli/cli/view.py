@@ -4,25 +4,23 @@ import time
 
 import click
 
-from octree_cli.cli import files, job, options, output
-from octree_cli.limits import MAX_INDEX
+from octree_cli.cli import files, options, output
+from octree_cli.runtime import progress
+from octree_cli.runtime.errors import naming
 
 
 @click.command(epilog="Example: octree view out.npz --level 4 --node 700 -o tree.png")
-@job.source
+@options.sources
 @options.level("The level whose cells are drawn. By default the node's, or one with few cells.")
-@click.option(
-    "--node",
-    type=click.IntRange(0, MAX_INDEX),
-    metavar="N",
-    help="Pick out this node and its neighbours.",
-)
+@click.option("--node", type=int, metavar="N", help="Pick out this node and its neighbours.")
+@options.where
 @options.output("A picture (.png), or the cells as a mesh (.ply).", required=True)
-@job.shared_options
+@options.together(options.device, options.columns, options.as_json)
 def view(
-    source: str,
+    sources: tuple[str, ...],
     level: int | None,
     node: int | None,
+    where: tuple[str, ...],
     out: str,
     device: str,
     columns: str | None,
@@ -30,19 +28,21 @@ def view(
 ) -> None:
     """Draw the points with the wireframe of the occupied cells.
 
-    SOURCE is a tree file or a cloud.
+    SOURCE is a tree file, a cloud or a folder of clouds. Several form one cloud.
     """
     started = time.perf_counter()
-    files.refuse_to_overwrite(out, [source])
-    if not out.lower().endswith((".png", ".ply")):
-        raise click.UsageError(f"{out}: the output must be .png or .ply")
+    files.refuse_stdin_twice(sources)
+    files.refuse_to_overwrite(out, sources)
 
-    from octree_cli.formats import display_name
-    from octree_cli.jobs.view import viewing
+    from octree_cli.cloud.selection import Selection
+    from octree_cli.drawing.view import viewing
+    from octree_cli.jobs.inputs import Inputs
 
-    with viewing(out) as draw:
+    selection = Selection.parse(where)
+    with viewing(out, level, node) as draw:
         options.require(device)
-        cloud = files.tree_or_points(source, columns)
-        with job.working(source):
-            shown = draw(cloud, level, node, output.printable(display_name(source)), device)
-    output.fields(job.summary(out, shown, started), as_json)
+        inputs = Inputs(sources, columns)
+        cloud = inputs.tree_or_points(selection)
+        with naming(inputs.name), progress.task("working"):
+            shown = draw(cloud, output.printable(inputs.name), device)
+    output.fields(output.summary(out, shown, started), as_json)

@@ -1,16 +1,16 @@
-"""What an engine supplies: memory and kernels. The order of the steps is in `steps`."""
+"""What an engine supplies: memory and kernels. The order of the steps is in `tree.steps`."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from octree_cli.arrays import Array
 from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.searching import SearchKernels
-from octree_cli.morton import Cube
+from octree_cli.runtime.arrays import Array
+from octree_cli.space.bounds import Bounds
+from octree_cli.space.morton import Cube
 
 
 class Splits(NamedTuple):
@@ -40,7 +40,7 @@ class Engine(Protocol):
     def hardware(self) -> str: ...
 
     def memory_name(self) -> str:
-        """Which memory it works in just now: there is one for each GPU."""
+        """A name for the memory that it now works in: the host's, or one GPU's."""
 
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
         """The context in which to call the other methods."""
@@ -51,25 +51,24 @@ class Engine(Protocol):
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
     def reserve(self, size: int) -> None:
-        """Raise MemoryError if `empty` would grant `size` bytes that are not there."""
+        """Raise MemoryError if `size` bytes are not free, which `empty` may not notice."""
 
     def free_bytes(self) -> int: ...
 
     def wait(self) -> None:
-        """Return when all work that was asked for is done."""
+        """Return when all queued work is done."""
 
     def mark(self) -> Callable[[], None]:
-        """A function that puts any thread's later work behind that asked for until now."""
+        """A function that makes later work, on any thread, wait for what is queued now."""
 
-    def bounds(self, points: Array) -> NDArray[np.float64]:
-        """Low x y z, high x y z and count of the finite points: a column for each part of them."""
+    def bounds(self, points: Array) -> Bounds: ...
 
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
     ) -> tuple[Array, Array]:
         """The Morton keys of the `finite` finite points, stably sorted, and the row of each.
 
-        With `hilbert`, which is for the greatest depth, they are places on that curve instead.
+        With `hilbert`, which is for the greatest depth, they are Hilbert keys instead.
         """
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits: ...

@@ -2,27 +2,27 @@
 
 from typing import Protocol
 
-from octree_cli.arrays import Array
 from octree_cli.engines.searching import Lists
+from octree_cli.runtime.arrays import Array
 
 # A neighbourhood fixes no plane if its two least variances differ by under this much of its
 # greatest: it is a line, or as thick one way as another.
 LEAST_VARIANCE_GAP = 1e-6
 
-# Offsets in a cell are summed as integers, which is exact in any order. This is their room.
+# Offsets in a cell are summed as integers, which is exact in any order. This is their range.
 CELL_STEPS = 2.0**60
 
 
 class JobKernels(Protocol):
     def fit_planes(self, points: Array, piece: slice, lists: Lists) -> tuple[Array, Array]:
-        """For each of `points[piece]`, its list's direction of least variance and that share of it.
+        """The normal and the curvature of each of `points[piece]`, from its list of neighbours.
 
-        Both are float32, and NaN where the list fixes no plane, or would not but for the rounding
-        of its coordinates. A normal's largest component is positive.
+        Both are float32. They are NaN where the list fixes no plane, or fixes one only through the
+        rounding of its coordinates. A normal's largest component is positive.
         """
 
     def centre_cells(self, points: Array, offsets: Array, edge: float) -> tuple[Array, Array]:
-        """For each cell, the first of its points that is nearest to their centroid, and that.
+        """For each cell, the index of its first point nearest to the centroid, and the centroid.
 
         Cell i has the points from `offsets[i]` up to `offsets[i + 1]`.
         """
@@ -30,7 +30,8 @@ class JobKernels(Protocol):
     def join_cells(
         self, neighbours: Array, point_count: Array, cells: Array
     ) -> tuple[Array, Array]:
-        """For each of `cells`, the occupied nodes of one level, the least that it connects to.
+        """The connected components of `cells`, which are the occupied nodes of one level.
 
-        And by node: for such a least one, the points in all that connect to it; else 0.
+        Returns each cell's root, which is the lowest node of its component; and for every node
+        the number of points in its component if it is a root, or else 0.
         """

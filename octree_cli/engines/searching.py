@@ -2,21 +2,21 @@
 
 from typing import NamedTuple, Protocol
 
-from octree_cli.arrays import Array
+from octree_cli.runtime.arrays import Array
 
 FOREIGN = -1
 _SPARSE = 128  # with more points than this for each query, queries share too little of a walk
 
 
 class Index(NamedTuple):
-    """Tight boxes over points along a space-filling curve. W is the engine's `width`.
+    """A tree of bounding boxes over points in curve order. W is the engine's `width`.
 
     A leaf is W consecutive points, and any other node W consecutive nodes. Nodes are numbered as
     in a heap: the root is 0, and the children of node i are W i + 1 to W i + W. Places after the
     last point hold infinity, and those after a level's last node a box from infinity to -infinity.
     """
 
-    points: Array  # (n, 3); a point's position here is its "place"
+    points: Array  # (n, 3); a point's index here is called its "place"
     rows: Array  # (n,) each point's row in the input
     tiles: Array  # (leaves, 3, W): the points again, axis by axis
     boxes: Array  # (nodes, 6, W): low x y z and high x y z of the children of each node but leaves
@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
 
 class Lists(NamedTuple):
-    """Where the neighbours go. An engine fills the whole row of each query that it is given."""
+    """The arrays that a search fills. An engine fills the whole row of each of its queries."""
 
     distances: Array  # flat
     indices: Array

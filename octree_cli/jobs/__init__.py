@@ -1,1 +1,1 @@
-"""What people do with a scan. Each job takes an (n, 3) array or a tree, and serves both engines."""
+"""What people do with a scan: a module for each job, and `pipeline`, which runs them on files."""

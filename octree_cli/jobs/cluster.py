@@ -1,17 +1,23 @@
 """Connected components of occupied cells."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from octree_cli.arrays import Array, namespace
-from octree_cli.builder import build_on
+from octree_cli.cloud.cloud import Cloud
 from octree_cli.engines.base import Engine
-from octree_cli.errors import TooLargeError
-from octree_cli.indexing import put_rows, source_of_each
+from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
 from octree_cli.jobs.subject import Subject
-from octree_cli.limits import require_count
-from octree_cli.steps import Options
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.checks import (
+    require_count,
+    require_size,
+)
+from octree_cli.runtime.errors import Option, Phrase, TooLargeError
+from octree_cli.runtime.indexing import put_rows, repeat_indices
+from octree_cli.tree.builder import build_on
+from octree_cli.tree.options import Options
 
 
 def cluster(
@@ -22,23 +28,44 @@ def cluster(
     Occupied cells connect through faces, edges and corners. A row that is not finite, or whose
     cluster has fewer than `min_points`, gets -1.
     """
-    require_count("min_points", min_points)
-    options = Options(cell_size=float(cell_size))
+    return Cluster(cell_size, min_points).labels(Subject(cloud, device))
 
-    def label(engine: Engine, points: Array) -> Array:
+
+@dataclass(frozen=True)
+class Cluster(Job):
+    cell_size: float
+    min_points: int = 1
+
+    def __post_init__(self) -> None:
+        require_size("cell_size", self.cell_size)
+        require_count("min_points", self.min_points)
+
+    def labels(self, subject: Subject) -> Array:
+        found = np.zeros(0, np.int32) if subject.is_empty else subject.work(self._label)
+        return subject.beside_points(found)
+
+    def apply(self, cloud: Cloud, context: Context) -> Outcome:
+        labels = self.labels(Subject(cloud, context.device))
+        facts = {
+            "clusters": int(labels.max(initial=-1)) + 1,
+            "largest": int((labels == 0).sum()),
+            "unlabelled": int((labels < 0).sum()),
+        }
+        return adding(cloud, {"cluster": labels}, Report(facts))
+
+    def _label(self, engine: Engine, points: Array) -> Array:
         try:
-            tree = build_on(engine, points, options)
+            tree = build_on(engine, points, Options(cell_size=float(self.cell_size)))
         except TooLargeError as error:  # its advice is for `build`
-            raise type(error)(f"{str(error).split(';')[0]}; use larger cells") from None
+            raise type(error)(
+                error.cause, Phrase("give a larger {}", Option("cell_size"))
+            ) from None
         xp, first_leaf = namespace(points), int(tree.level_offsets[-2])
         cells = first_leaf + xp.flatnonzero(tree.point_count[first_leaf:])
         roots, sizes = engine.jobs.join_cells(tree.neighbours, tree.point_count, cells)
-        kept = xp.flatnonzero(sizes >= min_points)
+        kept = xp.flatnonzero(sizes >= self.min_points)
         rank = xp.full(len(sizes), -1, np.int32)
         rank[kept[xp.argsort(-sizes[kept], kind="stable")]] = xp.arange(len(kept), dtype=np.int32)
         labels = xp.full(len(points), -1, np.int32)
-        put_rows(labels, tree.point_index, rank[roots][source_of_each(tree.point_count[cells])])
+        put_rows(labels, tree.point_index, rank[roots][repeat_indices(tree.point_count[cells])])
         return labels
-
-    subject = Subject(cloud, device)
-    return subject.delivered(subject.work(label))

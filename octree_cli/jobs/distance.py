@@ -1,34 +1,77 @@
 """How far one cloud lies from another."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from octree_cli.arrays import Array, namespace, where_it_lives
-from octree_cli.errors import DataError
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import common_system
+from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
 from octree_cli.jobs.subject import Subject, device_for
+from octree_cli.runtime.arrays import Array, namespace, on_its_device
+from octree_cli.runtime.checks import (
+    require_distance,
+)
+from octree_cli.runtime.errors import DataError
 from octree_cli.search.kinds import Nearest
-from octree_cli.search.trees import searcher_of
+from octree_cli.survey.searchers import searcher_of
+
+_STATISTICS = "mean", "rms", "median", "p95", "max"
 
 
 def distance(cloud: Any, reference: Any, *, device: str | None = None) -> Array:
     """Each row's distance to the nearest point of `reference`; NaN for one that is not finite."""
+    if isinstance(cloud, Cloud) and isinstance(reference, Cloud):
+        _require_one_system([cloud, reference])
     subject = Subject(cloud, device)
     queries, device = subject.in_input_order(), device_for(reference, device)
     distances = searcher_of(reference).nearest(Nearest(1), queries, device)[0].reshape(-1)
-    with where_it_lives(distances):
+    with on_its_device(distances):
         distances = namespace(distances).where(distances == math.inf, math.nan, distances)
-    return subject.delivered(distances)
+    return subject.beside_points(distances)
 
 
 def distance_statistics(distances: Array) -> dict[str, float]:
     """The mean, RMS, median, 95th percentile and maximum of the distances that are not NaN."""
     xp = namespace(distances)
-    with where_it_lives(distances):
+    with on_its_device(distances):
         finite = distances[~xp.isnan(distances)].astype(np.float64, copy=False)
         if not len(finite):
             raise DataError("no point has finite coordinates")
         median, high = xp.percentile(finite, [50, 95]).tolist()
         mean, square, most = (float(x) for x in (finite.mean(), (finite**2).mean(), finite.max()))
-    return {"mean": mean, "rms": math.sqrt(square), "median": median, "p95": high, "max": most}
+    return dict(zip(_STATISTICS, (mean, math.sqrt(square), median, high, most), strict=True))
+
+
+@dataclass(frozen=True)
+class Distance(Job):
+    reference: str  # the path of a cloud, a folder of clouds or a tree
+    tolerance: float | None = None
+
+    def __post_init__(self) -> None:
+        require_distance("tolerance", self.tolerance)
+
+    def apply(self, cloud: Cloud, context: Context) -> Outcome:
+        reference = context.open(self.reference)
+        _require_one_system([cloud, *reference.heads(with_fields=False)])
+        distances, facts = np.zeros(0, cloud.points.dtype), dict[str, Any].fromkeys(_STATISTICS)
+        if len(cloud):
+            distances = distance(cloud, reference.tree_or_points(), device=context.device)
+            facts |= distance_statistics(distances)
+        notes = []
+        if self.tolerance is not None:
+            facts["over_tolerance"] = over = int((distances > np.float64(self.tolerance)).sum())
+            measured = np.count_nonzero(~np.isnan(distances))
+            notes = [f"{over:,} of {measured:,} points lie over {self.tolerance:g} away"] * bool(
+                over
+            )
+        return adding(cloud, {"distance": distances}, Report(facts, notes, has_passed=not notes))
+
+    def other_inputs(self) -> list[str]:
+        return [self.reference]
+
+
+def _require_one_system(clouds: list[Cloud]) -> None:
+    common_system((cloud.origin.name, cloud.system) for cloud in clouds)

@@ -1,17 +1,26 @@
 """Normals and curvature, from the covariance of each point's neighbours."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from octree_cli.arrays import Array, as_position, namespace
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.names import NORMALS
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index, Lists
-from octree_cli.errors import DataError
+from octree_cli.engines.transfer import as_position
 from octree_cli.jobs.defaults import NEIGHBOURS
+from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
 from octree_cli.jobs.subject import Subject
-from octree_cli.limits import require_count
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.checks import (
+    at_most_one,
+    refusal,
+    require_count,
+    require_distance,
+)
 from octree_cli.search.kinds import Ball, Nearest
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import reduced
@@ -36,27 +45,52 @@ def normals(
     The neighbours are the `k` nearest points (16 by default) or those within `r`, the point itself
     included. Normals point up, or `towards` a position, or `outward` from the cloud's centroid.
     """
-    if k is not None and r is not None:
-        raise DataError("give k or r, not both")
-    if towards is not None and outward:
-        raise DataError("give towards or outward, not both")
-    require_count("k", k := NEIGHBOURS if k is None else k, least=3)
-    search = Nearest(k) if r is None else Ball(float(r))
-    viewpoint = None if towards is None else as_position(towards, "towards")
-    if viewpoint is not None and not np.isfinite(viewpoint).all():
-        raise DataError(f"towards must be three finite numbers, not {towards}")
+    return EstimateNormals(k, r, towards, outward).normals(Subject(cloud, device))
 
-    def estimate(engine: Engine, index: Index, own: Queries) -> list[Array]:
-        centre = [c.mean(dtype=np.float64) for c in index.points.T] if outward else viewpoint
-        return reduced(search, partial(_fit, centre, outward), engine, index, own)
 
-    subject = Subject(cloud, device)
-    return Normals(*map(subject.delivered, subject.search(estimate)))
+@dataclass(frozen=True)
+class EstimateNormals(Job):
+    k: int | None = None
+    r: float | None = None
+    towards: Any = None
+    outward: bool = False
+    up: bool = False  # the default, which may also be asked for
+
+    def __post_init__(self) -> None:
+        at_most_one(k=self.k, r=self.r)
+        at_most_one(up=self.up, towards=self.towards, outward=bool(self.outward))
+        require_count("k", self.k, least=3)
+        require_distance("r", self.r)
+        if self.towards is not None and not np.isfinite(self._viewpoint()).all():
+            raise refusal("towards", "three finite numbers", self.towards)
+
+    def normals(self, subject: Subject) -> Normals:
+        nothing = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
+        found = nothing if subject.is_empty else subject.search(self._estimate)
+        return Normals(*map(subject.beside_points, found))
+
+    def apply(self, cloud: Cloud, context: Context) -> Outcome:
+        normals, curvature = self.normals(context.subject(cloud))
+        fields = dict(zip(NORMALS, normals.T, strict=True)) | {"curvature": curvature}
+        missing = int(np.isnan(curvature).sum())
+        note = f"{missing:,} of {len(cloud):,} points fix no plane; they have NaN"
+        return adding(cloud, fields, Report({"without_normal": missing}, [note] if missing else []))
+
+    def _viewpoint(self) -> Any:
+        return None if self.towards is None else as_position(self.towards, "towards")
+
+    def _estimate(self, engine: Engine, index: Index, own: Queries) -> list[Array]:
+        search = Nearest(self.k or NEIGHBOURS) if self.r is None else Ball(float(self.r))
+        centre = self._viewpoint()
+        if self.outward:
+            centre = [column.mean(dtype=np.float64) for column in index.points.T]
+        return reduced(search, partial(_fit, centre, self.outward), engine, index, own)
 
 
 def _fit(
     centre: Any, away: bool, engine: Engine, points: Array, piece: slice, lists: Lists
 ) -> tuple[Array, Array]:
+    """Normals that face `centre`, or away from it, or else upwards; and the curvatures."""
     found, curvature = engine.jobs.fit_planes(points, piece, lists)
     facing = found[:, 2]
     if centre is not None:

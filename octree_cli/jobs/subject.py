@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from octree_cli import engines
-from octree_cli.arrays import Array, as_points, moved_to
-from octree_cli.check import input_points
+from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
-from octree_cli.limits import require_indexable
+from octree_cli.engines.transfer import as_points, moved_to
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.limits import require_indexable
 from octree_cli.search.queries import Queries
 from octree_cli.search.searcher import Searcher
-from octree_cli.search.trees import searcher_of
-from octree_cli.tree import Tree
+from octree_cli.survey.searchers import searcher_of
+from octree_cli.tree.arrays import Tree
+from octree_cli.tree.check import input_points
 
 Result = TypeVar("Result")
 
@@ -27,20 +28,24 @@ class Subject:
     def __init__(self, cloud: Any, device: str | None) -> None:
         self.tree = cloud if isinstance(cloud, Tree) else None
         if self.tree:
-            self.tree.require_one_piece()
+            self.tree.require_unsharded()
         self._points = self.tree.points if self.tree else as_points(cloud)
         self.device = device_for(cloud, device)
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self._points)
 
     def in_input_order(self) -> Array:
         return input_points(self.tree) if self.tree else self._points
 
     def search(self, search: Callable[[Engine, Index, Queries], Result]) -> Result:
-        """A search from each of the points."""
+        """Run a search in which each of the points is a query."""
         searcher = cast(Searcher, searcher_of(self.tree or self._points))
         return searcher.run(search, None, self.device)
 
     def work(self, work: Callable[[Engine, Array], Result]) -> Result:
-        """`work` gets an engine, and in its memory the points in the input's order."""
+        """Run `work(engine, points)`, with the points on that engine, in the input's order."""
         points = self.in_input_order()
         require_indexable(len(points))
 
@@ -48,9 +53,9 @@ class Subject:
             with engine.working_on(points):
                 return work(engine, engine.adopt(points))
 
-        device = engines.for_result_in(points, self.device)
-        return engines.first_that_fits(device, work_on, "the job")
+        device = choice.for_result_in(points, self.device)
+        return choice.first_that_fits(device, work_on, "the job")
 
-    def delivered(self, result: Array) -> Array:
-        """A result, where the points live."""
+    def beside_points(self, result: Array) -> Array:
+        """The result, on the device of the points."""
         return moved_to(result, self._points)

@@ -1,15 +1,27 @@
 """One point for each occupied cell."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from octree_cli.arrays import Array, namespace
-from octree_cli.bounds import cloud_bounds
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
 from octree_cli.engines.base import Engine
-from octree_cli.errors import DataError
+from octree_cli.jobs.job import Context, Job, Outcome, Report, kept_and_removed
 from octree_cli.jobs.subject import Subject
-from octree_cli.limits import MAX_DEPTH, require_count
-from octree_cli.morton import Cube
-from octree_cli.steps import sorted_points
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.checks import (
+    at_least_one,
+    at_most_one,
+    require_count,
+    require_size,
+)
+from octree_cli.runtime.limits import MAX_DEPTH
+from octree_cli.space.bounds import Bounds
+from octree_cli.space.morton import Cube
+from octree_cli.tree.arrays import Tree
+from octree_cli.tree.steps import sorted_points
 
 
 def thin(
@@ -25,28 +37,52 @@ def thin(
     The cells have the edge `cell_size` and start at the cloud's least coordinates, or are those of
     a `level` of its tree. With `centroid`, the result is `(rows, centroids)`.
     """
-    if (cell_size is None) == (level is None):
-        raise DataError("give either cell_size or level")
-    if level is not None:
-        require_count("level", level, 0, MAX_DEPTH)
-    subject = Subject(cloud, device)
+    rows, *centroids = Thin(cell_size, level, centroid).kept(Subject(cloud, device))
+    return (rows, *centroids) if centroid else rows
 
-    def one_for_each_cell(engine: Engine, points: Array) -> tuple[Array, ...]:
-        xp, (low, high, finite) = namespace(points), cloud_bounds(engine, points)
-        cube = Cube.around(low, high, cell_size)
-        if subject.tree and cell_size is None:
-            cube = subject.tree.cube
-        depth = int(level or 0) if cell_size is None else cube.level_of(cell_size)
-        if not depth:  # the root is a cell of level 1 in a cube four times as large
-            cube, depth = cube._replace(size=4 * cube.size), 1
-        keys, rows, ordered = sorted_points(engine, points, finite, cube, depth)
+
+@dataclass(frozen=True)
+class Thin(Job):
+    cell_size: float | None = None
+    level: int | None = None
+    centroid: bool = False
+
+    def __post_init__(self) -> None:
+        at_least_one(cell_size=self.cell_size, level=self.level)
+        at_most_one(cell_size=self.cell_size, level=self.level)
+        require_size("cell_size", self.cell_size)
+        require_count("level", self.level, 0, MAX_DEPTH)
+
+    def kept(self, subject: Subject) -> list[Array]:
+        """The kept rows, followed with `centroid` by their cells' centroids."""
+        if subject.is_empty:
+            found = [np.zeros(0, np.int32), subject.in_input_order()][: 1 + bool(self.centroid)]
+        else:
+            found = subject.work(partial(self._one_for_each_cell, subject.tree))
+        return list(map(subject.beside_points, found))
+
+    def apply(self, cloud: Cloud, context: Context) -> Outcome:
+        rows, *centroids = self.kept(context.subject(cloud))
+        thinned = cloud.take(rows).replaced(points=centroids[0] if centroids else None)
+        return Outcome(thinned, Report(kept_and_removed(len(cloud), len(rows))))
+
+    def _one_for_each_cell(self, tree: Tree | None, engine: Engine, points: Array) -> list[Array]:
+        xp, bounds = namespace(points), engine.bounds(points).not_empty(len(points))
+        cube, depth = self._cells(tree, bounds)
+        keys, rows, ordered = sorted_points(engine, points, bounds.finite, cube, depth)
         offsets = xp.flatnonzero(xp.pad(keys[1:] != keys[:-1], 1, constant_values=True))
-        places, centroids = engine.jobs.centre_cells(ordered, offsets, cube.cell_size(depth))
-        kept = rows[places]
-        if not centroid:
-            return (xp.sort(kept),)
+        nearest, centroids = engine.jobs.centre_cells(ordered, offsets, cube.cell_size(depth))
+        kept = rows[nearest]
+        if not self.centroid:
+            return [xp.sort(kept)]
         order = xp.argsort(kept)
-        return kept[order], centroids.take(order, axis=0).astype(points.dtype, copy=False)
+        return [kept[order], centroids.take(order, axis=0).astype(points.dtype, copy=False)]
 
-    found = tuple(map(subject.delivered, subject.work(one_for_each_cell)))
-    return found if centroid else found[0]
+    def _cells(self, tree: Tree | None, bounds: Bounds) -> tuple[Cube, int]:
+        """A cube and a depth whose deepest cells are those to thin by."""
+        if self.cell_size is not None:
+            cube = Cube.around(bounds.low, bounds.high, self.cell_size)
+            return cube, cube.level_of(self.cell_size)
+        cube = tree.cube if tree else Cube.around(bounds.low, bounds.high)
+        # A sort needs a depth of 1, and the root is a cell of level 1 in a larger cube.
+        return (cube, int(self.level)) if self.level else (cube._replace(size=4 * cube.size), 1)

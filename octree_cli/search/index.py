@@ -1,8 +1,8 @@
 """Building the search index, which `engines.searching.Index` describes."""
 
-from octree_cli.arrays import Array
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
+from octree_cli.runtime.arrays import Array
 
 
 def make_index(engine: Engine, points: Array, rows: Array) -> Index:

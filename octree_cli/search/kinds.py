@@ -9,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from octree_cli import engines, parallel
-from octree_cli.arrays import Array, namespace, to_host
+from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index, Lists
-from octree_cli.errors import DataError, OutOfMemoryError
-from octree_cli.limits import MAX_INDEX, require_count
-from octree_cli.memory import size_text
+from octree_cli.engines.transfer import to_host
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.checks import require_count, require_distance
+from octree_cli.runtime.errors import Option, OutOfMemoryError, Phrase
+from octree_cli.runtime.limits import MAX_INDEX
+from octree_cli.runtime.memory import size_text
 from octree_cli.search.queries import OwnQueries, Queries
 
 
@@ -46,7 +49,7 @@ class Nearest:
         return lists.distances.reshape(-1, self.k), lists.indices.reshape(-1, self.k)
 
     def in_pieces(self, engine: Engine, index: Index) -> Iterator[tuple[slice, Lists]]:
-        """The lists of the index's own points, a few at a time. They are as long as they can be."""
+        """The lists of the index's own points, in pieces; shorter than k if points are few."""
         k, width = min(int(self.k), len(index.rows) - self.exclude_self), engine.search.width
         for piece in parallel.blocks(
             len(index.rows), width * (engine.search.piece // (k * width) + 1)
@@ -69,10 +72,8 @@ class Ball:
     exclude_self: bool = False
 
     def __post_init__(self) -> None:
-        if not self.radius >= 0:
-            raise DataError(f"the radius must be a number, 0 or more, not {self.radius}")
-        if self.most is not None:
-            require_count("max_neighbours", self.most)
+        require_distance("r", self.radius)
+        require_count("max_neighbours", self.most)
 
     def counts(self, engine: Engine, index: Index, queries: Queries) -> Array:
         counts = engine.empty((queries.rows,), np.int32)
@@ -92,7 +93,7 @@ class Ball:
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
 
     def in_pieces(self, engine: Engine, index: Index) -> Iterator[tuple[slice, Lists]]:
-        """The lists of the index's own points, a few at a time. Its rows must be its places."""
+        """The lists of the index's own points, in pieces. `index.rows` must count up from 0."""
         counts = self.counts(engine, index, OwnQueries(index, len(index.rows)))
         width = engine.search.width
         pieces_before = to_host(offsets_of(counts)[:-1:width] // engine.search.piece)
@@ -105,7 +106,11 @@ class Ball:
     def _lists(self, engine: Engine, index: Index, counts: Array) -> Lists:
         offsets, longest = offsets_of(counts), int(counts.max()) if len(counts) else 0
         total = int(offsets[-1])
-        advice = "a smaller radius, a limit on the neighbours (--max) or only counts (--count)"
+        advice = Phrase(
+            "a smaller radius, a limit on the neighbours ({}) or only counts ({})",
+            Option("max_neighbours"),
+            Option("count", True),
+        )
         arrays = allocate_result(engine, total, index.points.dtype, np.int32, advice)
         return Lists(*arrays, offsets, longest, total // max(len(counts), 1), not self.exclude_self)
 
@@ -126,13 +131,13 @@ def offsets_of(counts: Array) -> Array:
 
 
 def _own(index: Index, piece: slice) -> Batch:
-    """Some of the index's points, as the queries of a result of their own."""
+    """A slice of the index's points as queries, with result rows counted from 0."""
     rows = namespace(index.rows).arange(piece.stop - piece.start, dtype=np.int32)
     return Batch(index.points[piece], rows, piece.start)
 
 
 def allocate_result(
-    engine: Engine, entries: int, real: DTypeLike, whole: DTypeLike, advice: str
+    engine: Engine, entries: int, real: DTypeLike, whole: DTypeLike, advice: str | Phrase
 ) -> tuple[Array, Array]:
     """The distances and indices of a result, or a refusal that gives its size."""
     size = entries * (np.dtype(real).itemsize + np.dtype(whole).itemsize)
@@ -143,5 +148,6 @@ def allocate_result(
         pass
     raise OutOfMemoryError(
         f"the result has {entries:,} neighbours and takes {size_text(size)}, but "
-        f"{engines.shortage(engine)}; ask for fewer queries or {advice}"
+        f"{choice.shortage(engine)}",
+        Phrase("ask for fewer queries or {}", advice),
     )

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from octree_cli import lookup
-from octree_cli.arrays import Array
-from octree_cli.region import box_corners, places_in_box, ranges_touching
-from octree_cli.search.searcher import Cloud
-from octree_cli.tree import Tree
+from octree_cli.runtime.arrays import Array
+from octree_cli.search.searcher import Targets
+from octree_cli.tree import lookup
+from octree_cli.tree.arrays import Tree
+from octree_cli.tree.region import box_corners, places_in_box, ranges_touching
 
 FEW = 64  # queries
 
@@ -14,8 +14,8 @@ FEW = 64  # queries
 _MARGIN, _LEAST = 1 + 2.0**-40, 1e-150
 
 
-def part_around(tree: Tree, positions: Array, k: int, radius: float) -> Cloud | None:
-    """Some points, among them each float64 position's `k` nearest within `radius`.
+def part_around(tree: Tree, positions: Array, k: int, radius: float) -> Targets | None:
+    """A subset of the points that has each float64 position's `k` nearest within `radius`.
 
     None if they would be a large part of the tree.
     """
@@ -36,4 +36,4 @@ def part_around(tree: Tree, positions: Array, k: int, radius: float) -> Cloud | 
             return None
         places.append(places_in_box(tree, corners))
     found = np.unique(np.concatenate(places))
-    return Cloud(tree.points.take(found, axis=0), tree.point_index[found])
+    return Targets(tree.points.take(found, axis=0), tree.point_index[found])

@@ -4,12 +4,12 @@ The Hilbert curve at depth 21 is not enough: beside one stray point a thousand k
 whole scan lies in a few cells. So crowded cells are sorted again, each in a cube of its own.
 """
 
-from octree_cli.arrays import Array, namespace
-from octree_cli.bounds import Bounds, finite_bounds
 from octree_cli.engines.base import Engine
-from octree_cli.indexing import joined_ranges
-from octree_cli.limits import MAX_DEPTH
-from octree_cli.morton import Cube
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.indexing import joined_ranges
+from octree_cli.runtime.limits import MAX_DEPTH
+from octree_cli.space.bounds import Bounds
+from octree_cli.space.morton import Cube
 
 CROWD = 64  # a cell with more points than this must not be left in the input's order
 
@@ -19,16 +19,15 @@ def in_order(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Arra
     keys, rows = _sort(engine, points, bounds)
     ordered = _gather(engine, points, rows)
     opens_crowd = keys[CROWD:] == keys[:-CROWD]
-    # Most crowds are piles of equal points, and it is quicker to see that than to sort them.
-    if not (opens_crowd.any() and _any_moves_on(ordered, opens_crowd)):
+    # Most crowded cells hold only duplicate points. Seeing that is quicker than sorting them.
+    if not (opens_crowd.any() and _any_differs_from_next(ordered, opens_crowd)):
         return ordered, rows
     del ordered
     _sort_crowds(engine, points, keys, rows)
     return _gather(engine, points, rows), rows
 
 
-def _any_moves_on(points: Array, chosen: Array) -> bool:
-    """Whether any chosen point differs from the next."""
+def _any_differs_from_next(points: Array, chosen: Array) -> bool:
     x, y, z = (points[: len(chosen)] != points[1 : len(chosen) + 1]).T
     return bool(((x | y | z) & chosen).any())
 
@@ -46,7 +45,7 @@ def _gather(engine: Engine, points: Array, rows: Array) -> Array:
 def _sort_crowds(engine: Engine, points: Array, cells: Array, rows: Array) -> None:
     """Reorder `rows` within long runs of equal `cells`. A round is 2**20 times as fine as the last.
 
-    Only piles of equal points stay crowded, and a search passes over those.
+    Only duplicate points stay crowded, and a search skips those.
     """
     xp, places = namespace(rows), None
     while (opens_crowd := cells[CROWD:] == cells[:-CROWD]).any():
@@ -59,7 +58,7 @@ def _sort_crowds(engine: Engine, points: Array, cells: Array, rows: Array) -> No
         # Measured from their first points, all crowds fit one small cube and share one sort.
         first_points = points[crowded[sizes.cumsum() - sizes]]
         offsets = _gather(engine, points, crowded) - _gather(engine, first_points, crowd)
-        bounds = finite_bounds(engine, offsets)
+        bounds = engine.bounds(offsets)
         if bounds.low == bounds.high:
             return
         keys, by_key = _sort(engine, offsets, bounds)

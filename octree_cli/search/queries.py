@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 
-from octree_cli import parallel
-from octree_cli.arrays import Array, in_precision, namespace
-from octree_cli.bounds import Bounds, finite_bounds
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
+from octree_cli.engines.transfer import in_precision
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.search.order import in_order
+from octree_cli.space.bounds import Bounds
 
 BATCH = 1 << 24
-_FEW = 256  # queries that are answered sooner than sorted
+_FEW = 256  # answering this many queries is quicker than sorting them
 
 
 class OwnQueries:
@@ -25,7 +26,7 @@ class OwnQueries:
 
 
 class ForeignQueries:
-    """Any other points. Those that are not finite are in no batch."""
+    """Queries that are not the index's own points. Those that are not finite are in no batch."""
 
     def __init__(self, engine: Engine, index: Index, points: Array, bounds: Bounds) -> None:
         self.rows, self.dropped = len(points), len(points) - bounds.finite
@@ -38,7 +39,7 @@ class ForeignQueries:
             yield from self._kept
             return
         for block in parallel.blocks(self.rows, BATCH):
-            yield from self._batch(block, finite_bounds(self._engine, self._points[block]))
+            yield from self._batch(block, self._engine.bounds(self._points[block]))
 
     def _batch(self, block: slice, bounds: Bounds) -> Iterator[Batch]:
         if not bounds.finite:

@@ -1,18 +1,18 @@
-"""Searches of which only a few numbers for each point are kept."""
+"""Reductions over neighbourhoods: each point's list becomes a few numbers, and is dropped."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from octree_cli.arrays import Array, namespace
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index, Lists
-from octree_cli.indexing import put_rows
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.indexing import put_rows
 from octree_cli.search.kinds import Ball, Nearest
 from octree_cli.search.queries import Queries
 
-# From all points, the slice of them that was searched from, and lists that index those points.
+# Takes all the points, the slice of them that are the queries, and lists that index all the points.
 Reduce = Callable[[Engine, Array, slice, Lists], tuple[Array, ...]]
 
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from octree_cli.arrays import Array
 from octree_cli.engines.cpu.geometry import box_around, group
 from octree_cli.engines.cpu.vectors import WIDTH, pointer, scratch, store
-from octree_cli.jit import kernel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import kernel
 
 
 @kernel

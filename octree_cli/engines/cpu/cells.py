@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from octree_cli.adjacency import SELF
-from octree_cli.arrays import Array
 from octree_cli.engines.jobs import CELL_STEPS
-from octree_cli.jit import helper, kernel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import helper, kernel
+from octree_cli.space.adjacency import SELF
 
 
 @helper
@@ -58,7 +58,7 @@ def _root(roots: Array, node: int) -> int:
 def join_cells(
     neighbours: Array, point_count: Array, cells: Array, roots: Array, sizes: Array
 ) -> None:
-    """A union-find in which the lesser node becomes the root. Half the columns name every pair."""
+    """A union-find in which the lesser node becomes the root. Half the columns cover all pairs."""
     for cell in cells:
         for column in range(SELF):
             other = neighbours[cell, column]

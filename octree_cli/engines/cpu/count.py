@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from octree_cli.arrays import Array
 from octree_cli.engines.cpu import geometry
 from octree_cli.engines.cpu.geometry import STACK
 from octree_cli.engines.cpu.vectors import (
@@ -16,7 +15,8 @@ from octree_cli.engines.cpu.vectors import (
     where_below,
 )
 from octree_cli.engines.searching import Batch, Index
-from octree_cli.jit import helper, kernel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import helper, kernel
 
 
 @helper

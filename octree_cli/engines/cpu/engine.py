@@ -9,22 +9,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from octree_cli import memory, parallel
-from octree_cli.adjacency import ROOT_ROW
-from octree_cli.arrays import Array, to_host
 from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.cpu import nodes as node_kernels
 from octree_cli.engines.cpu import points as point_kernels
-from octree_cli.engines.cpu.bounds import bounds
 from octree_cli.engines.cpu.neighbours import link_families
 from octree_cli.engines.cpu.sort import sort
 from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.searching import SearchKernels
-from octree_cli.hilbert import table as hilbert_table
-from octree_cli.jit import read_only
-from octree_cli.morton import Cube, key_dtype
+from octree_cli.engines.transfer import to_host
+from octree_cli.runtime import memory, parallel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import read_only
+from octree_cli.space.adjacency import ROOT_ROW
+from octree_cli.space.bounds import Bounds, host_bounds
+from octree_cli.space.hilbert import table as hilbert_table
+from octree_cli.space.morton import Cube, key_dtype
 
 _SMALLEST_PART_IN_FAMILIES = 1 << 11
 
@@ -82,8 +83,8 @@ class CpuEngine:
     def mark(self) -> Callable[[], None]:
         return self.wait
 
-    def bounds(self, points: Array) -> NDArray[np.float64]:
-        return bounds(points)
+    def bounds(self, points: Array) -> Bounds:
+        return host_bounds(points)
 
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False

@@ -7,8 +7,7 @@ vector of queries against one. Rounding is monotonic, so no point is nearer than
 
 from typing import Any
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
+from octree_cli.engines.cpu.bits import trailing_zeros
 from octree_cli.engines.cpu.vectors import (
     WIDTH,
     Pointer,
@@ -18,12 +17,12 @@ from octree_cli.engines.cpu.vectors import (
     lanes_below,
     load,
 )
-from octree_cli.jit import helper
+from octree_cli.runtime.jit import helper
 
 Position = tuple[Any, Any, Any]
 Box = tuple[Position, Position]
 
-STACK = 9  # vectors of nodes that a walk may have put off: one for each level, and a few seeds
+STACK = 9  # vectors of nodes that may wait on a walk's stack: one for each level, and a few seeds
 
 
 @helper

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from octree_cli import parallel
-from octree_cli.arrays import Array
 from octree_cli.engines.cpu import cells as cell_kernels
 from octree_cli.engines.cpu.planes import fit_planes
 from octree_cli.engines.searching import Lists
-from octree_cli.jit import read_only
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import read_only
 
 
 class CpuJobs:

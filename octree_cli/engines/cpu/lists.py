@@ -6,7 +6,7 @@ import numpy as np
 
 from octree_cli.engines.cpu.vectors import Pointer, pointer
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
-from octree_cli.jit import helper
+from octree_cli.runtime.jit import helper
 
 
 class Rows(NamedTuple):

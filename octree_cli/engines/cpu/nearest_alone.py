@@ -1,10 +1,9 @@
 """Lists of neighbours of any length, for one query at a time."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from octree_cli.arrays import Array
 from octree_cli.engines.cpu import geometry, lists
+from octree_cli.engines.cpu.bits import trailing_zeros
 from octree_cli.engines.cpu.geometry import STACK
 from octree_cli.engines.cpu.vectors import (
     WIDTH,
@@ -18,7 +17,8 @@ from octree_cli.engines.cpu.vectors import (
     store,
 )
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
-from octree_cli.jit import helper, kernel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import helper, kernel
 
 _SURPLUS = 2  # hits are sorted and cut when they are this many times the list's length
 _RUN = 64  # hits that are sorted by comparing each with all; they have a bit each in an integer
@@ -35,7 +35,7 @@ def _sort(squares: Pointer, places: Pointer, start: int, other: int, count: int)
     at = start + 1
     while at < start + count and squares[at - 1] <= squares[at]:
         at += 1
-    if at >= start + count:  # as the hits on a pile of equal points are
+    if at >= start + count:  # already sorted, as with duplicate points
         return start
 
     for at in range(start + count, start + count + WIDTH):

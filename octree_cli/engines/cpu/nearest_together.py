@@ -5,7 +5,6 @@ Each lane keeps one query's sorted list, and the lanes walk the index as one.
 
 import numpy as np
 
-from octree_cli.arrays import Array
 from octree_cli.engines.cpu import geometry, lists
 from octree_cli.engines.cpu.geometry import STACK
 from octree_cli.engines.cpu.vectors import (
@@ -23,7 +22,8 @@ from octree_cli.engines.cpu.vectors import (
     where_below,
 )
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
-from octree_cli.jit import helper, kernel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import helper, kernel
 
 LONGEST = 64  # insertion is quadratic in a list's length
 _MOST_LEAVES = 512  # queries that need more lie too far apart to share a walk
@@ -42,7 +42,7 @@ def _ordered(a: Entry, b: Entry) -> tuple[Entry, Entry]:
 def _insert(
     squares: Pointer, places: Pointer, length: int, hits: Pointer, hit_places: Pointer, at: int
 ) -> None:
-    """Insert the four hits from `at` on. Each sinks through the lists, carrying what it ousts."""
+    """Insert the four hits from `at` on. Each swaps with any farther entry that it meets."""
     a = load(hits, WIDTH * at), spread(hit_places[at])
     b = load(hits, WIDTH * (at + 1)), spread(hit_places[at + 1])
     c = load(hits, WIDTH * (at + 2)), spread(hit_places[at + 2])
@@ -59,7 +59,7 @@ def _insert(
 
 @kernel
 def nearest_together(index: Index, batch: Batch, limit: float, result: Lists, left: Array) -> int:
-    """Answer the queries that suit this kernel. List the others in `left`, and count them."""
+    """Answer the queries that suit this kernel. The others go in `left`; returns their number."""
     tiles, boxes, first_leaf = pointer(index.tiles), pointer(index.boxes), index.first_leaf
     rows, count, real = lists.rows_of(index, batch, result), len(batch.rows), index.tiles.dtype
     squares, places = scratch(LONGEST, real), scratch(LONGEST, np.int32)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from octree_cli.adjacency import CHILD_TABLE, COLUMNS, PARENT_TABLE
-from octree_cli.arrays import Array
-from octree_cli.jit import kernel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import kernel
+from octree_cli.space.adjacency import CHILD_TABLE, COLUMNS, PARENT_TABLE
 
 # As globals, the tables are constants to the compiler, which turns the lookups into shuffles.
 _UNCLE, _OCTANT = PARENT_TABLE.flatten(), CHILD_TABLE.flatten()

@@ -6,10 +6,10 @@ makes floats of sums that mix int64 and uint64.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
-from octree_cli.arrays import Array
-from octree_cli.jit import helper, kernel
+from octree_cli.engines.cpu.bits import leading_zeros, trailing_zeros
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import helper, kernel
 
 # The columns of the list of splits. FIRST_BELOW is the first split of the next level that does
 # not lie before this one.

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from octree_cli.arrays import Array
 from octree_cli.engines.jobs import LEAST_VARIANCE_GAP
-from octree_cli.jit import helper, kernel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import helper, kernel
 
 Symmetric = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
 
@@ -38,7 +38,7 @@ def _covariance(points: Array, places: Array, start: int, stop: int) -> Symmetri
 
 @helper
 def _eigenvalues(matrix: Symmetric) -> tuple[float, float, float]:
-    """Ascending, of a matrix whose trace is 1 (Smith, 1961)."""
+    """The eigenvalues, ascending, of a matrix whose trace is 1 (Smith, 1961)."""
     xx, yy, zz, xy, xz, yz = matrix
     xx, yy, zz = xx - 1 / 3, yy - 1 / 3, zz - 1 / 3
     spread = math.sqrt((xx * xx + yy * yy + zz * zz) / 6 + (xy * xy + xz * xz + yz * yz) / 3)
@@ -51,7 +51,7 @@ def _eigenvalues(matrix: Symmetric) -> tuple[float, float, float]:
 
 @helper
 def _eigenvector(matrix: Symmetric, value: float) -> tuple[float, float, float]:
-    """Each column of the adjugate of `matrix - value` lies along it; the longest is the surest."""
+    """Each column of the adjugate of `matrix - value` lies along it; the longest is the best."""
     xx, yy, zz, xy, xz, yz = matrix
     xx, yy, zz = xx - value, yy - value, zz - value
     a, b, c = yy * zz - yz * yz, xx * zz - xz * xz, xx * yy - xy * xy

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from octree_cli.arrays import Array
-from octree_cli.hilbert import STEP_BITS
-from octree_cli.jit import helper, kernel
-from octree_cli.limits import MAX_DEPTH
-from octree_cli.morton import SPREADING
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import helper, kernel
+from octree_cli.runtime.limits import MAX_DEPTH
+from octree_cli.space.hilbert import STEP_BITS
+from octree_cli.space.morton import SPREADING
 
 
 @helper
@@ -42,7 +42,7 @@ def morton_keys(
 
 @kernel
 def to_hilbert(keys: Array, table: Array) -> None:
-    """From Morton keys of the greatest depth, in place. -1 stays."""
+    """Turn Morton keys of the greatest depth into Hilbert keys, in place. -1 stays -1."""
     mask = (1 << STEP_BITS) - 1
     for row in range(len(keys)):
         key, place, entry = keys[row], 0, 0

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from octree_cli import parallel
-from octree_cli.arrays import Array
 from octree_cli.engines.cpu import boxes
 from octree_cli.engines.cpu.count import count_neighbours
 from octree_cli.engines.cpu.nearest_alone import nearest_alone, room_for
 from octree_cli.engines.cpu.nearest_together import LONGEST, nearest_together
 from octree_cli.engines.cpu.vectors import WIDTH
 from octree_cli.engines.searching import Batch, Index, Lists
-from octree_cli.jit import read_only
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import read_only
 
 # Groups of queries differ much in cost, so each thread gets several blocks.
 _BLOCKS_PER_THREAD = 8
@@ -70,7 +70,7 @@ def _for_numba(index: Index) -> Index:
 
 
 def _blocks(batch: Batch, neighbours: int) -> list[Batch]:
-    """Whole groups of WIDTH queries, each of which has about this many `neighbours`."""
+    """Blocks of whole groups of queries, sized for queries with about this many `neighbours`."""
     each = neighbours + 16  # the walk itself costs about as much as a short list
     share = each * len(batch.rows) // (_BLOCKS_PER_THREAD * parallel.THREADS)
     work = min(max(share, _BLOCK_NEIGHBOURS.start), _BLOCK_NEIGHBOURS.stop)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from octree_cli import parallel
-from octree_cli.arrays import Array
-from octree_cli.jit import kernel
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.jit import kernel
 
 MOST_DIGIT_BITS = 11
 

@@ -37,7 +37,7 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, vector, ir.VectorType(lane, WIDTH))
 
 
-def _emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
+def emitting(emit: Callable[..., Any]) -> Callable[..., Any]:
     """numba's code generator for `emit(builder, *arguments)`."""
     return lambda _context, builder, _signature, arguments: emit(builder, *arguments)
 
@@ -73,7 +73,7 @@ def load(_: Any, numbers: Any, at: Any) -> Any:
     def emit(builder: Any, numbers: Any, at: Any) -> Any:
         return builder.load(_address(builder, numbers, at), align=1)
 
-    return _VectorType(numbers.dtype)(numbers, types.intp), _emitting(emit)
+    return _VectorType(numbers.dtype)(numbers, types.intp), emitting(emit)
 
 
 @intrinsic
@@ -81,7 +81,7 @@ def store(_: Any, numbers: Any, at: Any, vector: Any) -> Any:
     def emit(builder: Any, numbers: Any, at: Any, vector: Any) -> None:
         builder.store(vector, _address(builder, numbers, at), align=1)
 
-    return types.void(numbers, types.intp, _VectorType(numbers.dtype)), _emitting(emit)
+    return types.void(numbers, types.intp, _VectorType(numbers.dtype)), emitting(emit)
 
 
 def _shuffled(builder: Any, vector: Any, lanes: list[int]) -> Any:
@@ -96,7 +96,7 @@ def _spread(builder: Any, number: Any) -> Any:
 @intrinsic
 def spread(_: Any, number: Any) -> Any:
     """The number in every lane."""
-    return _VectorType(number)(number), _emitting(_spread)
+    return _VectorType(number)(number), emitting(_spread)
 
 
 def _where_below(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
@@ -105,7 +105,7 @@ def _where_below(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any
 
 @intrinsic
 def where_below(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
-    return then(a, b, then, otherwise), _emitting(_where_below)
+    return then(a, b, then, otherwise), emitting(_where_below)
 
 
 def _greater(builder: Any, a: Any, b: Any) -> Any:
@@ -120,7 +120,7 @@ def greatest(_: Any, vector: Any) -> Any:
             vector = _greater(builder, vector, partners)
         return builder.extract_element(vector, _INT32(0))
 
-    return vector.dtype(vector), _emitting(emit)
+    return vector.dtype(vector), emitting(emit)
 
 
 def _lanewise(operation: Callable[[Any, Any, Any], Any], result: Any = None) -> Any:
@@ -133,7 +133,7 @@ def _lanewise(operation: Callable[[Any, Any, Any], Any], result: Any = None) -> 
     def function(_: Any, a: Any, b: Any) -> Any:
         vector = a if isinstance(a, _VectorType) else b
         pair = (kind if kind == vector else vector.dtype for kind in (a, b))
-        return (result or vector)(*pair), _emitting(emit)
+        return (result or vector)(*pair), emitting(emit)
 
     return intrinsic(function)
 

@@ -1,4 +1,4 @@
-"""What is kept for each GPU."""
+"""The properties, side stream and constant tables of each GPU."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,11 +6,11 @@ from functools import cache, cached_property
 
 import cupy
 
-from octree_cli import hilbert
-from octree_cli.adjacency import CHILD_TABLE, PARENT_TABLE
-from octree_cli.arrays import Array
+from octree_cli.engines.gpu.copies import upload
 from octree_cli.engines.gpu.launch import blocks_for
-from octree_cli.engines.gpu.transfer import upload
+from octree_cli.runtime.arrays import Array
+from octree_cli.space import hilbert
+from octree_cli.space.adjacency import CHILD_TABLE, PARENT_TABLE
 
 
 class Card:
@@ -27,7 +27,7 @@ class Card:
 
     @contextmanager
     def beside(self, launch: Callable[[], None]) -> Iterator[None]:
-        """What `launch` queues runs beside the work of the context, and is done when that is."""
+        """Run `launch` on a side stream. Work queued after the context waits for it."""
         main = cupy.cuda.get_current_stream()
         self._side_stream.wait_event(main.record())
         with self._side_stream:

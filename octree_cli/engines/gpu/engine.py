@@ -6,19 +6,20 @@ from typing import Any
 
 import cupy
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from octree_cli.adjacency import COLUMNS
-from octree_cli.arrays import Array, where_it_lives
 from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.gpu import sources
 from octree_cli.engines.gpu.card import card_of
+from octree_cli.engines.gpu.copies import upload
 from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.search import GpuSearch
 from octree_cli.engines.gpu.sources import BLOCK, RADIX_BITS, SORT_BLOCK, SPANS
-from octree_cli.engines.gpu.transfer import upload
-from octree_cli.morton import Cube, key_dtype
+from octree_cli.runtime.arrays import Array, on_its_device
+from octree_cli.space.adjacency import COLUMNS
+from octree_cli.space.bounds import Bounds
+from octree_cli.space.morton import Cube, key_dtype
 
 _SPAN_BLOCKS = SPANS * 32 // BLOCK
 
@@ -45,7 +46,7 @@ class GpuEngine:
         return points if isinstance(points, cupy.ndarray) else cupy.from_dlpack(points)
 
     def working_on(self, points: Array) -> AbstractContextManager[Any]:
-        return where_it_lives(points)
+        return on_its_device(points)
 
     def adopt(self, array: Array) -> Array:
         return cupy.asarray(array) if isinstance(array, cupy.ndarray) else upload(array)
@@ -73,12 +74,12 @@ class GpuEngine:
         event = cupy.cuda.get_current_stream().record()
         return lambda: cupy.cuda.get_current_stream().wait_event(event)
 
-    def bounds(self, points: Array) -> NDArray[np.float64]:
+    def bounds(self, points: Array) -> Bounds:
         blocks = card_of(points).striding_blocks(len(points))
         parts = self.empty((7, blocks), np.float64)
         bounds = kernel("bounds", "bounds", real_size=points.itemsize)
         bounds(blocks, BLOCK, points, len(points), parts)
-        return np.asarray(parts.get())
+        return Bounds.of_parts(parts.get())
 
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False

@@ -3,11 +3,11 @@
 import cupy
 import numpy as np
 
-from octree_cli.arrays import Array
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.engines.jobs import CELL_STEPS, LEAST_VARIANCE_GAP
 from octree_cli.engines.searching import Lists
+from octree_cli.runtime.arrays import Array
 
 _SMALL_CELL = 64  # the most points that one thread takes; a fuller cell gets a block
 

@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from octree_cli.engines.gpu import sources
-from octree_cli.notices import announce_compiling
+from octree_cli.runtime.notices import announce_compiling
 
 # A kernel file loads from CuPy's cache well within this time; CuPy does not report a miss.
 _CACHED_LOAD_SECONDS = 0.2

@@ -1,4 +1,4 @@
-"""The GPU's side of a search: warps of 32 queries first, then one at a time for those they left."""
+"""The GPU's side of a search: warps answer 32 queries at once, and then the rest singly."""
 
 import struct
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 import cupy
 import numpy as np
 
-from octree_cli.arrays import Array
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
+from octree_cli.runtime.arrays import Array
 
 WARP = 32
 

@@ -1,4 +1,4 @@
-// A Morton key for each point, or if ITEMS is 1 its place on the Hilbert curve.
+// A Morton key for each point, or if ITEMS is 1 its Hilbert key.
 
 #include "grid.cuh"
 

@@ -20,7 +20,7 @@ struct Hits {
     // A bitonic sort whose every step orders upwards, so that any count will do.
     __device__ void sort(unsigned count) const {
         __syncthreads();
-        bool sorted = true;  // as the hits on a pile of equal points are
+        bool sorted = true;  // already sorted, as with duplicate points
         for (unsigned at = threadIdx.x + 1; at < count; at += THREADS)
             sorted &= squares[at - 1] <= squares[at];
         if (__syncthreads_and(sorted)) return;

@@ -33,7 +33,7 @@ __device__ inline Symmetric covariance(const Point* __restrict__ points, const i
     return {m.xx - x * x, m.yy - y * y, m.zz - z * z, m.xy - x * y, m.xz - x * z, m.yz - y * z};
 }
 
-// Ascending, of a matrix whose trace is 1 (Smith, 1961).
+// The eigenvalues, ascending, of a matrix whose trace is 1 (Smith, 1961).
 __device__ inline double3 eigenvalues(Symmetric matrix) {
     Symmetric m = matrix.less(1.0 / 3), cofactors = m.adjugate();
     double spread = sqrt((m.xx * m.xx + m.yy * m.yy + m.zz * m.zz) / 6 +
@@ -46,7 +46,7 @@ __device__ inline double3 eigenvalues(Symmetric matrix) {
     return {max(least, 0.0), 1 - least - greatest, greatest};
 }
 
-// Each column of the adjugate of `matrix - value` lies along it; the longest is the surest.
+// Each column of the adjugate of `matrix - value` lies along it; the longest is the best.
 __device__ inline float3 eigenvector(Symmetric matrix, double value) {
     Symmetric a = matrix.less(value).adjugate();
     double3 v = a.xx > max(a.yy, a.zz) ? double3{a.xx, a.xy, a.xz}

@@ -1,0 +1,1 @@
+"""The public classes and functions. Their methods may call any layer below."""

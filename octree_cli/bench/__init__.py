@@ -1,0 +1,1 @@
+"""Timing the engines, and generated clouds to time them on."""

@@ -1,0 +1,144 @@
+"""The jobs' commands: their options and help. Each function returns the job that it stands for."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from octree_cli.cli import files, options
+from octree_cli.cli.job_command import COMMANDS, FAILED_TEST, job_command
+from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES
+from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
+
+if TYPE_CHECKING:
+    from octree_cli.jobs.job import Job
+
+__all__ = ["COMMANDS"]  # which the declarations below fill
+
+
+@job_command("tiles/ --where 'classification == 2' -o ground.laz", uses_engine=False)
+@click.option("--crs", metavar="CRS", help="Assign this reference system, such as EPSG:25832.")
+@click.option("--to-crs", metavar="CRS", help="Reproject to this reference system.")
+def convert(**settings: Any) -> "Job":
+    """Convert, merge and reproject clouds."""
+    from octree_cli.jobs.convert import Convert
+
+    return Convert(**settings)
+
+
+@job_command("site.npz --box 10 20 -inf 30 45 inf -o plot.ply", uses_engine=False)
+@click.option(
+    "--box",
+    type=(float,) * 6,
+    metavar="X0 Y0 Z0 X1 Y1 Z1",
+    help="The low and the high corner; -inf and inf leave a side open.",
+)
+@click.option(
+    "--polygon",
+    type=files.PATH,
+    metavar="FILE_OR_WKT",
+    help="An outline on the map: a file of GeoJSON or WKT, or such text.",
+)
+def crop(box: tuple[float, ...] | None, polygon: str | None) -> "Job":
+    """Keep the points in a box or a polygon, borders included.
+
+    Of a tree, only the nodes that touch it are read.
+    """
+    from octree_cli.jobs.crop import Crop
+
+    return Crop((box[:3], box[3:]) if box else None, polygon)
+
+
+@job_command("scan.laz --std 3 -o clean.laz --removed noise.laz")
+@click.option(
+    "-k",
+    type=int,
+    metavar="K",
+    help=f"Measure the mean distance to the K nearest others.  [default: {NEIGHBOURS}]",
+)
+@click.option(
+    "--std",
+    type=float,
+    metavar="S",
+    help="Remove points where that is more than S standard deviations above its mean.  "
+    f"[default: {DEVIATIONS:g}]",
+)
+@click.option("-r", type=float, metavar="R", help="Instead: count the others within R.")
+@click.option(
+    "--min-neighbours",
+    type=int,
+    metavar="N",
+    help=f"With -r: remove points that have fewer than N.  [default: {MIN_NEIGHBOURS}]",
+)
+@click.option("--mark", is_flag=True, help=f"Keep the outliers, and give them class {NOISE_CLASS}.")
+@click.option("--removed", type=files.PATH, metavar="FILE", help="Write the outliers here.")
+def denoise(**settings: Any) -> "Job":
+    """Remove or mark statistical or radius outliers."""
+    from octree_cli.jobs.denoise import Denoise
+
+    return Denoise(**settings)
+
+
+@job_command("scan.laz --cell-size 0.05 -o thinned.laz")
+@options.cell_size("The edge of the cells.")
+@options.level("Instead: the cells of this level of the tree.")
+@click.option("--centroid", is_flag=True, help="Move each kept point to its cell's centroid.")
+def thin(**settings: Any) -> "Job":
+    """Keep in each cell the point nearest to its points' centroid."""
+    from octree_cli.jobs.thin import Thin
+
+    return Thin(**settings)
+
+
+@job_command("room.laz -k 24 --towards 0 0 1.6 -o normals.ply")
+@click.option(
+    "-k",
+    type=int,
+    metavar="K",
+    help=f"Fit to the K nearest points, itself included.  [default: {NEIGHBOURS}]",
+)
+@click.option("-r", type=float, metavar="R", help="Instead: to the points within R.")
+@click.option("--up", is_flag=True, help="Normals point upwards, as they do by default.")
+@click.option("--towards", type=(float,) * 3, metavar="X Y Z", help="They point to a position.")
+@click.option("--outward", is_flag=True, help="They point away from the cloud's centroid.")
+def normals(**settings: Any) -> "Job":
+    """Add nx, ny, nz and curvature to each point.
+
+    Where a point's neighbours fix no plane, all four are NaN.
+    """
+    from octree_cli.jobs.normals import EstimateNormals
+
+    return EstimateNormals(**settings)
+
+
+@job_command("trees.laz --cell-size 0.3 -o crowns.laz")
+@options.cell_size("The edge of the cells.", required=True)
+@click.option("--min-points", default=1, metavar="N", help="Smaller clusters get the label -1.")
+def cluster(**settings: Any) -> "Job":
+    """Label the connected components of occupied cells.
+
+    Cells connect through faces, edges and corners. The largest component is 0.
+    """
+    from octree_cli.jobs.cluster import Cluster
+
+    return Cluster(**settings)
+
+
+@job_command(
+    "built.laz design.ply --tolerance 0.02 -o off.laz",
+    options.output(f"Write SOURCE with the field distance: {OUTPUT_SUFFIXES}."),
+)
+@click.argument("reference", type=files.PATH)
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="T",
+    help=f"Exit with {FAILED_TEST} if a point lies more than T from the reference.",
+)
+def distance(**settings: Any) -> "Job":
+    """Measure how far each point lies from REFERENCE.
+
+    REFERENCE is the last file or folder that is named.
+    """
+    from octree_cli.jobs.distance import Distance
+
+    return Distance(**settings)

@@ -1,0 +1,215 @@
+"""The cloud: points with their fields and their reference system. `api.cloud` adds `write`."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.cloud.fields import AXES, Fields, Points
+from octree_cli.cloud.names import LAS_NAMES, renamings, standard_name
+from octree_cli.engines.transfer import as_array, as_points, to_host
+from octree_cli.runtime.errors import DataError, FieldError
+from octree_cli.runtime.indexing import take_rows
+
+if TYPE_CHECKING:
+    from pyproj import CRS
+
+    from octree_cli.cloud.las.points import LasPoints
+
+Rows = NDArray[np.integer[Any]]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What is known about the files that a cloud came from."""
+
+    name: str = "the cloud"
+    format: str = ""  # empty for files of several formats
+    comments: tuple[bytes, ...] = ()  # lines of a PLY header
+    spellings: Mapping[str, str] = field(default_factory=dict)  # the file's, by standard name
+    left_out: tuple[str, ...] = ()  # what the files hold and the cloud does not
+    notes: tuple[str, ...] = ()  # for the user, about how the files were merged
+
+
+class Cloud:
+    """Points, with fields that have a value for each, and a reference system.
+
+    A cloud from LAS keeps each point's bytes in `las`, and decodes a field only on request. All
+    other fields are arrays in `unpacked`. So is a LAS field that was set, which then overrules
+    the bytes. `points` always overrules the coordinates in the bytes.
+    """
+
+    def __init__(
+        self, points: Any, fields: Mapping[str, ArrayLike] | None = None, crs: Any = None
+    ) -> None:
+        self._points: Points = to_host(as_points(points))
+        self.las: LasPoints | None = None
+        self.system = None if crs is None else ReferenceSystem.of(crs)
+        renamed = renamings(fields) if fields else {}
+        self.origin = Origin(spellings={new: old for old, new in renamed.items()})
+        self.unpacked: Fields = {}
+        for name, values in (fields or {}).items():
+            if name in AXES:
+                raise DataError(f"{name} is a coordinate, and cannot also be a field")
+            self.unpacked[renamed.get(name, name)] = self._one_for_each_point(name, values)
+
+    @property
+    def points(self) -> Points:
+        """The coordinates, of shape (n, 3)."""
+        return self._points
+
+    @points.setter
+    def points(self, points: Any) -> None:
+        if len(points := to_host(as_points(points))) != len(self):
+            raise DataError(f"the cloud has {len(self):,} points, not {len(points):,}")
+        self._points = points
+
+    @property
+    def fields(self) -> list[str]:
+        """The names of the fields."""
+        return list(dict.fromkeys([*(self.las.layout.names if self.las else ()), *self.unpacked]))
+
+    @property
+    def crs(self) -> "CRS | None":
+        """The reference system, if one is declared and understood. Setting it moves no point."""
+        return self.system.crs if self.system else None
+
+    @crs.setter
+    def crs(self, crs: Any) -> None:
+        self.system = None if crs is None else ReferenceSystem.of(crs)
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def __repr__(self) -> str:
+        return f"<Cloud of {len(self):,} points; fields: {', '.join(self.fields) or 'none'}>"
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Points:
+        """The points, so that any function of an (n, 3) array takes a cloud."""
+        return np.array(self._points, dtype, copy=copy)
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self.name_for(name) in (*AXES, *self.fields)
+
+    @overload
+    def __getitem__(self, key: str) -> NDArray[Any]: ...
+    @overload
+    def __getitem__(self, key: int | slice | list[int] | list[bool] | NDArray[Any]) -> Self: ...
+    def __getitem__(self, key: Any) -> Any:
+        """A field by its name, or a new cloud of some rows: by numbers, a mask or a slice."""
+        if not isinstance(key, str):
+            return self.take(self._rows(key))
+        name = self.name_for(key)
+        if name not in AXES and name not in self.unpacked:
+            # Kept, so that a change to the array reaches the output.
+            self.unpacked[name] = self.field(name).copy()
+        return self.field(name)
+
+    def __setitem__(self, name: str, values: ArrayLike) -> None:
+        """Add or replace a field, with a value for each point or one for all."""
+        if not isinstance(name, str):
+            raise TypeError(f"a field's name must be a str, not {type(name).__name__}")
+        name, values = self.name_for(name), self._one_for_each_point(name, values)
+        if name in AXES:
+            points = self._points.astype(np.result_type(self._points, values))
+            points[:, AXES.index(name)] = values
+            self.points = points
+        else:
+            self.unpacked[name] = values
+
+    def name_for(self, spelling: str) -> str:
+        """The name that a field has here, or would get: `normal_x` is `nx`."""
+        if spelling in self.fields:
+            return spelling
+        if spelling.lower() in AXES:
+            return spelling.lower()
+        standard = {old: new for new, old in self.origin.spellings.items()}
+        return standard.get(spelling) or standard_name(spelling)
+
+    def name_in_files(self, name: str) -> str:
+        """A LAS field keeps its source's spelling, such as the `scalar_…` of CloudCompare."""
+        return self.origin.spellings.get(name, name) if name in LAS_NAMES else name
+
+    def field(self, name: str) -> NDArray[Any]:
+        """A field or a coordinate by its exact name, for reading only."""
+        if name in self.unpacked:
+            return self.unpacked[name]
+        if name in AXES:
+            return self._points[:, AXES.index(name)]
+        if self.las and name in self.las.layout.names:
+            return self.las.field(name)
+        raise unknown_field(name, self.fields)
+
+    def all_fields(self) -> Fields:
+        return {name: self.field(name) for name in self.fields}
+
+    def take(self, rows: Rows) -> Self:
+        """A copy of some rows, which must be in range."""
+        return self.replaced(
+            points=take_rows(self._points, rows),
+            unpacked={name: take_rows(values, rows) for name, values in self.unpacked.items()},
+            las=self.las and self.las.take(rows),
+        )
+
+    def view(self, rows: slice) -> Self:
+        """Some rows, without a copy."""
+        return self.replaced(
+            points=self._points[rows],
+            unpacked={name: values[rows] for name, values in self.unpacked.items()},
+            las=self.las and self.las.view(rows),
+        )
+
+    def emptied(self) -> Self:
+        """The same fields and reference system, with no points."""
+        return self.take(np.zeros(0, np.intp))
+
+    def with_fields(self, added: Fields) -> Self:
+        return self.replaced(unpacked=self.unpacked | added)
+
+    def with_origin(self, **changes: Any) -> Self:
+        return self.replaced(origin=replace(self.origin, **changes))
+
+    def with_left_out(self, *lost: str) -> Self:
+        return self.with_origin(left_out=(*self.origin.left_out, *lost))
+
+    def replaced(self, points: Points | None = None, **attributes: Any) -> Self:
+        """A shallow copy with some attributes changed, unchecked."""
+        changed = copy.copy(self)
+        changed._points = self._points if points is None else points
+        vars(changed).update({"unpacked": dict(self.unpacked)} | attributes)
+        return changed
+
+    def _one_for_each_point(self, name: str, values: Any) -> NDArray[Any]:
+        array = to_host(as_array(values))
+        if array.shape not in ((), (len(self),)):
+            raise DataError(f"{name} must have {len(self):,} values, not shape {array.shape}")
+        array = array.astype(object) if array.dtype.kind == "U" else array
+        return array if array.ndim else np.full(len(self), array)
+
+    def _rows(self, key: Any) -> Rows:
+        if isinstance(key, slice):
+            return np.arange(*key.indices(len(self)))
+        rows = np.atleast_1d(to_host(as_array(key)))
+        if rows.dtype == np.bool_ and rows.shape == (len(self),):
+            return np.flatnonzero(rows)
+        if isinstance(key, tuple) or rows.ndim > 1 or (rows.size and rows.dtype.kind not in "iu"):
+            raise IndexError(
+                f"a cloud takes a field's name, row numbers, a slice or a mask of {len(self):,} "
+                f"values, not {rows.dtype} of shape {rows.shape}"
+            )
+        if not rows.size:
+            return rows.astype(np.intp)
+        low, high = int(rows.min()), int(rows.max())
+        if not -len(self) <= low <= high < len(self):
+            raise IndexError(f"rows {low} to {high} are not all among {len(self):,} points")
+        return rows.astype(np.intp) % len(self) if low < 0 else rows
+
+
+def unknown_field(name: str, fields: Iterable[str]) -> FieldError:
+    return FieldError(
+        f"there is no field {name!r}", f"the fields are {', '.join([*AXES, *fields])}"
+    )

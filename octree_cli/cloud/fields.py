@@ -1,0 +1,52 @@
+"""Fields: arrays with one value for each point, by name."""
+
+from collections.abc import Container, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Points: TypeAlias = NDArray[np.floating[Any]]
+Fields: TypeAlias = dict[str, NDArray[Any]]  # text is an array of str objects
+
+AXES = ("x", "y", "z")
+
+
+def named_fields(columns: Iterable[tuple[str, NDArray[Any]]]) -> Fields:
+    """Fields with unique names. A column of several values becomes `name_0`, `name_1`…"""
+    fields: Fields = {}
+    for name, values in columns:
+        parts = [(name, values)]
+        if values.ndim > 1:
+            flat = values.reshape(len(values), np.prod(values.shape[1:]))
+            parts = [(f"{name}_{index}", part) for index, part in enumerate(flat.T)]
+        for part_name, part in parts:
+            fields[unused_name(part_name, {*fields, *AXES})] = part
+    return fields
+
+
+def unused_name(name: str, taken: Container[str]) -> str:
+    number, unused = 1, name
+    while unused in taken:
+        unused = f"{name}_{(number := number + 1)}"
+    return unused
+
+
+def holds(dtype: Any, values: NDArray[Any]) -> bool:
+    """Whether a number type can hold all the values exactly."""
+    if not is_numeric(values.dtype):
+        return False
+    with np.errstate(invalid="ignore", over="ignore"):
+        cast = values.astype(dtype)
+        is_same = np.array_equal(cast.astype(values.dtype), values, equal_nan=True)
+        return is_same and np.array_equal(cast < 0, values < 0)
+
+
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """Whole numbers in the smallest of the usual types that holds them; others as they are."""
+    dtypes = (np.uint8, np.uint16, np.int32, np.uint32, np.int64)
+    return values.astype(next((dtype for dtype in dtypes if holds(dtype, values)), values.dtype))
+
+
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind in "biuf"

@@ -1,0 +1,1 @@
+"""Point cloud files. `reading` and `writing` choose the module for each format."""

@@ -1,0 +1,114 @@
+"""LAS, LAZ and COPC, through laspy. The header's bounds are not used, and its count is checked."""
+
+import io
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import laspy
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.fields import Points
+from octree_cli.cloud.formats import laz
+from octree_cli.cloud.formats.source import BATCH, Bytes, Source, allocate, count_mismatch
+from octree_cli.cloud.las import grid
+from octree_cli.cloud.las.layout import Layout
+from octree_cli.cloud.las.points import LasPoints
+from octree_cli.cloud.las.records import POSITIONS
+from octree_cli.runtime import memory, parallel, progress
+from octree_cli.runtime.arrays import parallel_copy
+from octree_cli.runtime.errors import DataError
+
+_TEXT_AND_DATE = slice(26, 94)
+_RECORD_COUNT = slice(100, 104)
+_LEGACY_POINT_COUNT = slice(107, 111)
+_LASZIP_RECORD = re.compile(rb"(?s)..laszip encoded\0.\xbc\x56(..).{32}")
+
+
+def read(source: Source) -> Iterator[Cloud]:
+    header = _read_header(source.data)
+    if not (np.isfinite([*header.scales, *header.offsets]).all() and header.scales.all()):
+        raise DataError(f"damaged header: scales {header.scales}, offsets {header.offsets}")
+    if header.are_points_compressed:
+        laz.check_count(source, header)
+    else:
+        _check_count(source.data, header)
+    layout, left_out = Layout.read(source.data, header)
+    first = source.part.rows(header.point_count).start
+    with _row_reader(source, header, first) as read_into:
+        for chunk in source.part.chunks(header.point_count):
+            cloud = _read_chunk(read_into, layout, chunk.stop - chunk.start, source.with_fields)
+            yield cloud.with_origin(left_out=left_out)
+
+
+def _read_chunk(read_into: laz.RowReader, layout: Layout, count: int, with_fields: bool) -> Cloud:
+    points = allocate(count, np.float64)
+    held = count if with_fields else min(count, BATCH)
+    memory.require(held * layout.row_type.itemsize, "reading the points' fields")
+    las = LasPoints.zeros(layout, held)
+    for batch in parallel.blocks(count, BATCH):
+        room = las.view(batch if with_fields else slice(batch.stop - batch.start))
+        _decode(replace(room, rows=read_into(room.rows)), points[batch])
+        progress.report(batch.stop, count)
+    return Cloud(points, crs=layout.system).replaced(las=las if with_fields else None)
+
+
+def _decode(las: LasPoints, points: Points) -> None:
+    integers, scales, offsets = las.integers(), las.layout.scales, las.layout.offsets
+    parallel.each(
+        lambda block: grid.decode(integers[block], scales, offsets, points[block]),
+        parallel.blocks(len(points), grid.BLOCK),
+    )
+
+
+def _row_reader(source: Source, header: Any, first: int) -> AbstractContextManager[laz.RowReader]:
+    if header.are_points_compressed:
+        return laz.decompressing(source, header, first)
+    position = header.offset_to_point_data + first * header.point_format.size
+
+    def read_into(rows: laz.Rows) -> laz.Rows:
+        nonlocal position
+        stored = np.ndarray(rows.shape, np.uint8, source.data, position)
+        position += rows.nbytes
+        if not source.with_fields:
+            return stored
+        parallel_copy(rows.reshape(-1), stored.reshape(-1))
+        return rows
+
+    return nullcontext(read_into)
+
+
+def _read_header(data: Bytes) -> Any:
+    """laspy's header, parsed without the texts and records on which laspy might fail."""
+    header_size, points_start, _ = POSITIONS.unpack(
+        data[: POSITIONS.size].ljust(POSITIONS.size, b"\xff")
+    )
+    if points_start > len(data):
+        raise DataError("cut short: the file ends inside its LAS header")
+    bare = bytearray(data[:header_size])
+    bare[_TEXT_AND_DATE] = bytes(len(bare[_TEXT_AND_DATE]))
+    laszip = _LASZIP_RECORD.search(data, header_size, points_start)
+    bare[_RECORD_COUNT] = int(laszip is not None).to_bytes(4, "little")
+    if laszip:
+        bare += data[laszip.start() : laszip.end() + int.from_bytes(laszip[1], "little")]
+    try:
+        header = laspy.LasHeader.read_from(io.BytesIO(bare.ljust(points_start, b"\0")))
+    except (laspy.LaspyException, ValueError, struct.error) as error:
+        raise DataError(f"damaged LAS header: {error!r}") from None
+    header.point_count = header.point_count or int.from_bytes(data[_LEGACY_POINT_COUNT], "little")
+    return header
+
+
+def _check_count(data: Bytes, header: Any) -> None:
+    start, size = header.offset_to_point_data, header.point_format.size
+    extended_records = header.start_of_first_evlr if header.number_of_evlrs else 0
+    followers = extended_records, header.start_of_waveform_data_packet_record
+    end = min([len(data), *(offset for offset in followers if offset >= start)])
+    held = (end - start) // size
+    surplus = np.frombuffer(data, np.uint8)[start + header.point_count * size : start + held * size]
+    if held < header.point_count or surplus.any():  # zeros are padding
+        raise count_mismatch(header.point_count, held)

@@ -1,0 +1,179 @@
+"""The compressed points of a LAZ file: how many there can be, and their records."""
+
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import laspy
+import lazrs
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli.cloud.formats.source import BATCH, Source, count_mismatch
+from octree_cli.runtime import memory
+from octree_cli.runtime.errors import DataError
+
+_UNCHUNKED, _CHUNKED, _LAYERED = 1, 2, 3
+_SETTINGS = struct.Struct("<H10xI16xH")  # the compressor, the points in a chunk, the items
+_VARIABLE_CHUNKS = 0xFFFFFFFF
+_COORDINATES = laspy.DecompressionSelection.base().decompress_z()
+
+Rows = NDArray[np.uint8]
+# Takes room for the next points' bytes. Returns it filled, or else a view of those bytes.
+RowReader = Callable[[Rows], Rows]
+
+
+def check_count(source: Source, header: Any) -> None:
+    """Compare the header's count with the chunk table, before anything is allocated for it."""
+    settings, compressor, chunk_size = _settings(header)
+    if compressor == _UNCHUNKED:
+        return
+    data, start, declared = source.data, header.offset_to_point_data, header.point_count
+    table_at = int.from_bytes(data[start : start + 8], "little", signed=True)
+    if table_at == -1:  # the writer could not seek back, and put the offset last
+        table_at = int.from_bytes(data[-8:], "little")
+    chunk_count = int.from_bytes(data[table_at + 4 : table_at + 8], "little")
+    if not (start + 8 <= table_at <= len(data) - 8 and chunk_count <= table_at - start):
+        raise _damaged(f"the chunk table after its {declared:,} points is missing")
+    chunks = _chunk_table(source, header, settings)
+    if sum(size for _, size in chunks) > table_at - start:
+        raise _damaged("its chunks are larger than the file")
+
+    chunks = [(count, size) for count, size in chunks if size > header.point_format.size]
+    most = least = sum(count for count, _ in chunks)
+    if chunks and chunk_size != _VARIABLE_CHUNKS:
+        least = most - chunk_size + 1
+        if compressor == _LAYERED:  # such a chunk has its count after its first point
+            at = start + 8 + sum(size for _, size in chunks[:-1]) + header.point_format.size
+            most = least = most - chunk_size + int.from_bytes(data[at : at + 4], "little")
+    if least == most != declared:
+        raise count_mismatch(declared, most)
+    if not least <= declared <= most:
+        raise DataError(
+            f"wrong count: the header declares {declared:,} points, the file holds "
+            f"{least:,} to {most:,}"
+        )
+    # The header's counts by return confirm its total. Without them, decode the last chunk.
+    if least < most and sum(header.number_of_points_by_return) != declared:
+        end = start + 8 + sum(size for _, size in chunks)
+        last_chunk = data[end - chunks[-1][1] : end]
+        if _has_bytes_to_spare(last_chunk, declared - least + 1, settings):
+            raise DataError(
+                f"wrong count: the file holds more than the {declared:,} points declared"
+            )
+
+
+def _chunk_table(source: Source, header: Any, settings: bytes) -> list[tuple[int, int]]:
+    """The points and the bytes of each chunk."""
+    try:
+        with source.stream() as stream:
+            stream.seek(header.offset_to_point_data)
+            return list(lazrs.read_chunk_table(stream, lazrs.LazVlr(settings)))
+    except lazrs.LazrsError as error:
+        raise _damaged(error) from None
+
+
+def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
+    """Whether `count` points decode without the chunk's last bytes, so that more must follow."""
+    shortened = chunk[:-4]
+    size = count * lazrs.LazVlr(settings).item_size()
+    memory.require(size, "checking the count")
+    try:
+        table = [(count, len(shortened))]
+        lazrs.decompress_points_with_chunk_table(shortened, settings, np.zeros(size, "u1"), table)
+    except lazrs.LazrsError:
+        return False
+    return True
+
+
+@contextmanager
+def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader]:
+    """Reads on from point `first`. Fields that are not wanted may be left unfilled."""
+    settings, compressor, chunk_size = _settings(header)
+    # The parallel reader buffers a whole chunk, and stops the process if it cannot.
+    is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
+    backend = laspy.LazBackend.Lazrs if is_huge else laspy.LazBackend.LazrsParallel
+    if compressor == _UNCHUNKED:  # lazrs panics on those, and prints that it did
+        backend = laspy.LazBackend.Laszip
+    # Among chunks of variable size, lazrs seeks to a wrong point.
+    cannot_seek = first > 0 and chunk_size == _VARIABLE_CHUNKS
+    position, fill = first, None
+
+    def decompress(rows: Rows) -> None:
+        nonlocal fill
+        try:
+            fill = fill or _open(stream, header, backend, position, source.with_fields)
+            fill(rows.reshape(-1).data)
+        except Exception as error:  # each back end has errors of its own
+            raise _damaged(f"{header.point_count:,} points cannot be read ({error})") from None
+
+    def read_into(rows: Rows) -> Rows:
+        nonlocal backend, fill, position
+        try:
+            if cannot_seek:
+                rows[:] = _from_whole_chunks(source, header, settings, position, len(rows))
+            else:
+                decompress(rows)
+        except BaseException as error:
+            # After an ordinary error the data is bad, and LASzip would make points out of it.
+            if type(error).__name__ != "PanicException" and "not supported" not in str(error):
+                raise
+            backend, fill = laspy.LazBackend.Laszip, None
+            decompress(rows)
+        position += len(rows)
+        return rows
+
+    with source.stream() as stream:
+        yield read_into
+
+
+def _open(stream: BinaryIO, header: Any, backend: Any, first: int, with_fields: bool) -> Any:
+    """The back end's function that fills a buffer with the next points."""
+    stream.seek(header.offset_to_point_data)
+    wanted = laspy.DecompressionSelection.all() if with_fields else _COORDINATES
+    reader = backend.create_reader(stream, header, wanted)
+    if first:
+        reader.seek(first)
+    # `read_n_points` takes fresh memory for each batch, which adds a tenth to the time.
+    is_laszip = backend == laspy.LazBackend.Laszip
+    return reader.unzipper.decompress_into if is_laszip else reader.decompressor.decompress_many
+
+
+def _from_whole_chunks(
+    source: Source, header: Any, settings: bytes, first: int, count: int
+) -> Rows:
+    chunks, size = _chunk_table(source, header, settings), header.point_format.size
+    points, starts = np.cumsum([(0, header.offset_to_point_data + 8), *chunks], axis=0).T
+    low, high = points.searchsorted(first, side="right") - 1, points.searchsorted(first + count)
+    records = np.zeros((points[high] - points[low]) * size, np.uint8)
+    packed = source.data[starts[low] : starts[high]]
+    try:
+        lazrs.decompress_points_with_chunk_table(packed, settings, records, chunks[low:high])
+    except lazrs.LazrsError as error:
+        raise _damaged(error) from None
+    return records.reshape(-1, size)[first - points[low] :][:count]
+
+
+def _settings(header: Any) -> tuple[bytes, int, int]:
+    settings = header.vlrs[0].record_data_bytes() if header.vlrs else b""
+    if len(settings) < _SETTINGS.size:
+        raise _damaged("it has no LASzip record")
+    compressor, chunk_size, item_count = _SETTINGS.unpack_from(settings)
+    # Both back ends can crash on a record that does not describe the header's point format.
+    point_format = header.point_format
+    usual = lazrs.LazVlr.new_for_compression(point_format.id, point_format.num_extra_bytes)
+    items, usual_items = (_items(record) for record in (settings, usual.record_data()))
+    compressors = (_LAYERED,) if point_format.id >= 6 else (_UNCHUNKED, _CHUNKED)
+    if compressor not in compressors or items != usual_items or item_count != len(items):
+        raise _damaged(f"its LASzip record does not fit point format {point_format.id}")
+    return settings, compressor, chunk_size
+
+
+def _items(settings: bytes) -> list[bytes]:
+    """The type and size of each part of a point, without its version."""
+    return [settings[at : at + 4] for at in range(_SETTINGS.size, len(settings) - 5, 6)]
+
+
+def _damaged(cause: object) -> DataError:
+    return DataError(f"cut short or damaged LAZ: {cause}")

@@ -1,0 +1,55 @@
+"""Which files are clouds, and which formats can be written. It imports nothing heavy."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from octree_cli.runtime.errors import DataError, OptionError, StrPath
+
+STDIN = "-"
+SHARD_INDEX = "index.npz"  # a folder with this file is a sharded tree
+
+WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"} | dict.fromkeys(
+    (".xyz", ".txt", ".asc", ".csv", ".tsv"), "text"
+)
+READ_FORMATS = (
+    WRITTEN_FORMATS
+    | {".e57": "e57", ".pcd": "pcd"}
+    | dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
+)
+OUTPUT_SUFFIXES = ".ply, .las, .laz, .npy, or text as .xyz, .txt, .asc, .csv or .tsv"
+
+
+def cloud_files(paths: StrPath | Iterable[StrPath]) -> list[str]:
+    """The paths, with each folder of clouds replaced by its files in the order of their names."""
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [file for path in paths for file in _files_of(os.fspath(path))]
+
+
+def output_format(path: StrPath) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in WRITTEN_FORMATS or os.fspath(path).lower().endswith(".copc.laz"):
+        raise OptionError(f"{path}: the output must be {OUTPUT_SUFFIXES}", "COPC is not written")
+    return WRITTEN_FORMATS[suffix]
+
+
+def display_name(path: StrPath) -> str:
+    return "standard input" if path == STDIN else os.fspath(path)
+
+
+def _files_of(path: str) -> list[str]:
+    folder = Path(path)
+    if path == STDIN or not folder.is_dir() or (folder / SHARD_INDEX).exists():
+        return [path]
+    # Hidden files include the `._tile.laz` that macOS leaves beside each file on a shared drive.
+    files = [
+        str(file)
+        for file in sorted(folder.iterdir())
+        if file.suffix.lower() in READ_FORMATS and file.name[0] != "." and not file.is_dir()
+    ]
+    if not files:
+        raise DataError(
+            f"{path}: this folder has no cloud files and no {SHARD_INDEX}: it is no tree, or its "
+            "build did not finish"
+        )
+    return files

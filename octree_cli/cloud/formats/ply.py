@@ -1,0 +1,118 @@
+"""PLY: the vertices, in any of the three encodings. What follows them is never parsed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.formats.ply_header import Element, Header, parse_header, split_comments
+from octree_cli.cloud.formats.source import (
+    Bytes,
+    Source,
+    axis_positions,
+    clouds_of_columns,
+    count_mismatch,
+    packed_columns,
+    refuse_further_records,
+)
+from octree_cli.runtime import memory
+from octree_cli.runtime.errors import DataError
+
+_PROPERTIES = "vertex properties"
+
+
+def read(source: Source) -> Iterator[Cloud]:
+    header = parse_header(source.data)
+    names = [element.name.lower() for element in header.elements]
+    if "vertex" not in names:
+        raise DataError("the PLY header declares no vertex element")
+    index = names.index("vertex")
+    before, vertex = [e for e in header.elements[:index] if e.properties], header.elements[index]
+    is_last = not any(element.count for element in header.elements[index + 1 :])
+    read_body = _read_ascii if header.encoding == "ascii" else _read_binary
+    left_out = [f"the list {own.name}" for own in vertex.properties if own.length_size] + [
+        f"the element {element.name}"
+        for element in header.elements
+        if element.count and element is not vertex
+    ]
+    comments, system = split_comments(header.comments)
+    for cloud in read_body(source, header, before, vertex, is_last):
+        yield cloud.replaced(system=system).with_origin(left_out=tuple(left_out), comments=comments)
+
+
+def _read_ascii(
+    source: Source, header: Header, before: list[Element], vertex: Element, is_last: bool
+) -> Iterator[Cloud]:
+    from octree_cli.cloud.formats.text.declared import read_declared
+
+    return read_declared(
+        source,
+        header.length,
+        vertex.count,
+        [(own.name + "[]" * bool(own.length_size), own.dtype) for own in vertex.properties],
+        _PROPERTIES,
+        lists=[place for place, own in enumerate(vertex.properties) if own.length_size],
+        rows_before=sum(element.count for element in before),
+        is_last=is_last,
+    )
+
+
+def _read_binary(
+    source: Source, header: Header, before: list[Element], vertex: Element, is_last: bool
+) -> Iterator[Cloud]:
+    data, start = source.data, header.length
+    for element in before:
+        held, start = _walk(data, header, element, start)
+        if held < element.count:
+            raise DataError(
+                f"cut short: the header declares {element.count:,} of element {element.name}, "
+                f"the file holds {held:,}"
+            )
+
+    scalars = [own for own in vertex.properties if not own.length_size]
+    names, dtypes = [own.name for own in scalars], [own.dtype for own in scalars]
+    axis_positions(names, _PROPERTIES)  # this fault is named before any in the data
+    record_size = sum(dtype.itemsize for dtype in dtypes)
+    held, end = _walk(data, header, vertex, start)
+    if held < vertex.count:
+        raise count_mismatch(vertex.count, held)
+    if vertex.has_lists:
+        memory.require(vertex.count * record_size, f"reading {vertex.count:,} points")
+        packed = np.empty(vertex.count * record_size, np.uint8)
+        _walk(data, header, vertex, start, packed)
+        columns = packed_columns(packed, 0, vertex.count, dtypes)
+    else:
+        if is_last and end < len(data):
+            _refuse_if_saved_as_text(data, start, end)
+            refuse_further_records(data, start, vertex.count, record_size)
+        columns = packed_columns(data, start, vertex.count, dtypes)
+    return clouds_of_columns(source, names, columns, _PROPERTIES)
+
+
+def _walk(
+    data: Bytes, header: Header, element: Element, start: int, scalars: Any = None
+) -> tuple[int, int]:
+    """How many of an element's records the file holds, and where they end."""
+    if not element.has_lists:
+        size = sum(own.dtype.itemsize for own in element.properties)
+        held = min(element.count, (len(data) - start) // size)
+        return held, start + held * size
+
+    from octree_cli.cloud.formats.binary_kernels import walk_ply_records
+
+    return walk_ply_records(
+        np.frombuffer(data, np.uint8),
+        start,
+        min(element.count, len(data)),
+        np.array([(own.length_size, own.dtype.itemsize) for own in element.properties]),
+        header.encoding == "binary_big_endian",
+        np.empty(0, np.uint8) if scalars is None else scalars,
+    )
+
+
+def _refuse_if_saved_as_text(data: Bytes, start: int, end: int) -> None:
+    if data[start - 2 : start] == b"\r\n" and data[end:] != b"\r\n":
+        body = data[start:]
+        if len(data) - end == body.count(b"\r\n") == body.count(b"\n"):
+            raise DataError("damaged: its binary data was saved as text, with CR before each LF")

@@ -1,0 +1,108 @@
+"""Reading cloud files. Each format's module has `read(source)`, which yields a Cloud per chunk.
+
+All chunks of a file have the same fields, of the same types.
+"""
+
+import mmap
+import os
+import re
+import stat
+import sys
+from collections.abc import Generator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.formats.paths import READ_FORMATS, STDIN, display_name
+from octree_cli.cloud.formats.source import HEAD, STREAMED, WHOLE, Bytes, Part, Source, unload
+from octree_cli.runtime import progress
+from octree_cli.runtime.errors import DataError, Option, Phrase, StrPath, naming
+
+_SIGNATURES = {
+    "ply": rb"(?i)(\xef\xbb\xbf)?\s*ply[ \t]*[\r\n]",
+    "las": rb"LASF",
+    "npy": rb"\x93NUMPY",
+    "e57": rb"ASTM-E57",
+    "pcd": rb"(\xef\xbb\xbf)?(\s*(#|VERSION).*\n)*\s*FIELDS\s.*\n\s*SIZE\s",
+}
+_OTHER_SIGNATURES = {
+    b"PK\x03\x04": "a zip archive, such as a tree file or a workbook, and not a cloud",
+    b"\x1f\x8b": "compressed with gzip; pipe it in with `zcat FILE | octree build -`",
+}
+_READERS = {name: name for name in _SIGNATURES} | {"text": "text.table"}
+
+
+class CloudFile:
+    """A file that can be read any number of times. A pipe's bytes are kept for that."""
+
+    def __init__(self, path: StrPath, columns: str | None = None) -> None:
+        self.name, self._path, self._columns = display_name(path), path, columns
+        self._piped: bytes | None = None
+        self._memo: dict[str, Any] = {}
+
+    def read(self, with_fields: bool = True) -> Cloud:
+        (cloud,) = self.chunks(with_fields, WHOLE)
+        return cloud
+
+    def head(self, with_fields: bool = True) -> Cloud:
+        """The file's fields and reference system, with no points."""
+        chunks = self.chunks(with_fields, HEAD)
+        try:
+            return next(chunks).emptied()
+        finally:
+            chunks.close()
+
+    def chunks(
+        self, with_fields: bool = True, part: Part = STREAMED
+    ) -> Generator[Cloud, None, None]:
+        """Some faults come to light only after the last chunk."""
+        with progress.task(f"reading {self.name}"), naming(self.name):
+            data, path = self._open()
+            suffix = Path(self._path).suffix.lower()
+            source = Source(data, path, suffix, self._columns, with_fields, part, self._memo)
+            format_name = _format_of(source)
+            for cloud in import_module(f"{__package__}.{_READERS[format_name]}").read(source):
+                unload(data)
+                yield cloud.with_origin(name=self.name, format=format_name)
+
+    def _open(self) -> tuple[Bytes, Path | None]:
+        """The file's bytes, and its path unless it is a pipe."""
+        if self._piped is None and self._path == STDIN:
+            self._piped = sys.stdin.buffer.read()
+        if self._piped is not None:
+            return self._piped, None
+        if (path := Path(self._path)).is_dir():
+            raise DataError(
+                "this is a sharded tree, not a cloud", "take out a part with `octree crop`"
+            )
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode) and status.st_size:
+                return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), path
+            self._piped = file.read()
+        return self._piped, None
+
+
+def _format_of(source: Source) -> str:
+    head = source.data[:4096]
+    if not head:
+        raise DataError("the file is empty")
+    for name, signature in _SIGNATURES.items():
+        if re.match(signature, head):
+            return name
+    for signature, kind in _OTHER_SIGNATURES.items():
+        if head.startswith(signature):
+            raise DataError(f"the file is {kind}")
+    promised = READ_FORMATS.get(source.suffix)
+    if promised in ("text", "pcd"):  # PCD has no true signature
+        return promised
+    if promised:
+        kind = "LiDAR LAS" if promised == "las" else promised.upper()
+        raise DataError(f"not a {kind} file: it starts with {head[:8]!r}, not with the signature")
+    if source.suffix and not source.columns:
+        raise DataError(
+            f"{source.suffix} is not one of {' '.join(READ_FORMATS)}",
+            Phrase("if it is text, give {}", Option("columns")),
+        )
+    return "text"

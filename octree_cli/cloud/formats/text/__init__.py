@@ -1,0 +1,1 @@
+"""Text tables of points. Ascii PLY and PCD use the same parser."""

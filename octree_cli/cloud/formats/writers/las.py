@@ -1,0 +1,150 @@
+"""LAS and LAZ. A cloud from either keeps its header, its records and its points' bytes."""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli.cloud import colours
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.formats.writers import laz
+from octree_cli.cloud.formats.writers.las_plan import Plan, measure, plan
+from octree_cli.cloud.las import grid
+from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
+from octree_cli.cloud.las.points import LasPoints
+from octree_cli.cloud.las.records import EXTRA_BYTES, LASZIP, WAVEFORMS, Record
+from octree_cli.runtime import parallel
+from octree_cli.space.bounds import NO_BOUNDS, Bounds, joined_bounds
+
+__all__ = ["measure", "plan", "write"]
+
+_COMPRESSED = 0x80  # a flag in the point format
+_MOST_RETURNS = 15
+# Positions in the header.
+_SIZES_AND_LEGACY_COUNTS, _GRID_AND_BOUNDS, _WAVEFORMS_START, _EXTENDED_COUNTS = 96, 131, 227, 235
+
+
+@dataclass
+class _Totals:
+    """What the header and the note on losses say about the points."""
+
+    bounds: Bounds = NO_BOUNDS  # of the stored integers
+    by_return: NDArray[np.int64] = field(default_factory=lambda: np.zeros(_MOST_RETURNS + 1, int))
+    rounding_error: float = 0
+    not_finite: int = 0
+
+    def add(self, other: "_Totals") -> None:
+        self.bounds = joined_bounds([self.bounds, other.bounds])
+        self.by_return += other.by_return
+        self.rounding_error = max(self.rounding_error, other.rounding_error)
+        self.not_finite += other.not_finite
+
+
+def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
+    layout, records, totals = plan.layout, list(plan.layout.records), _Totals()
+    if layout.extras:
+        descriptors = b"".join(extra.descriptor for extra in layout.extras)
+        records.append(Record(*EXTRA_BYTES, descriptors, b"Extra Bytes Record"))
+    if plan.is_compressed:
+        records.append(Record(*LASZIP, laz.settings(layout), b"LASzip"))
+
+    file.write(layout.header)
+    _write_records(file, records, extended=False)
+    file.write(layout.padding)
+    points_start = file.tell()
+    batches = _batches(plan, chunks, totals)
+    if plan.is_compressed:
+        laz.compress(file, layout, batches)
+    else:
+        file.writelines(batches)
+    extended_starts = _write_records(file, layout.extended_records, extended=True)
+    end = file.tell()
+    file.seek(0)
+    file.write(_header(plan, totals, points_start, len(records), extended_starts))
+    file.seek(end)
+    dropped = [f"the rows with NaN or infinity ({totals.not_finite:,})"] * bool(totals.not_finite)
+    return [*dropped, *grid.rounding_loss(totals.rounding_error), *plan.left_out]
+
+
+def _batches(plan: Plan, chunks: Iterable[Cloud], totals: _Totals) -> Iterator[memoryview]:
+    """The bytes of each chunk's finite points."""
+    for cloud in chunks:
+        if not np.isfinite(cloud.points).all():
+            finite = np.flatnonzero(np.isfinite(cloud.points).all(axis=1))
+            totals.not_finite += len(cloud) - len(finite)
+            cloud = cloud.take(finite)
+        las = LasPoints(
+            plan.layout, np.empty((len(cloud), plan.layout.row_type.itemsize), np.uint8)
+        )
+        blocks = parallel.blocks(len(cloud), grid.BLOCK)
+        for of_block in parallel.each(partial(_pack, plan, cloud, las), blocks):
+            totals.add(of_block)
+        yield las.rows.reshape(-1).data
+
+
+def _pack(plan: Plan, cloud: Cloud, las: LasPoints, block: slice) -> _Totals:
+    """Fill a block of `las` from the same block of `cloud`."""
+    cloud, las = cloud.view(block), las.view(block)
+    las.rows[:] = cloud.las.in_layout(plan.layout).rows if cloud.las else 0
+    values: dict[str, Any] = {} if cloud.las else {"return_number": 1, "number_of_returns": 1}
+    values |= dict.fromkeys(plan.cleared, 0) | {name: cloud.field(name) for name in plan.standard}
+    if plan.full_colour:
+        values |= colours.in_16_bits(cloud.unpacked, plan.full_colour)
+    standard = las.standard()
+    for name, column in values.items():
+        dtype = plan.layout.point_format.dimension_by_name(name).dtype or np.uint8
+        standard[name] = np.broadcast_to(column, len(cloud)).astype(dtype)
+    for name, index in plan.extras.items():
+        las.extra(index)[:] = cloud.field(name)
+
+    integers = las.integers()
+    error = grid.encode(cloud.points, plan.layout.scales, plan.layout.offsets, integers)
+    axes = np.ascontiguousarray(integers.T)
+    bounds = Bounds(axes.min(axis=1).tolist(), axes.max(axis=1).tolist(), len(cloud))
+    return _Totals(
+        bounds, np.bincount(las.field("return_number"), minlength=_MOST_RETURNS + 1), error
+    )
+
+
+def _write_records(file: BinaryIO, records: Sequence[Record], extended: bool) -> list[int]:
+    """Returns where each starts."""
+    starts = []
+    for record in records:
+        starts.append(file.tell())
+        file.writelines([record.head(extended), record.content])
+    return starts
+
+
+def _header(
+    plan: Plan, totals: _Totals, points_start: int, records: int, extended_starts: list[int]
+) -> bytearray:
+    """The layout's header, updated for the points and the records that were written."""
+    layout, count, by_return = plan.layout, totals.bounds.finite, totals.by_return[1:].tolist()
+    header, minor = bytearray(layout.header), layout.minor_version
+    has_legacy_counts = (layout.format_id < FIRST_EXTENDED_FORMAT or minor < 4) and count < 2**32
+    legacy = [count, *by_return[:5]] if has_legacy_counts else [0] * 6
+    format_id = layout.format_id | _COMPRESSED * plan.is_compressed
+    sizes = points_start, records, format_id, layout.row_type.itemsize
+    struct.pack_into("<IIBH6I", header, _SIZES_AND_LEGACY_COUNTS, *sizes, *legacy)
+    grid_and_bounds = *layout.scales, *layout.offsets, *_extent(layout, totals.bounds)
+    struct.pack_into("<12d", header, _GRID_AND_BOUNDS, *grid_and_bounds)
+    if minor >= 3:
+        numbers = [record.number for record in layout.extended_records]  # writers misspell its user
+        waveforms = extended_starts[numbers.index(WAVEFORMS)] if WAVEFORMS in numbers else 0
+        struct.pack_into("<Q", header, _WAVEFORMS_START, waveforms)
+    if minor >= 4:
+        extended = min(extended_starts, default=0), len(extended_starts)
+        struct.pack_into("<QIQ15Q", header, _EXTENDED_COUNTS, *extended, count, *by_return)
+    return header
+
+
+def _extent(layout: Layout, integers: Bounds) -> list[float]:
+    """The greatest and the least x, then y and z."""
+    if not integers.finite:
+        return [0.0] * 6
+    ends = np.array([integers.low, integers.high]) * layout.scales + layout.offsets
+    return [float(end) for axis in ends.T for end in (axis.max(), axis.min())]

@@ -1,0 +1,138 @@
+"""The layout of a LAS output: its grid, its point format, and where each field goes."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from laspy.extradims import get_id_for_extra_dim_type
+
+from octree_cli.cloud import colours
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.fields import AXES, is_numeric, unused_name
+from octree_cli.cloud.las import grid
+from octree_cli.cloud.las.extras import MOST_EXTRAS, NAME_BYTES, Extra
+from octree_cli.cloud.las.layout import Layout, formats_that_hold, point_format, standard_names
+from octree_cli.cloud.names import COLOURS, LAS_NAMES
+from octree_cli.cloud.ranges import Range
+from octree_cli.space.bounds import host_bounds
+
+_MOST_LEGACY_POINTS = 2**32 - 1  # in the count of a header before LAS 1.4
+_STAND_INS = {"b1": "u1", "f2": "f4"}
+
+
+class Plan(NamedTuple):
+    layout: Layout
+    is_compressed: bool
+    full_colour: int | None  # if the colours are to be converted to 16 bits, their depth
+    standard: list[str]  # unpacked fields that go to the standard field of their name
+    cleared: list[str]  # standard fields that cannot hold the new values of their name
+    extras: dict[str, int]  # the index of the new extra that each other field goes to
+    left_out: list[str]
+
+
+def measure(cloud: Cloud) -> dict[Any, Range]:
+    low, high, finite = host_bounds(cloud.points)
+    ranges: dict[Any, Range] = {
+        name: Range(low[axis], high[axis], False, finite) for axis, name in enumerate(AXES)
+    }
+    if cloud.las is None:
+        for axis, name in enumerate(AXES):
+            decimals = grid.decimals_needed(cloud.points[:, axis])
+            ranges["decimals", name] = Range(decimals, decimals)
+    standard = {*LAS_NAMES, *COLOURS, *(cloud.las.layout.standard_names if cloud.las else ())}
+    return ranges | {name: Range.of(v) for name, v in cloud.unpacked.items() if name in standard}
+
+
+def plan(head: Cloud, ranges: dict[Any, Range], suffix: str) -> Plan:
+    """A cloud from LAS keeps as much of its layout as its points and fields allow."""
+    layout = _with_grid(head.las.layout if head.las else Layout.new(), ranges)
+    layout, loose = _without_replaced_extras(layout, head)
+    full = _full_colour(head, ranges)
+    if full is not None:  # fractions lose digits in 16 bits, so they are also kept as they are
+        converted = [*COLOURS, *colours.deep_names(head.unpacked, full)]
+        loose = [name for name in loose if name not in converted or full == colours.FRACTIONS]
+
+    def held_by(format_id: int) -> list[str]:
+        names = [name for name in loose if name in ranges and name in standard_names(format_id)]
+        if full is not None or "red" not in layout.standard_names:
+            names = [name for name in names if name not in COLOURS]
+        return [n for n in names if _holds(format_id, n, head.field(n).dtype, ranges[n])]
+
+    formats = formats_that_hold([layout.format_id])
+    formats = [one for one in formats if full is None or "red" in standard_names(one)]
+    layout = layout.with_format(max(formats, key=lambda one: len(held_by(one))))
+    standard = held_by(layout.format_id)
+    if ranges["x"].finite > _MOST_LEGACY_POINTS:
+        layout = layout.with_minor_version(4)
+    if head.system != (head.las.layout.system if head.las else None):
+        layout = layout.with_system(head.system)
+
+    others = [name for name in loose if name not in standard]
+    layout, extras = _with_extras(layout, head, others)
+    cleared = [n for n in others if n in layout.standard_names and not (full and n in COLOURS)]
+    left_out = [f"the field {name}" for name in others if name not in extras] + [
+        f"the standard {name}, which cannot hold the values (they are in {name}_raw)"
+        for name in cleared
+        if name in extras
+    ]
+    return Plan(layout, suffix == ".laz", full, standard, cleared, extras, left_out)
+
+
+def _with_grid(layout: Layout, ranges: dict[Any, Range]) -> Layout:
+    grids = []
+    for name, scale, offset in zip(AXES, layout.scales, layout.offsets, strict=True):
+        if decimals := ranges.get(("decimals", name)):
+            scale = float(f"1e-{decimals.high}")
+        grids.append(grid.fitted(scale, offset, ranges[name].low, ranges[name].high))
+    scales, offsets = zip(*grids, strict=True)
+    return replace(layout, scales=scales, offsets=offsets)
+
+
+def _without_replaced_extras(layout: Layout, head: Cloud) -> tuple[Layout, list[str]]:
+    """The layout without the extras that were set anew, and the fields that it then lacks."""
+    replaced = {
+        slot.extra
+        for name, slot in layout.slots.items()
+        if name in head.unpacked
+        or layout.extras[slot.extra].name in head.unpacked.keys() - set(layout.names)
+    }
+    siblings = [name for name, slot in layout.slots.items() if slot.extra in replaced]
+    kept = tuple(extra for index, extra in enumerate(layout.extras) if index not in replaced)
+    return replace(layout, extras=kept), list(dict.fromkeys([*head.unpacked, *siblings]))
+
+
+def _full_colour(head: Cloud, ranges: dict[Any, Range]) -> int | None:
+    if not head.unpacked.keys() >= set(COLOURS):
+        return None
+    dtype = head.field("red").dtype
+    full = colours.full_colour(dtype, ranges)
+    # Dark colours that were read from LAS, and perhaps changed, are 16-bit already.
+    return colours.WORDS if head.las and full == colours.BYTES and dtype == np.uint16 else full
+
+
+def _holds(format_id: int, name: str, dtype: np.dtype[Any], values: Range) -> bool:
+    dimension = point_format(format_id).dimension_by_name(name)
+    if dimension.dtype == np.float64:
+        return values.fits_float64(dtype)
+    if dimension.dtype == np.float32:
+        return bool(np.can_cast(dtype, np.float32))
+    return values.is_whole_within(dimension.min, dimension.max)
+
+
+def _with_extras(layout: Layout, head: Cloud, names: list[str]) -> tuple[Layout, dict[str, int]]:
+    """The layout with an extra for each field that can have one, and the indices of those."""
+    extras, indices = list(layout.extras), {}
+    reserved = {*layout.point_format.dimension_names, *layout.point_format.dtype().names}
+    for name in names:
+        dtype = head.field(name).dtype
+        if not is_numeric(dtype) or dtype.itemsize > 8 or len(extras) == MOST_EXTRAS:
+            continue
+        spelt = f"{name}_raw" if name in reserved else head.name_in_files(name)
+        encoded, taken = spelt.encode(errors="replace"), {extra.name for extra in extras}
+        short = encoded[:NAME_BYTES].decode(errors="ignore")
+        if short in taken:
+            short = unused_name(encoded[: NAME_BYTES - 4].decode(errors="ignore"), taken)
+        stored = np.dtype(_STAND_INS.get(dtype.str[1:], dtype.str[1:]))
+        indices[name] = len(extras)
+        extras.append(Extra.new(short, get_id_for_extra_dim_type(stored)))
+    return replace(layout, extras=tuple(extras)), indices

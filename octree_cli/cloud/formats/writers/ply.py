@@ -1,0 +1,147 @@
+"""Binary PLY, with coordinates in the precision that they have. plyfile makes the header."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from plyfile import PlyData, PlyElement, PlyListProperty, PlyProperty
+
+from octree_cli.cloud import colours
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.fields import AXES, Fields, is_numeric, unused_name
+from octree_cli.cloud.formats.ply_header import system_comments
+from octree_cli.cloud.formats.writers.counted import interleaved, write_counted
+from octree_cli.cloud.names import COLOURS
+from octree_cli.cloud.ranges import Range
+
+_TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
+_ROWS, _LOW_BYTES = ("rows",), ("low bytes",)  # keys that no field can have
+
+
+@dataclass(frozen=True)
+class Plan:
+    sources: tuple[str, ...]  # the field that each property comes from
+    record: np.dtype[Any]
+    halves_colours: bool  # whether the colours are 16-bit, and must be cut to bytes
+    comments: tuple[bytes, ...]
+    left_out: tuple[str, ...]
+    rows_so_far: int = field(compare=False)
+
+
+def measure(cloud: Cloud) -> dict[Any, Range]:
+    head = cloud.emptied()
+    wide = [name for name in cloud.fields if _code(head.field(name).dtype) not in _TYPES]
+    ranges: dict[Any, Range] = {name: Range.of(cloud.field(name)) for name in wide}
+    # A PLY's own colours are written as they were read.
+    if cloud.origin.format != "ply" and all(name in cloud.fields for name in COLOURS):
+        channels = [np.ascontiguousarray(cloud.field(name)) for name in COLOURS]
+        ranges |= {name: Range.of(values) for name, values in zip(COLOURS, channels, strict=True)}
+        if all(ranges[name].fits(np.uint16) for name in COLOURS):
+            ranges[_LOW_BYTES] = Range.of(
+                np.concatenate([c.astype(np.uint16) & 255 for c in channels])
+            )
+    return ranges | {_ROWS: Range(finite=len(cloud))}
+
+
+def plan(head: Cloud, ranges: dict[Any, Range], suffix: str) -> Plan:
+    types = {
+        name: _stored_type(head.field(name).dtype, ranges.get(name, Range()))
+        for name in (*AXES, *head.fields)
+    }
+    sources = {name: name for name in types}
+    full = colours.full_colour(head.field("red").dtype, ranges) if "red" in ranges else None
+    if full in (colours.BYTES, colours.WORDS):  # viewers take colours as bytes
+        types |= dict.fromkeys(COLOURS, "u1")
+    if full == colours.WORDS and ranges[_LOW_BYTES].high:
+        types |= {name + colours.DEEP: "u2" for name in COLOURS}
+        sources |= {name + colours.DEEP: name for name in COLOURS}
+
+    properties: dict[str, str] = {}
+    for name, code in types.items():
+        if code:
+            word = re.sub(r"[^!-~]", "_", _ascii(head.name_in_files(name))) or "_"
+            properties[unused_name(word, properties)] = f"<{code}"
+    return Plan(
+        sources=tuple(sources[name] for name in types if types[name]),
+        record=np.dtype(list(properties.items())),
+        halves_colours=full == colours.WORDS,
+        comments=(*head.origin.comments, *system_comments(head.system)),
+        left_out=tuple(f"the field {name}" for name in types if not types[name]),
+        rows_so_far=ranges[_ROWS].finite,
+    )
+
+
+def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
+    names = plan.record.names or ()
+
+    def header(rows: int) -> bytes:
+        properties = [PlyProperty(name, _code(plan.record[name])) for name in names]
+        return _header([PlyElement("vertex", properties, rows)], plan.comments)
+
+    def table(cloud: Cloud) -> NDArray[Any]:
+        columns = [cloud.field(source) for source in plan.sources]
+        for index, name in enumerate(names):
+            if plan.halves_colours and name in COLOURS:
+                columns[index] = columns[index].astype(np.uint16) >> 8
+        return interleaved(columns, plan.record)
+
+    write_counted(file, header, plan.rows_so_far, map(table, chunks))
+    return list(plan.left_out)
+
+
+def write_elements(file: BinaryIO, elements: Mapping[str, Fields]) -> None:
+    """A PLY of several elements. A property of shape (n, length) becomes a list.
+
+    plyfile would write lists one row at a time, a hundred times as slowly.
+    """
+    described, tables = [], []
+    for element, fields in elements.items():
+        properties, columns = [], []
+        for name, values in fields.items():
+            if values.ndim > 1:
+                properties.append(PlyListProperty(name, "u1", _code(values.dtype)))
+                columns.append(np.full(len(values), values.shape[1], np.uint8))
+            else:
+                properties.append(PlyProperty(name, _code(values.dtype)))
+            columns.append(values)
+        described.append(PlyElement(element, properties, len(columns[0])))
+        tables.append(columns)
+    file.write(_header(described, ()))
+    for columns in tables:
+        record = np.dtype([("", f"<{_code(c.dtype)}", c.shape[1:]) for c in columns])
+        file.write(interleaved(columns, record).view(np.uint8).data)
+
+
+def _header(elements: list[Any], lines: Iterable[bytes]) -> bytes:
+    """`lines` are whole `comment` and `obj_info` lines."""
+    texts: dict[str, list[str]] = {"comment": [], "obj_info": []}
+    for line in lines:
+        keyword, text = re.split(
+            r"[ \t]", _ascii(line.decode("utf-8", "backslashreplace")), maxsplit=1
+        )
+        texts[keyword].append(text)
+    data = PlyData(elements, False, "<", texts["comment"], texts["obj_info"])
+    return f"{data.header}\n".encode("ascii")
+
+
+def _stored_type(dtype: np.dtype[Any], values: Range) -> str | None:
+    """The PLY type that holds a field exactly, if there is one."""
+    if not is_numeric(dtype):
+        return None
+    if (code := {"b1": "u1", "f2": "f4"}.get(_code(dtype), _code(dtype))) in _TYPES:
+        return code
+    if dtype.kind in "iu" and values.fits(f"{dtype.kind}4"):
+        return f"{dtype.kind}4"
+    return "f8" if values.fits_float64(dtype) else None
+
+
+def _code(dtype: np.dtype[Any]) -> str:
+    return dtype.str[1:]
+
+
+def _ascii(text: str) -> str:
+    """plyfile opens no header with other characters."""
+    return text.encode("ascii", "backslashreplace").decode()

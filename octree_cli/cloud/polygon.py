@@ -1,0 +1,99 @@
+"""Polygons on the map, from GeoJSON or WKT, through shapely."""
+
+import json
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.cloud.fields import Points
+from octree_cli.runtime import parallel
+from octree_cli.runtime.errors import DataError, naming
+
+_INLINE = re.compile(r"\s*(?:\{|[A-Za-z ]+\([-+\d\s(.A-Z]*\d\s)")
+_DEGREES = ReferenceSystem("OGC:CRS84")
+_PIECES_OF_AN_OUTLINE = 2000  # straight edges bend in another reference system
+
+
+class Polygon:
+    """One or more polygons, which may have holes. Their outlines count as inside."""
+
+    def __init__(self, given: Any) -> None:
+        """From a shapely geometry, from GeoJSON or WKT, or from the path of a file of those."""
+        self._is_geojson = False
+        self._system: ReferenceSystem | None = None
+        if isinstance(given, shapely.Geometry):
+            self._area = _area_of(given)
+        elif isinstance(given, str) and _INLINE.match(given) and not os.path.exists(given):  # noqa: PTH110
+            self._area = self._parse(given)
+        else:
+            with naming(given):
+                self._area = self._parse(Path(given).read_text("utf-8-sig", "replace"))
+        self._area_in = cache(self._area_in_system)
+
+    def corners(self, system: ReferenceSystem | None) -> NDArray[np.float64]:
+        """The low and the high corner of a box around it, open in z."""
+        x0, y0, x1, y1 = self._area_in(system).bounds
+        return np.array([[x0, y0, -np.inf], [x1, y1, np.inf]])
+
+    def holds(self, points: Points, system: ReferenceSystem | None) -> NDArray[np.bool_]:
+        area = shapely.to_wkb(self._area_in(system))
+
+        def test(part: slice) -> Any:
+            own = shapely.from_wkb(area)  # threads cannot share a prepared geometry
+            shapely.prepare(own)
+            return shapely.intersects_xy(own, points[part, 0], points[part, 1])
+
+        return np.concatenate(parallel.each(test, parallel.parts(len(points))))
+
+    def _parse(self, text: str) -> Any:
+        self._is_geojson = text.lstrip().startswith("{")
+        try:
+            geometry = (shapely.from_geojson if self._is_geojson else shapely.from_wkt)(text)
+            declared = json.loads(text).get("crs") if self._is_geojson else None
+            name = declared and declared["properties"]["name"]
+        except (shapely.errors.ShapelyError, ValueError, LookupError, TypeError) as error:
+            raise DataError(f"the polygon is not valid GeoJSON or WKT: {error}") from None
+        if name:
+            self._system = ReferenceSystem(str(name))
+            if self._system.crs is None:
+                raise DataError(f"the polygon's reference system, {name!r}, is not understood")
+        return _area_of(geometry)
+
+    def _area_in_system(self, system: ReferenceSystem | None) -> Any:
+        own = self._system
+        x0, y0, x1, y1 = self._area.bounds
+        may_be_degrees = self._is_geojson and max(-x0, x1) <= 180 and max(-y0, y1) <= 90
+        if own is None and may_be_degrees and system and system.crs and system.crs.is_projected:
+            own = _DEGREES  # as the GeoJSON standard has it
+        if own is None or system is None or own.matches(system):
+            return self._area
+        from octree_cli.cloud.reprojection import reprojected
+
+        def moved(outline: NDArray[np.float64]) -> Any:
+            corners = Cloud(np.pad(outline, ((0, 0), (0, 1))), crs=own)
+            return reprojected(corners, system).points[:, :2]
+
+        pieces = shapely.segmentize(self._area, self._area.length / _PIECES_OF_AN_OUTLINE)
+        return shapely.transform(pieces, moved)
+
+
+def _area_of(geometry: Any) -> Any:
+    polygons = shapely.get_parts(geometry)
+    while (shapely.get_type_id(polygons) > shapely.GeometryType.POLYGON).any():
+        polygons = shapely.get_parts(polygons)
+    if not (polygons := [part for part in polygons if not part.is_empty]):
+        raise DataError("the polygon is empty")
+    for part in polygons:
+        if part.geom_type != "Polygon":
+            raise DataError(f"a polygon is needed, not a {part.geom_type}")
+        if not part.is_valid:
+            raise DataError(f"the polygon is not valid: {shapely.is_valid_reason(part)}")
+    return shapely.union_all(polygons)

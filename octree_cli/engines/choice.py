@@ -1,0 +1,59 @@
+"""Which engine does the work."""
+
+import logging
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import TypeVar
+
+from octree_cli.engines.base import Engine
+from octree_cli.engines.gpu.probe import gpu_engine, gpu_is_usable
+from octree_cli.runtime.arrays import Array, on_gpu
+from octree_cli.runtime.checks import refusal
+from octree_cli.runtime.errors import OutOfMemoryError, TooLargeError
+from octree_cli.runtime.memory import size_text
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+last_used = ContextVar("last_used", default="cpu")  # by `first_that_fits`, for a command's summary
+
+
+def cpu_engine() -> Engine:
+    from octree_cli.engines.cpu.engine import CpuEngine
+
+    return CpuEngine()
+
+
+def choose(device: str) -> Engine:
+    """The engine to try first."""
+    if device not in ("auto", "gpu", "cpu"):
+        raise refusal("device", "'auto', 'gpu' or 'cpu'", repr(device))
+    if device == "gpu" or (device == "auto" and gpu_is_usable()):
+        return gpu_engine()
+    return cpu_engine()
+
+
+def for_result_in(destination: Array, device: str) -> str:
+    """The device to use. If the result must end on a GPU, falling back to the CPU cannot help."""
+    return "gpu" if device == "auto" and on_gpu(destination) else device
+
+
+def first_that_fits(device: str, work: Callable[[Engine], Result], subject: str) -> Result:
+    """`work(engine)`. "auto" falls back to the CPU if the GPU is too small."""
+    engine = choose(device)
+    last_used.set(engine.name)
+    try:
+        return work(engine)
+    except MemoryError as error:
+        if isinstance(error, TooLargeError) and not isinstance(error, OutOfMemoryError):
+            raise  # no engine would do
+        message = error.args if isinstance(error, OutOfMemoryError) else ()
+    if (device, engine.name) != ("auto", "gpu"):
+        raise TooLargeError(*message or [f"{shortage(engine)}, too little for {subject}"])
+    log.info("%s does not fit on the GPU; using the CPU", subject)
+    return first_that_fits("cpu", work, subject)
+
+
+def shortage(engine: Engine) -> str:
+    return f"the {engine.name.upper()} has {size_text(engine.free_bytes())} of memory free"

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, memory, threads, progress and safe outputs."""

@@ -1,0 +1,46 @@
+"""Arrays that may live on the host or on a GPU."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli.runtime import parallel
+
+# A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
+Array: TypeAlias = Any
+
+BLOCK_BYTES = 16 << 20
+
+_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+
+
+def on_gpu(array: Any) -> bool:
+    locate = getattr(array, "__dlpack_device__", None)
+    return locate is not None and locate()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
+
+
+def namespace(array: Array) -> Any:
+    """NumPy or CuPy, whichever made the array."""
+    if not on_gpu(array):
+        return np
+    import cupy
+
+    return cupy
+
+
+def on_its_device(array: Array) -> AbstractContextManager[Any]:
+    """A context that makes the array's GPU the current one; for a host array it does nothing."""
+    return array.device if on_gpu(array) else nullcontext()
+
+
+def coordinate_dtype(stored: np.dtype[Any]) -> type[np.float32 | np.float64]:
+    """Binary float32 stays float32; every other number becomes float64."""
+    return np.float32 if (stored.kind, stored.itemsize) == ("f", 4) else np.float64
+
+
+def parallel_copy(target: NDArray[Any], source: NDArray[Any]) -> None:
+    """Copy to the start of `target`. Threads share the page faults of a fresh array."""
+    parts = parallel.parts(len(source), (2 << 20) // source.itemsize)
+    parallel.each(lambda part: np.copyto(target[part], source[part]), parts)

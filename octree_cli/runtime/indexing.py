@@ -1,0 +1,48 @@
+"""Index arithmetic that is written once for NumPy and CuPy."""
+
+import numpy as np
+
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array, namespace, on_gpu
+
+
+def take_rows(array: Array, rows: Array) -> Array:
+    """`array[rows]` on the host, for rows that are known to be in range."""
+    if array.dtype.hasobject or not array.flags.c_contiguous or not len(rows):
+        return array[rows]
+    taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    # With "clip", NumPy writes straight to `out`.
+    parallel.each(
+        lambda part: array.take(rows[part], 0, taken[part], "clip"), parallel.parts(len(rows))
+    )
+    return taken
+
+
+def put_rows(target: Array, rows: Array, values: Array) -> None:
+    """`target[rows] = values` for contiguous arrays and distinct rows."""
+    if on_gpu(target):
+        target[rows] = values
+        return
+
+    def as_items(array: Array) -> Array:
+        """NumPy moves a row several times as fast if it is a single item."""
+        return array.reshape(len(array), -1).view(f"V{array[:1].nbytes}")[:, 0]
+
+    def put(part: slice) -> None:
+        as_items(target)[rows[part]] = as_items(values[part])
+
+    parallel.each(put, parallel.parts(len(rows)))
+
+
+def repeat_indices(sizes: Array) -> Array:
+    """`np.repeat(np.arange(len(sizes)), sizes)` on either device. No size may be zero."""
+    ends = sizes.cumsum()
+    opens = namespace(sizes).zeros(int(ends[-1]) if len(ends) else 0, np.int32)
+    opens[ends[:-1]] = 1
+    return opens.cumsum(dtype=np.int32)
+
+
+def joined_ranges(starts: Array, sizes: Array) -> tuple[Array, Array]:
+    """The numbers of some non-empty ranges, concatenated, and the index of each one's range."""
+    source, shifts = repeat_indices(sizes), starts - (sizes.cumsum() - sizes)
+    return namespace(starts).arange(len(source)) + shifts[source], source

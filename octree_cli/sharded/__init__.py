@@ -1,1 +1,0 @@
-"""Trees built and stored in shards. `stages` has the stages, and `tree` reads the result."""

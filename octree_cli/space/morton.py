@@ -1,0 +1,93 @@
+"""The cube, its cells and their Morton keys.
+
+A key is the bits `x1 y1 z1 ... xD yD zD` of a cell at full depth D, x highest.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.errors import DataError
+from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
+
+# Row i is the (x, y, z) half of its parent that child i takes.
+OCTANTS = np.indices((2, 2, 2)).reshape(3, 8).T
+
+# The shifts and masks that move bit i of a cell to bit 3i.
+SPREADING = (
+    (32, 0x001F00000000FFFF),
+    (16, 0x001F0000FF0000FF),
+    (8, 0x100F00F00F00F00F),
+    (4, 0x10C30C30C30C30C3),
+    (2, 0x1249249249249249),
+)
+
+
+def key_dtype(depth: int) -> type[np.uint32 | np.uint64]:
+    return np.uint32 if depth <= MAX_DEPTH_OF_SHORT_KEYS else np.uint64
+
+
+class Cube(NamedTuple):
+    origin: tuple[float, ...]
+    size: float
+
+    @classmethod
+    def around(cls, low: list[float], high: list[float], cell_size: float | None = None) -> Self:
+        """The smallest cube from `low` to `high`; given `cell_size`, 2**depth such cells wide."""
+        size = extent = max(top - bottom for bottom, top in zip(low, high, strict=True))
+        if cell_size is not None:
+            size = 2 * float(cell_size)
+            while size < extent:
+                size *= 2
+            if size / cell_size > 2**MAX_DEPTH:
+                raise DataError(
+                    f"cells of {cell_size:g} need a depth over {MAX_DEPTH} in a cloud {extent:g} "
+                    f"across; the smallest cell size is {extent / 2**MAX_DEPTH!r}"
+                )
+        if math.isinf(size):
+            raise DataError("the cube's size is too large for float64")
+        # Adding zero turns -0.0 into 0.0, so the origin does not depend on the order of points.
+        return cls(tuple(value + 0.0 for value in low), size or 1.0)
+
+    def cell_size(self, level: int) -> float:
+        return math.ldexp(self.size, -level)
+
+    def level_of(self, cell_size: float) -> int:
+        return round(math.log2(self.size / cell_size))
+
+    def contains(self, positions: Array) -> Array:
+        offsets = self._offsets(positions)
+        inside = (offsets >= 0) & (offsets <= self.size)
+        return inside[..., 0] & inside[..., 1] & inside[..., 2]
+
+    def cells(self, positions: Array, depth: int) -> Array:
+        """The cell rule, in float64. Each engine's key kernel does these same operations.
+
+        A position outside the cube gets the nearest cell.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = self._offsets(positions) / self.size * 2**depth
+            return scaled.clip(0, 2**depth - 1).astype(np.int64)
+
+    def _offsets(self, positions: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return positions - np.array(self.origin)
+
+
+def encode(cells: Array) -> Array:
+    """Keys of (n, 3) cells, for lookups; builds use the engines' kernels."""
+    for shift, mask in SPREADING:
+        cells = (cells | cells << shift) & mask
+    return cells[:, 0] << 2 | cells[:, 1] << 1 | cells[:, 2]
+
+
+def decode(keys: NDArray[np.integer], depth: int) -> NDArray[np.int64]:
+    """The (n, 3) cells of keys."""
+    wide = keys.astype(np.int64)
+    cells = np.zeros((len(keys), 3), np.int64)
+    for bit in range(depth):
+        cells |= OCTANTS[wide >> 3 * bit & 7] << bit
+    return cells

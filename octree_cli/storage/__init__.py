@@ -1,1 +1,0 @@
-"""Trees on disk."""

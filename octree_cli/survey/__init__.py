@@ -1,0 +1,1 @@
+"""Trees built on Dask and stored in shards: `stages` builds them and `tree` opens them."""

@@ -1,0 +1,33 @@
+"""A sharded build: claims a folder and a cluster, and runs the stages."""
+
+from typing import NamedTuple
+
+from octree_cli.cloud.formats.reading import CloudFile
+from octree_cli.runtime.errors import ClusterError, StrPath
+from octree_cli.survey.request import Request
+
+try:
+    from octree_cli.survey.dask_cluster import connect
+    from octree_cli.survey.stages import Build
+    from octree_cli.survey.workspace import LOCK, claiming
+except ImportError as missing:
+    raise ClusterError(
+        f"a sharded build needs Dask ({missing}); "
+        "run: pip install distributed cryptography filelock"
+    ) from None
+
+
+class Outcome(NamedTuple):
+    engines: list[str]  # that built the shards
+    reused: int  # shards that an earlier run had built
+
+
+def build_in_shards(request: Request, out: StrPath) -> Outcome:
+    inputs, local = request.input_states(), (request.workers, request.memory_limit)
+    if request.selection:
+        files = (CloudFile(path, request.columns) for path in request.clouds)
+        request.selection.require_fields(file.head() for file in files)
+    with claiming(out) as folder, connect(request.scheduler, *local, folder / LOCK) as cluster:
+        build = Build(request, inputs, folder, cluster)
+        reused = len(list(build.work.shards.glob("points-*.npz")))
+        return Outcome([] if build.work.is_finished() else build.run(), reused)

@@ -1,0 +1,117 @@
+"""The folder of a build: what is kept, what is reused and what is removed.
+
+Shards lie in a subfolder that is named after all that determines them. So a build never touches
+those of another tree, a shard file that exists is right, and replacing the index replaces the tree.
+"""
+
+import hashlib
+import json
+import logging
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from octree_cli.runtime.errors import DataError, DiskFullError, StrPath
+from octree_cli.runtime.output import replacing
+from octree_cli.survey.layout import INDEX
+from octree_cli.survey.tree import ShardedTree
+
+log = logging.getLogger(__name__)
+
+LOCK = "build.lock"
+_SUBFOLDER = re.compile(r"(shards|scratch)-[0-9a-f]{16}")
+_DRAFT = re.compile(r"\.octree-[0-9a-f]+\.part")
+# Errors that a second run would meet too, so that there is nothing to resume.
+_FINAL = DataError, DiskFullError, FileNotFoundError
+
+
+class Workspace:
+    def __init__(self, folder: Path, recipe: Any) -> None:
+        self.folder = folder
+        self.name = hashlib.sha256(repr(recipe).encode()).hexdigest()[:16]
+        self.shards, self.scratch = folder / f"shards-{self.name}", folder / f"scratch-{self.name}"
+
+    def remember(self, name: str, result: Any) -> None:
+        with replacing(self.scratch / f"{name}.json") as file:
+            file.write(json.dumps(result).encode())
+
+    def recall(self, name: str) -> Any:
+        """What an earlier run of the same command remembered, or None."""
+        try:
+            return json.loads((self.scratch / f"{name}.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def is_finished(self) -> bool:
+        tree = _tree_in(self.folder)
+        return bool(
+            tree and tree.shard_folder == self.shards and all(map(Path.exists, tree.files()))
+        )
+
+    def prepare(self) -> None:
+        _tidy(self.folder, keep=(self.shards, self.scratch))
+        self.shards.mkdir(exist_ok=True)
+        self.scratch.mkdir(exist_ok=True)
+
+
+@contextmanager
+def claiming(out: StrPath) -> Iterator[Path]:
+    """Lock the output folder. Afterwards it holds only a tree, or work that can be resumed."""
+    folder = Path(out).absolute()
+    if folder.exists() and not folder.is_dir():
+        raise DataError(f"{out}: a sharded tree is a folder, and this is a file")
+    with ExitStack() as stack:
+        if not folder.exists():
+            folder.mkdir()
+            stack.callback(_remove_if_empty, folder)
+        elif not (_tree_in(folder) or _holds_only_our_work(folder)):
+            raise DataError(f"{out}: this folder holds other files and no tree; name a new one")
+        try:
+            stack.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
+        except filelock.Timeout:
+            raise DataError(f"{out}: another build is writing this folder") from None
+        stack.callback((folder / LOCK).unlink, missing_ok=True)
+        try:
+            yield folder
+        except BaseException as error:
+            plans = [] if isinstance(error, _FINAL) else list(folder.glob("scratch-*/plan.json"))
+            if not plans:
+                _tidy(folder)
+            else:
+                log.info("the same command goes on from the work in %s", plans[0].parent)
+            raise
+        _tidy(folder)
+
+
+def _tree_in(folder: Path) -> ShardedTree | None:
+    with suppress(DataError):
+        return ShardedTree(folder)
+    return None
+
+
+def _holds_only_our_work(folder: Path) -> bool:
+    names = {path.name for path in folder.iterdir() if not _DRAFT.fullmatch(path.name)} - {LOCK}
+    return not names or (names != {INDEX} and all(map(_SUBFOLDER.fullmatch, names - {INDEX})))
+
+
+def _tidy(folder: Path, keep: tuple[Path, ...] = ()) -> None:
+    """Remove every subfolder of ours but the tree's."""
+    tree = _tree_in(folder)
+    for path in folder.iterdir():
+        if not (kind := _SUBFOLDER.fullmatch(path.name)) or path in keep:
+            continue
+        may_be_in_use = path == tree.shard_folder if tree else (folder / INDEX).exists()
+        if kind[1] == "scratch" or not may_be_in_use:
+            # Under another name, it is out of reach of tasks that are still running.
+            shutil.rmtree(path.rename(folder / f"scratch-{os.urandom(8).hex()}"))
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

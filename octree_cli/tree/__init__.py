@@ -1,0 +1,1 @@
+"""The octree: its arrays, the build, lookups, checks and the tree file."""

@@ -1,0 +1,120 @@
+"""Which arrays make a tree file. docs/file-format.md describes them."""
+
+import os
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from octree_cli.runtime import progress
+from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.errors import DataError, StrPath, naming
+from octree_cli.runtime.limits import MAX_DEPTH, MAX_INDEX
+from octree_cli.space.adjacency import COLUMNS
+from octree_cli.space.morton import key_dtype
+from octree_cli.tree.arrays import LARGE_ARRAYS, Tree
+from octree_cli.tree.npz_reader import Archive
+
+FORMAT_VERSION = 1
+
+
+def write(tree: Tree, file: BinaryIO, *, compress: bool) -> None:
+    from octree_cli.tree.npz_writer import write_npz
+
+    small = header_arrays(tree, tree.level_stats, tree.level_offsets)
+    with progress.task("writing the tree"):
+        write_npz(file, tree.large_arrays() | small, compress)
+
+
+def header_arrays(tree: Any, level_stats: Array, level_offsets: Array) -> dict[str, Array]:
+    """The small arrays. Of `tree`, only `depth`, `leaf_size`, `input_rows` and `cube` are used."""
+    return {
+        "format_version": np.array(FORMAT_VERSION, np.int64),
+        "depth": np.array(tree.depth, np.int64),
+        "leaf_size": np.array(tree.leaf_size, np.int64),
+        "input_rows": np.array(tree.input_rows, np.int64),
+        "origin": np.array(tree.cube.origin, np.float64),
+        "size": np.array(tree.cube.size, np.float64),
+        "level_stats": level_stats,
+        # A damaged directory loses its last entries, so the last is one that would be missed.
+        "level_offsets": level_offsets,
+    }
+
+
+class StoredTree(Tree):
+    """A tree file. Its large arrays are mapped, or inflated, when they are first used."""
+
+    def __init__(self, path: StrPath) -> None:
+        # Absolute, so that the tree outlives a change of the working directory.
+        self.name, self.path = os.fspath(path), Path(path).absolute()
+        with naming(path):
+            self._open(Archive(path))
+
+    def _open(self, archive: Archive) -> None:
+        self.archive = archive
+        if (version := self._integer("format_version", 1, MAX_INDEX)) > FORMAT_VERSION:
+            raise DataError(
+                f"written in format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade octree-cli"
+            )
+        self.depth = self._integer("depth", 1, MAX_DEPTH)
+        self.leaf_size = self._integer("leaf_size", 0, MAX_INDEX)
+        self.origin = self._small("origin", (3,), np.float64)
+        self.size = float(self._small("size", (), np.float64))
+        if not (np.isfinite([*self.origin, self.size]).all() and self.size > 0):
+            raise DataError("damaged: the cube is not finite")
+        self.level_offsets = self._small("level_offsets", (self.depth + 2,), np.int64)
+        sizes = np.diff(self.level_offsets[1:])
+        if self.level_offsets[:2].tolist() != [0, 1] or (sizes < 0).any() or (sizes % 8).any():
+            raise DataError("damaged: level_offsets does not describe levels of an octree")
+        self._open_arrays()
+
+    def _open_arrays(self) -> None:
+        archive = self.archive
+        if "shard_folder" in archive:
+            raise DataError("this is the index of a sharded tree; name its folder instead")
+        points, nodes = archive.header("point_index").shape[:1], (self.node_count,)
+        archive.expect("points", (*points, 3), np.float32, np.float64)
+        archive.expect("point_index", points, np.int32)
+        archive.expect("keys", nodes, key_dtype(self.depth))
+        for name in ("first_point", "point_count", "parent", "first_child"):
+            archive.expect(name, nodes, np.int32)
+        if "neighbours" in archive:
+            archive.expect("neighbours", (*nodes, COLUMNS), np.int32)
+        else:
+            self.neighbours = None
+
+        # The last two can be worked out, so a file from another program need not have them.
+        if "level_stats" in archive:
+            self.level_stats = self._small("level_stats", (self.depth + 1, 3), np.int64)
+        if "input_rows" in archive:
+            self.input_rows = self._integer("input_rows", 1, MAX_INDEX)
+        else:
+            self.input_rows = int(self.point_index.max(initial=0)) + 1
+
+    def __getattr__(self, name: str) -> Array:
+        if name not in LARGE_ARRAYS:
+            raise AttributeError(f"a tree has no attribute {name!r}")
+        with naming(self.name):
+            return self.__dict__.setdefault(name, self.archive.array(name))
+
+    @property
+    def has_neighbours(self) -> bool:
+        return "neighbours" in self.archive
+
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    def stored_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.files())
+
+    def _small(self, name: str, shape: tuple[int, ...], *dtypes: DTypeLike) -> Array:
+        self.archive.expect(name, shape, *dtypes)
+        return self.archive.array(name).copy()
+
+    def _integer(self, name: str, low: int, high: int) -> int:
+        value = int(self._small(name, (), np.int32, np.int64))
+        if not low <= value <= high:
+            raise DataError(f"damaged: {name} is {value}, not {low} to {high}")
+        return value

@@ -1,0 +1,99 @@
+"""From points to a tree: the linear octree of Xu and Liu (2013), after Zhou et al. (2011)."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from octree_cli.engines.base import Engine, Nodes, Splits
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
+from octree_cli.space.adjacency import COLUMNS
+from octree_cli.space.morton import Cube, key_dtype
+from octree_cli.tree.arrays import Tree
+from octree_cli.tree.options import Options
+from octree_cli.tree.sizing import Size, fitting_depth, level_offsets, room_for
+
+
+def make_tree(engine: Engine, points: Array, options: Options) -> Tree:
+    low, high, finite = engine.bounds(points).not_empty(len(points))
+    cube = options.cube or Cube.around(low, high, options.cell_size)
+
+    sort = partial(engine.sort_by_key, points, finite, cube)
+    depth = options.depth_in(cube)
+    depth, keys, point_index = (depth, *sort(depth)) if depth else _fit_depth(engine, sort)
+
+    with engine.gathering(points, point_index) as sorted_points:
+        splits = engine.count_splits(keys, depth, options.leaf_size)
+        offsets = level_offsets(splits.per_level)
+        size = Size(finite, 3 * points.itemsize, offsets, options.neighbours)
+        with room_for(size, engine, options.disk):
+            nodes = make_nodes(engine, keys, depth, options.leaf_size, splits)
+            neighbours = _link_neighbours(engine, nodes, offsets) if options.neighbours else None
+
+    return Tree(
+        depth=depth,
+        leaf_size=options.leaf_size,
+        input_rows=len(points),
+        origin=np.array(cube.origin),
+        size=cube.size,
+        level_offsets=np.array(offsets, np.int64),
+        points=sorted_points,
+        point_index=point_index,
+        neighbours=neighbours,
+        **nodes._asdict(),
+        verified=True,
+    )
+
+
+def sorted_points(
+    engine: Engine, points: Array, finite: int, cube: Cube, depth: int
+) -> tuple[Array, Array, Array]:
+    """The keys, rows and coordinates of the finite points, in the tree's order."""
+    keys, rows = engine.sort_by_key(points, finite, cube, depth)
+    with engine.gathering(points, rows) as ordered:
+        return keys, rows, ordered
+
+
+def make_nodes(engine: Engine, keys: Array, depth: int, leaf_size: int, splits: Splits) -> Nodes:
+    count = 1 + 8 * sum(splits.per_level)
+    dtypes = key_dtype(depth), np.int32, np.int32, np.int32, np.int32
+    nodes = Nodes(*(_per_node(engine, count, dtype) for dtype in dtypes))
+    engine.emit_nodes(keys, depth, leaf_size, splits, nodes)
+    return nodes
+
+
+def _link_neighbours(engine: Engine, nodes: Nodes, offsets: list[int]) -> Array:
+    neighbours = _per_node(engine, offsets[-1], np.int32, COLUMNS)
+    engine.link_root(neighbours)
+    for level in filter(None, (range(*ends) for ends in pairwise(offsets[1:]))):
+        engine.link_level(nodes, level, neighbours)
+    return neighbours
+
+
+def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Array:
+    # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
+    return engine.empty((31 + count, *columns), dtype)[31:]
+
+
+def _fit_depth(
+    engine: Engine, sort: Callable[[int], tuple[Array, Array]], depth: int = MAX_DEPTH_OF_SHORT_KEYS
+) -> tuple[int, Array, Array]:
+    """The default depth, and the keys and rows sorted at that depth.
+
+    A sort at one depth tells the number of nodes at every depth up to the next.
+    """
+    keys, rows = sort(depth)
+    points, splits = len(keys), engine.count_splits(keys, depth, 0).per_level
+    if depth < MAX_DEPTH and fitting_depth(level_offsets(splits), points) == depth:
+        splits.append(1 + int(namespace(keys).count_nonzero(keys[1:] != keys[:-1])))
+    if (fitting := fitting_depth(level_offsets(splits), points)) == depth:
+        return depth, keys, rows
+    del keys, rows
+    if fitting < depth:
+        return fitting, *sort(fitting)
+    while len(splits) < MAX_DEPTH:  # a guess: each level grows as the last did
+        splits.append(splits[-1] ** 2 // splits[-2])
+    return _fit_depth(engine, sort, fitting_depth(level_offsets(splits), points))

@@ -1,0 +1,44 @@
+"""Small LAS and LAZ files, made with laspy."""
+
+import io
+
+import laspy
+import numpy as np
+import pyproj
+
+from support.clouds import UTM
+
+WKT = pyproj.CRS("EPSG:25832").to_wkt("WKT1_GDAL")
+
+
+def survey(point_format=3, count=12, version=None):
+    header = laspy.LasHeader(point_format=point_format, version=version)
+    header.scales, header.offsets = [0.001, 0.01, 0.0001], [512_000, 5_403_000, -5]
+    data = laspy.LasData(header)
+    data.xyz = np.random.default_rng(0).random((count, 3)) * 90 + data.header.offsets
+    return data
+
+
+def written(data, compress=False):
+    data.write(file := io.BytesIO(), do_compress=compress)
+    return file.getvalue()
+
+
+LAS, LAZ, LAYERED = written(survey()), written(survey(), True), written(survey(6), True)
+
+
+def full_survey(point_format, version, name="in.las"):
+    """Random bytes in every field, with records and a scaled extra field."""
+    header = laspy.LasHeader(point_format=point_format, version=version)
+    header.scales, header.offsets, header.file_source_id = [0.01, 0.002, 0.5], UTM, 77
+    header.add_extra_dim(laspy.ExtraBytesParams("height", "u2", "above ground", [1], [0.1]))
+    header.add_extra_dim(laspy.ExtraBytesParams("cluster", "3u1"))
+    header.vlrs.append(laspy.VLR("LASF_Projection", 2112, "", WKT.encode() + b"\0"))
+    raw = np.random.default_rng(0).bytes(300 * header.point_format.size)
+    las = laspy.LasData(
+        header, laspy.PackedPointRecord.from_buffer(bytearray(raw), header.point_format)
+    )
+    if version == "1.4":
+        las.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("maker", 9, "notes", b"x" * 70_000)])
+    las.write(name)
+    return laspy.read(name)
