@@ -12,7 +12,6 @@ from typing import BinaryIO, NamedTuple, cast
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.paths import display_name, output_format
 from octree_cli.cloud.formats.writing import left_out_note, write_chunks, write_cloud
-from octree_cli.cloud.las import grid
 from octree_cli.cloud.merging import Schema, concatenated, merged
 from octree_cli.jobs.inputs import Inputs, TreeFile
 from octree_cli.jobs.job import Context, Job, PointwiseJob, Report
@@ -120,6 +119,8 @@ class Pipeline:
         is_first_step = all(isinstance(job, Select) for job in self._jobs[:next_job])
         if is_first_step or not (cloud.las and self._out and output_format(self._out) == "las"):
             return cloud
+        from octree_cli.cloud.las import grid
+
         points, error = grid.snapped(
             cloud.points, cloud.las.layout.scales, cloud.las.layout.offsets
         )

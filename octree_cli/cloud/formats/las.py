@@ -8,14 +8,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
-import laspy
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import Points
 from octree_cli.cloud.formats import laz
 from octree_cli.cloud.formats.source import BATCH, Bytes, Source, allocate, count_mismatch
-from octree_cli.cloud.las import grid
+from octree_cli.cloud.las import grid, laspy
 from octree_cli.cloud.las.layout import Layout
 from octree_cli.cloud.las.points import LasPoints
 from octree_cli.cloud.las.records import POSITIONS

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-import laspy
 import lazrs
 import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.formats.source import BATCH, Source, count_mismatch
+from octree_cli.cloud.las import laspy
 from octree_cli.runtime import memory
 from octree_cli.runtime.errors import DataError
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import laspy
 import numpy as np
+from laspy.extradims import get_id_for_extra_dim_type
 from laspy.vlrs.known import ExtraBytesStruct
 from numpy.typing import NDArray
 
@@ -32,6 +33,10 @@ class Extra(NamedTuple):
     def new(cls, name: str, data_type: int, options: int = 0) -> Self:
         descriptor = struct.pack("<2xBB32s", data_type, options, name.encode())
         return cls.described_by(descriptor.ljust(DESCRIPTOR_SIZE, b"\0"))
+
+    @classmethod
+    def of_type(cls, name: str, dtype: np.dtype[Any]) -> Self:
+        return cls.new(name, get_id_for_extra_dim_type(dtype))
 
     @property
     def meaning(self) -> tuple[Any, ...]:

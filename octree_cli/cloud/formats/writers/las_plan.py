@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from laspy.extradims import get_id_for_extra_dim_type
 
 from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
@@ -134,5 +133,5 @@ def _with_extras(layout: Layout, head: Cloud, names: list[str]) -> tuple[Layout,
             short = unused_name(encoded[: NAME_BYTES - 4].decode(errors="ignore"), taken)
         stored = np.dtype(_STAND_INS.get(dtype.str[1:], dtype.str[1:]))
         indices[name] = len(extras)
-        extras.append(Extra.new(short, get_id_for_extra_dim_type(stored)))
+        extras.append(Extra.of_type(short, stored))
     return replace(layout, extras=tuple(extras)), indices

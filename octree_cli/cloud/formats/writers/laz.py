@@ -5,13 +5,14 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
-import laspy
 import laszip
 import lazrs
 
+from octree_cli.cloud.las import laspy
 from octree_cli.cloud.las.layout import Layout
 from octree_cli.cloud.las.records import LASZIP, POSITIONS, read_records
 
@@ -33,9 +34,13 @@ def compress(file: BinaryIO, layout: Layout, batches: Iterable[memoryview]) -> N
         return
     with _keeping_errors(file) as sink:
         compressor = lazrs.ParLasZipCompressor(sink, _lazrs_settings(layout))
-        compressor.reserve_offset_to_chunk_table()
-        for batch in batches:
-            compressor.compress_many(batch)
+        # One batch is compressed while the next is read, so that no core waits for the others.
+        with ThreadPoolExecutor(1) as background:
+            previous = background.submit(compressor.reserve_offset_to_chunk_table)
+            for batch in batches:
+                previous.result()
+                previous = background.submit(compressor.compress_many, batch)
+            previous.result()
         compressor.done()
 
 
