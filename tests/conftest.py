@@ -12,6 +12,8 @@ from hypothesis import HealthCheck, settings
 
 from octree_cli import DeviceError, read_points
 from octree_cli.cli import main
+from octree_cli.cloud.formats.reading import CloudFile
+from octree_cli.cloud.formats.source import Part
 from octree_cli.engines.gpu import probe
 
 SAMPLES = Path(__file__).parents[1] / "sample_data"
@@ -46,6 +48,19 @@ def cupy():
     import cupy
 
     return cupy
+
+
+@pytest.fixture
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    """Streams hold 700 rows at a time."""
+    monkeypatch.setattr(CloudFile.chunks, "__defaults__", (True, Part(chunk_rows=700)))
+    monkeypatch.setattr("octree_cli.cloud.formats.writing.BATCH", 700)
+    monkeypatch.setattr("octree_cli.cloud.formats.text.fields.BATCH", 700)
 
 
 @pytest.fixture

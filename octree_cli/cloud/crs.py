@@ -60,7 +60,7 @@ class ReferenceSystem:
         if self == other or self.crs is None or other.crs is None:
             return True
         return all(
-            one.equals(two, ignore_axis_order=True) or (one.to_epsg() or -1) == two.to_epsg()
+            _are_equal(one, two) or (epsg_code(one) or -1) == epsg_code(two)
             for one, two in zip(parts(self.crs), parts(other.crs), strict=False)
         )
 
@@ -79,8 +79,28 @@ def _parsed(system: ReferenceSystem) -> "CRS | None":
 
 @cache
 def _code(system: ReferenceSystem) -> str | None:
-    codes = [part.to_epsg() for part in parts(system.crs)] if system.crs else [None]
+    codes = [epsg_code(part) for part in parts(system.crs)] if system.crs else [None]
     return "EPSG:" + "+".join(map(str, codes)) if all(codes) else None
+
+
+def epsg_code(crs: "CRS") -> int | None:
+    """PROJ is sure of a code only if the name and the order of the axes agree as well."""
+    if code := crs.to_epsg():
+        return code
+    codes = (int(match.code) for match in crs.list_authority("EPSG", min_confidence=25))
+    return next((code for code in codes if _are_equal(crs, crs.from_epsg(code))), None)
+
+
+def _are_equal(one: "CRS", other: "CRS") -> bool:
+    """Whatever order of axes a system declares, a cloud's x is east."""
+
+    def east_first(crs: "CRS") -> "CRS":
+        definition = crs.to_json_dict()
+        axes = definition.get("coordinate_system", {}).get("axis", [])
+        axes[:2] = sorted(axes[:2], key=lambda axis: axis["direction"] != "east")
+        return crs.from_json_dict(definition)
+
+    return east_first(one).equals(east_first(other), ignore_axis_order=True)
 
 
 def parts(crs: "CRS") -> "list[CRS]":

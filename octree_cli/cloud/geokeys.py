@@ -36,9 +36,8 @@ def to_crs(keys: Keys) -> "CRS | None":
     return pyproj.CRS(pyproj.crs.CompoundCRS(name, [horizontal, vertical]).to_wkt())
 
 
-def from_parts(parts: "list[CRS]") -> Keys | None:
-    """The keys for a horizontal system and any vertical one; None if either has no EPSG code."""
-    (horizontal, *_), codes = parts, [part.to_epsg() or 0 for part in parts]
+def from_codes(horizontal: "CRS", codes: list[int]) -> Keys | None:
+    """The keys for the EPSG codes of a horizontal system and any vertical one, if they fit."""
     if not all(code in _CODES for code in codes):
         return None
     if horizontal.is_projected:

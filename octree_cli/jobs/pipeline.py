@@ -36,6 +36,9 @@ class Pipeline:
         self._inputs, self._jobs, self._out, self._context = inputs, jobs, out, context
         leading = takewhile(lambda job: isinstance(job, PointwiseJob), jobs)
         self._streamed = cast(list[PointwiseJob], list(leading))
+        self._first_step = 1 + len(list(takewhile(lambda job: isinstance(job, Select), jobs)))
+        # A pointwise first step sees each file on its own, so that it can reproject each.
+        self._merge_after = min(self._first_step, len(self._streamed))
         self._with_fields = any(
             [out is not None, *(isinstance(job, Select) or job.side_outputs() for job in jobs)]
         )
@@ -69,11 +72,16 @@ class Pipeline:
         self._finite, self._rows = 0, [0] * (len(self._streamed) + 1)
         for chunk in self._source_chunks():
             with naming(chunk.origin.name):
-                for index, job in enumerate(self._streamed):
-                    chunk = job.transform(self._between_steps(chunk, index))
-                    self._rows[index + 1] += len(chunk)
+                chunk = self._after(range(self._merge_after), chunk)
                 chunk = self._schema.conform(chunk) if self._schema else chunk
+                chunk = self._after(range(self._merge_after, len(self._streamed)), chunk)
             yield chunk
+
+    def _after(self, streamed_jobs: range, chunk: Cloud) -> Cloud:
+        for index in streamed_jobs:
+            chunk = self._streamed[index].transform(self._between_steps(chunk, index))
+            self._rows[index + 1] += len(chunk)
+        return chunk
 
     def _source_chunks(self) -> Iterator[Cloud]:
         first = next((job for job in self._streamed if not isinstance(job, Select)), None)
@@ -101,7 +109,7 @@ class Pipeline:
         Returns the notes on that merge.
         """
         heads = self._inputs.heads(self._with_fields)
-        for job in self._streamed:
+        for job in self._streamed[: self._merge_after]:
             job.check(heads)
             for index, head in enumerate(heads):
                 with naming(head.origin.name):
@@ -109,15 +117,16 @@ class Pipeline:
         if self._streamed and len(heads) > 1:
             self._schema = Schema(heads)
         head = merged(heads)
-        for later in self._jobs[len(self._streamed) :]:
-            later.check([head])
-            head = later.apply(head, self._context).cloud
+        for later in self._jobs[self._merge_after :]:
+            with self._naming_inputs(later):
+                later.check([head])
+                head = later.apply(head, self._context).cloud
         return list(head.origin.notes)
 
     def _between_steps(self, cloud: Cloud, next_job: int) -> Cloud:
         """Separate commands would hand on a LAS file, in which moved points lie on its grid."""
-        is_first_step = all(isinstance(job, Select) for job in self._jobs[:next_job])
-        if is_first_step or not (cloud.las and self._out and output_format(self._out) == "las"):
+        writes_las = self._out is not None and output_format(self._out) == "las"
+        if next_job < self._first_step or not (cloud.las and writes_las):
             return cloud
         from octree_cli.cloud.las import grid
 

@@ -42,3 +42,20 @@ def full_survey(point_format, version, name="in.las"):
         las.evlrs = laspy.vlrs.vlrlist.VLRList([laspy.VLR("maker", 9, "notes", b"x" * 70_000)])
     las.write(name)
     return laspy.read(name)
+
+
+def tile(name, count=50, point_format=6, scale=0.01, offsets=UTM, crs=None, seed=0, **fields):
+    """Writes random points near UTM, and reads them back. Fields that LAS lacks become extras."""
+    header = laspy.LasHeader(point_format=point_format)
+    header.scales, header.offsets = [scale] * 3, offsets
+    if crs:
+        header.add_crs(pyproj.CRS(crs))
+    for field, values in fields.items():
+        if field not in header.point_format.dimension_names:
+            header.add_extra_dim(laspy.ExtraBytesParams(field, np.asarray(values).dtype))
+    las = laspy.LasData(header)
+    las.xyz = UTM + np.random.default_rng(seed).random((count, 3)) * 40
+    for field, values in fields.items():
+        las[field] = np.broadcast_to(values, count).copy()
+    las.write(name)
+    return laspy.read(name)

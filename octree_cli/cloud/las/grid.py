@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from octree_cli.cloud.fields import Points
 from octree_cli.runtime import parallel
+from octree_cli.space.bounds import host_bounds
 
 BLOCK = 1 << 15  # points whose bytes stay in the cache
 
@@ -43,11 +44,12 @@ def encode(points: Points, scales: Any, offsets: Any, integers: NDArray[Any]) ->
 
 def snapped(points: Points, scales: Any, offsets: Any) -> tuple[Points, float]:
     """The points as they would be read back from a LAS file, and the largest rounding error."""
-    result = np.empty(points.shape)
+    result, (low, high, _) = np.empty(points.shape), host_bounds(points)
+    grids = list(map(fitted, scales, offsets, low, high))
 
     def snap(block: slice) -> float:
         errors = []
-        for axis, (scale, offset) in enumerate(zip(scales, offsets, strict=True)):
+        for axis, (scale, offset) in enumerate(grids):
             values = points[block, axis]
             result[block, axis] = stored = np.rint((values - offset) / scale) * scale + offset
             errors.append(_error(values, stored, offset))

@@ -12,7 +12,7 @@ import laspy
 import numpy as np
 
 from octree_cli.cloud import geokeys
-from octree_cli.cloud.crs import ReferenceSystem, parts
+from octree_cli.cloud.crs import ReferenceSystem, epsg_code, parts
 from octree_cli.cloud.fields import AXES, unused_name
 from octree_cli.cloud.las import records as vlr
 from octree_cli.cloud.las.extras import Extra, read_extras
@@ -161,7 +161,9 @@ class Layout:
     def with_system(self, system: ReferenceSystem | None) -> Self:
         """With records that declare `system`: GeoTIFF keys where the version needs them, or WKT."""
         layout, declaring, crs = self, [], system.crs if system else None
-        keys = geokeys.from_parts(parts(crs)) if crs and self.minor_version < 4 else None
+        keys = None
+        if crs and self.minor_version < 4:
+            keys = geokeys.from_codes(parts(crs)[0], [epsg_code(part) or 0 for part in parts(crs)])
         if keys:
             declaring = [vlr.geokeys_record(keys)]
         elif crs:
@@ -195,6 +197,6 @@ def _wkt(crs: Any) -> str:
     import pyproj
 
     try:
-        return str(crs.to_wkt("WKT1_GDAL"))
+        return str(crs.to_wkt("WKT1_GDAL", output_axis_rule=True))
     except pyproj.exceptions.CRSError:
         return str(crs.to_wkt())

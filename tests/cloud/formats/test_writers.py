@@ -20,9 +20,7 @@ from octree_cli.cloud.formats.writing import write_cloud
 POINTS = np.array([[1.5, 2, 3], [4, 5, 6.25], [7, 8.125, 9]])
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 
 def write(name, cloud):
