@@ -125,6 +125,9 @@ def _draw(tree: Tree, record: Record, with_points: bool) -> None:
         }
     )
     _, *around = _neighbours(record["neighbours"], record["neighbour_point_counts"])
+    print()
     output.table(_NEIGHBOUR_COLUMNS, around)
     if with_points:
+        print()
         output.table(_POINT_COLUMNS, _points(tree, record))
+    print()

@@ -15,6 +15,7 @@ _MODEL, _GEOGRAPHIC, _PROJECTED, _UNITS, _VERTICAL, _VERTICAL_UNITS = (
 )  # fmt: skip
 _PROJECTED_MODEL, _GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL = 1, 2, 3
 _CODES = range(1024, 32767)  # 32767 stands for a system that further keys define
+_ABBREVIATIONS = {"9001": "m", "9002": "ft", "9003": "ftUS"}  # as in the names of EPSG's systems
 _UNKNOWN_HEIGHTS = 'VERT_CS["unknown",VERT_DATUM["unknown",2005],UNIT["metre",1],AXIS["Up",UP]]'
 
 
@@ -71,6 +72,7 @@ def _in_unit(crs: "CRS", unit_code: int | None) -> "CRS":
         return crs
     definition = crs.to_json_dict()
     definition.pop("id", None)
+    definition["name"] = f"{crs.name} ({_ABBREVIATIONS.get(unit.code, unit.name)})"
     for axis in definition["coordinate_system"]["axis"]:
         axis["unit"] = {
             "type": "LinearUnit",
