@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FAILED_TEST = 3  # the exit code
 SOURCES_HELP = "SOURCE is a cloud, a folder of clouds or a tree file. Several form one cloud."
 
-COMMANDS: list[click.Command] = []
+COMMANDS: dict[str, click.Command] = {}
 STEP_PARSERS: dict[str, click.Command] = {}  # they take only a job's own options, and --where
 
 out = options.output(f"The cloud to write: {OUTPUT_SUFFIXES}.", required=True)
@@ -57,7 +57,7 @@ def job_command(
             return run_steps(lambda: [make_step(**settings)], **given)
 
         command.params[1:1] = own = [*own[1:], own[0]]  # after SOURCE..., and --where last
-        COMMANDS.append(command)
+        COMMANDS[name] = command
         STEP_PARSERS[name] = click.Command(
             name, params=own, callback=make_step, add_help_option=False
         )

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from octree_cli.cli import files, options
-from octree_cli.cli.job_command import COMMANDS, FAILED_TEST, job_command
+from octree_cli.cli.job_command import COMMANDS, FAILED_TEST, STEP_PARSERS, job_command
 from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
 
 if TYPE_CHECKING:
     from octree_cli.jobs.job import Job
 
-__all__ = ["COMMANDS"]  # which the declarations below fill
+__all__ = ["COMMANDS", "STEP_PARSERS"]  # which the declarations below fill
 
 
 @job_command("tiles/ --where 'classification == 2' -o ground.laz", uses_engine=False)

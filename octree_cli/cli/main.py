@@ -10,8 +10,8 @@ from typing import Any
 
 import click
 
-from octree_cli.cli import bench, build, info, jobs, neighbours, options, output, search, view
-from octree_cli.cli import run as run_command
+from octree_cli.cli import options, output
+from octree_cli.cli.commands import Commands
 from octree_cli.runtime import progress
 from octree_cli.runtime.errors import OctreeError, OptionError
 
@@ -33,22 +33,12 @@ class _Group(click.Group):
         return code
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # in the order of a user's work, not of the alphabet
+        return list(self.commands)  # click would sort them
 
 
 @click.group(
     cls=_Group,
-    commands=[
-        info.info,
-        build.build,
-        neighbours.neighbours,
-        search.knn,
-        search.radius,
-        *jobs.COMMANDS,
-        run_command.run,
-        view.view,
-        bench.bench,
-    ],
+    commands=Commands(),
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 100,

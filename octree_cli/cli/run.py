@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from octree_cli.cli import job_command, options
-from octree_cli.cli.job_command import STEP_PARSERS, Step
+from octree_cli.cli.job_command import Step
+from octree_cli.cli.jobs import STEP_PARSERS
 from octree_cli.runtime.errors import OptionError, Phrase
 
 
