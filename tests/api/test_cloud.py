@@ -206,6 +206,8 @@ header = laspy.LasHeader(point_format=1)
 header.add_crs(cloud.crs)
 print(header.parse_crs().to_epsg())
 """
-    environment = os.environ | {"PYTHONPATH": str(Path(octree_cli.__file__).parents[1])}
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(Path(octree_cli.__file__).parents[1]), *sys.path])
+    }
     printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert printed.split() == ["25832"] * 3
