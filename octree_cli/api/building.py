@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from octree_cli.api.tree import ShardedTree, Tree
+from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.paths import cloud_files
 from octree_cli.engines.transfer import as_points
 from octree_cli.runtime.arrays import on_gpu
@@ -35,9 +36,10 @@ def build(
     a GPU and it builds the tree, and NumPy arrays otherwise.
     """
     options = Options.of(depth, leaf_size, neighbours, cell_size)
+    system = points.system if isinstance(points, Cloud) else None
     points = as_points(points)
     tree = build_somewhere(points, options, device)
-    tree.device = device
+    tree.device, tree.system = device, system
     return Tree.of(tree if on_gpu(points) else tree.to_host())
 
 

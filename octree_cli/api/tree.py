@@ -36,7 +36,7 @@ class Tree(arrays.Tree):
 
         kind = Nearest(k, exclude_self)
         points, is_single = _queries(queries, exclude_self)
-        found = searcher_of(self).nearest(kind, points, self.device)
+        found = searcher_of(self, queries).nearest(kind, points, self.device)
         distances, indices = self._beside(points, found)
         return (distances[0], indices[0]) if is_single else (distances, indices)
 
@@ -62,9 +62,11 @@ class Tree(arrays.Tree):
         ball = Ball(float(r), max_neighbours, exclude_self)
         points, is_single = _queries(queries, exclude_self)
         if not count:
-            found = searcher_of(self).lists(ball, points, self.device)
+            found = searcher_of(self, queries).lists(ball, points, self.device)
             return Neighbourhoods(*self._beside(points, found))
-        (counts,) = self._beside(points, [searcher_of(self).counts(ball, points, self.device)])
+        (counts,) = self._beside(
+            points, [searcher_of(self, queries).counts(ball, points, self.device)]
+        )
         return counts[0] if is_single else counts
 
     def box(self, low: Any, high: Any) -> Array:

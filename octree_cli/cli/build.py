@@ -143,14 +143,15 @@ def _build_file(
         options.require(device)
         inputs = Inputs(clouds, columns)
         try:
-            points = inputs.points(selection)
+            cloud = inputs.bare(selection)
             with naming(inputs.name):
-                tree = build_somewhere(points, settings, device)
+                tree = build_somewhere(cloud.points, settings, device)
         except DiskFullError:
             raise
         except TooLargeError as error:
             raise TooLargeError(error.cause, *error.advice, _IN_SHARDS) from None
-        del points
+        tree.system = cloud.system
+        del cloud
         write(tree, file, compress=compress)
         return tree, {"engine": last_used.get(), "bytes": file.tell()}
 

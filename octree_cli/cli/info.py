@@ -78,6 +78,7 @@ def _digits(type_name: str) -> int:
 
 def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     from octree_cli.api.tree import load
+    from octree_cli.cloud.crs import system_facts
 
     tree = load(file, check=check)
     stats, offsets = tree.level_stats.tolist(), tree.level_offsets.tolist()
@@ -91,6 +92,7 @@ def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[st
         "neighbours": tree.has_neighbours,
         "bytes": tree.stored_bytes(),
         "checked": check,
+        **(system_facts(tree.system) if tree.system else {}),
     }
     levels = [
         {

@@ -106,19 +106,21 @@ def _run(
         files.check_npz_output(out, [source] if queries is None else [source, queries])
 
     from octree_cli.cli import search_report
-    from octree_cli.engines.transfer import as_points
+    from octree_cli.cloud.cloud import Cloud
     from octree_cli.jobs.inputs import Inputs
     from octree_cli.runtime.output import replacing
     from octree_cli.tree.npz_writer import write_npz
 
     with nullcontext() if out is None else replacing(out) as file:
         options.require(device)
-        points, inputs = as_points(positions) if positions else None, Inputs([source], columns)
+        asked, inputs = Cloud(positions) if positions else None, Inputs([source], columns)
         if queries is not None:
-            points = Inputs([queries], columns).points()
-        cloud = inputs.tree_or_points()
+            asked = Inputs([queries], columns).bare()
+        cloud = inputs.tree_or_cloud()
         with naming(inputs.name), progress.task("working"):
-            arrays = search(_searcher(cloud, points, extent), points)
+            arrays = search(
+                _searcher(cloud, asked, extent), None if asked is None else asked.points
+            )
         del cloud
         if file is None:
             search_report.show(arrays, as_json)
@@ -129,13 +131,15 @@ def _run(
     output.fields(output.summary(out, search_report.totals(arrays), started), as_json)
 
 
-def _searcher(cloud: Any, queries: "Array | None", extent: tuple[int, float]) -> Any:
+def _searcher(cloud: Any, queries: Any, extent: tuple[int, float]) -> Any:
     """`extent` is the most neighbours of a query, and their greatest distance."""
     from octree_cli.search import nearby
     from octree_cli.search.searcher import Searcher
-    from octree_cli.survey.searchers import searcher_of
+    from octree_cli.survey.searchers import metric_of, searcher_of
     from octree_cli.tree.file import StoredTree
 
-    is_few = queries is not None and len(queries) <= nearby.FEW and queries.dtype == "f8"
-    part = is_few and type(cloud) is StoredTree and nearby.part_around(cloud, queries, *extent)
-    return Searcher(part) if part else searcher_of(cloud)
+    is_few = queries is not None and len(queries) <= nearby.FEW and queries.points.dtype == "f8"
+    if is_few and type(cloud) is StoredTree and not metric_of(cloud, queries):
+        part = nearby.part_around(cloud, queries.points, *extent)
+        return Searcher(part) if part else searcher_of(cloud)
+    return searcher_of(cloud, queries)

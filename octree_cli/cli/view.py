@@ -42,7 +42,7 @@ def view(
     with viewing(out, level, node) as draw:
         options.require(device)
         inputs = Inputs(sources, columns)
-        cloud = inputs.tree_or_points(selection)
+        cloud = inputs.tree_or_cloud(selection)
         with naming(inputs.name), progress.task("working"):
             shown = draw(cloud, output.printable(inputs.name), device)
     output.fields(output.summary(out, shown, started), as_json)

@@ -33,6 +33,8 @@ class Origin:
     spellings: Mapping[str, str] = field(default_factory=dict)  # the file's, by standard name
     left_out: tuple[str, ...] = ()  # what the files hold and the cloud does not
     notes: tuple[str, ...] = ()  # for the user, about how the files were merged
+    offsets: tuple[float, ...] = (0, 0, 0)  # the coordinates are as finely rounded as these
+    has_las: bool = False  # then `withheld` marks points that count as deleted
 
 
 class Cloud:
@@ -89,8 +91,8 @@ class Cloud:
         return f"<Cloud of {len(self):,} points; fields: {', '.join(self.fields) or 'none'}>"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Points:
-        """The points, so that any function of an (n, 3) array takes a cloud."""
-        return np.array(self._points, dtype, copy=copy)
+        """The points to measure, so that any function of an (n, 3) array takes a cloud."""
+        return np.array(self.measured_points(), dtype, copy=copy)
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self.name_for(name) in (*AXES, *self.fields)
@@ -120,6 +122,23 @@ class Cloud:
             self.points = points
         else:
             self.unpacked[name] = values
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    def measured_points(self) -> Points:
+        """The coordinates, with NaN in the rows that LAS marks as withheld."""
+        if not (self.origin.has_las and "withheld" in self.fields):
+            return self._points
+        is_packed = self.las and "withheld" not in self.unpacked
+        withheld = self.las.withheld() if self.las and is_packed else self.field("withheld") == 1
+        return np.where(withheld[:, None], np.nan, self._points) if withheld.any() else self._points
+
+    def bare(self, points: Points | None = None) -> Self:
+        """Without fields, and by default with the points to measure."""
+        points = self.measured_points() if points is None else points
+        return self.replaced(points=points, unpacked={}, las=None)
 
     def name_for(self, spelling: str) -> str:
         """The name that a field has here, or would get: `normal_x` is `nx`."""

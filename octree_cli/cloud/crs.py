@@ -128,6 +128,18 @@ def common_system(declared: Iterable[tuple[str, ReferenceSystem | None]]) -> Ref
     return max(first_names, key=lambda system: len(system.crs.axis_info) if system.crs else 0)
 
 
+def system_facts(system: ReferenceSystem | None) -> dict[str, str | None]:
+    """What `info` says about it."""
+    crs = system.crs if system else None
+    horizontal, _, *vertical = [axis.unit_name for axis in crs.axis_info] if crs else [None] * 2
+    return {
+        "crs": system.label if system else None,
+        "crs_name": crs.name if crs else None,
+        "units": horizontal,
+        "vertical_units": vertical[0] if vertical else None,
+    }
+
+
 def metres_per_unit(crs: "CRS", points: NDArray[Any]) -> NDArray[np.float64]:
     """The length of a step of 1 in x, y and z, as an array that broadcasts against `points`.
 

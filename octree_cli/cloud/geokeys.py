@@ -37,6 +37,27 @@ def to_crs(keys: Keys) -> "CRS | None":
     return pyproj.CRS(pyproj.crs.CompoundCRS(name, [horizontal, vertical]).to_wkt())
 
 
+def is_geographic(keys: Keys) -> bool:
+    return dict(keys).get(_MODEL) == _GEOGRAPHIC_MODEL and _PROJECTED not in dict(keys)
+
+
+def is_plainly_in_one_unit(keys: Keys) -> bool:
+    """Whether the system is projected, and its heights have no unit or that of x and y."""
+    values = dict(keys)
+    has_heights = _VERTICAL in values or _VERTICAL_UNITS in values
+    has_one_unit = not has_heights or values.get(_VERTICAL_UNITS, 0) == values.get(_UNITS)
+    return _PROJECTED in values and has_one_unit
+
+
+def units(keys: Keys) -> tuple[float | None, list[float]]:
+    """The metres in the units that the keys name for x and y, and for any heights."""
+    horizontal, vertical = (
+        _unit_unlike(dict(keys).get(key), 0) for key in (_UNITS, _VERTICAL_UNITS)
+    )
+    is_length = horizontal and not is_geographic(keys)
+    return horizontal.conv_factor if is_length else None, [vertical.conv_factor] if vertical else []
+
+
 def from_codes(horizontal: "CRS", codes: list[int]) -> Keys | None:
     """The keys for the EPSG codes of a horizontal system and any vertical one, if they fit."""
     if not all(code in _CODES for code in codes):

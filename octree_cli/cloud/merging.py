@@ -188,6 +188,8 @@ def _merged_origin(heads: list[Cloud], lost: list[str], notes: list[str]) -> Ori
         spellings={new: old for origin in origins[::-1] for new, old in origin.spellings.items()},
         left_out=_unique([*(what for origin in origins for what in origin.left_out), *lost]),
         notes=tuple(notes),
+        offsets=tuple(np.abs([origin.offsets for origin in origins]).max(axis=0).tolist()),
+        has_las=any(origin.has_las for origin in origins),
     )
 
 

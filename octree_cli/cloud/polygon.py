@@ -16,10 +16,12 @@ from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.cloud.fields import Points
 from octree_cli.runtime import parallel
 from octree_cli.runtime.errors import DataError, naming
+from octree_cli.space.rounding import face_slack
 
 _INLINE = re.compile(r"\s*(?:\{|[A-Za-z ]+\([-+\d\s(.A-Z]*\d\s)")
 _DEGREES = ReferenceSystem("OGC:CRS84")
 _PIECES_OF_AN_OUTLINE = 2000  # straight edges bend in another reference system
+_BAND = 1e-6  # of the outlines' length
 
 
 class Polygon:
@@ -36,22 +38,37 @@ class Polygon:
         else:
             with naming(given):
                 self._area = self._parse(Path(given).read_text("utf-8-sig", "replace"))
-        self._area_in = cache(self._area_in_system)
+        self._area_in, self._widened = cache(self._area_in_system), cache(self._widened_area)
 
     def corners(self, system: ReferenceSystem | None) -> NDArray[np.float64]:
         """The low and the high corner of a box around it, open in z."""
         x0, y0, x1, y1 = self._area_in(system).bounds
         return np.array([[x0, y0, -np.inf], [x1, y1, np.inf]])
 
-    def holds(self, points: Points, system: ReferenceSystem | None) -> NDArray[np.bool_]:
-        area = shapely.to_wkb(self._area_in(system))
+    def holds(
+        self, points: Points, system: ReferenceSystem | None, offsets: Any
+    ) -> NDArray[np.bool_]:
+        """A point that is on an outline to within its rounding is inside."""
+        slack = face_slack(self.corners(system), points.dtype, offsets)[:, :2].max(axis=0).sum()
+        shapes = self._area_in(system), self._widened(system, float(slack))
 
         def test(part: slice) -> Any:
-            own = shapely.from_wkb(area)  # threads cannot share a prepared geometry
+            # Threads cannot share a prepared geometry.
+            area, band = own = shapely.from_wkb(shapely.to_wkb(shapes))
             shapely.prepare(own)
-            return shapely.intersects_xy(own, points[part, 0], points[part, 1])
+            x, y, _ = points[part].T
+            inside = shapely.intersects_xy(area, x, y)
+            near = np.flatnonzero(~inside)
+            near = near[shapely.intersects_xy(band, x[near], y[near])]
+            inside[near] = shapely.dwithin(area, shapely.points(x[near], y[near]), slack)
+            return inside
 
         return np.concatenate(parallel.each(test, parallel.parts(len(points))))
+
+    def _widened_area(self, system: ReferenceSystem | None, slack: float) -> Any:
+        """Wider by well over `slack`, since GEOS does not offset an outline by a last digit."""
+        area = self._area_in(system)
+        return area.buffer(max(4 * slack, _BAND * area.length), quad_segs=1)
 
     def _parse(self, text: str) -> Any:
         self._is_geojson = text.lstrip().startswith("{")

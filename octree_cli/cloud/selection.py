@@ -11,9 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud, unknown_field
-from octree_cli.cloud.fields import is_numeric
+from octree_cli.cloud.fields import AXES, is_numeric
 from octree_cli.cloud.names import missing_value
 from octree_cli.runtime.errors import DataError, Option, OptionError, Phrase
+from octree_cli.space.rounding import face_slack
 
 Mask = NDArray[np.bool_]
 
@@ -50,7 +51,8 @@ class Condition(NamedTuple):
             if None in numbers and name in cloud:
                 word = self.values[numbers.index(None)]
                 raise DataError(f"{name} holds numbers, not text such as {word!r}")
-            matches = [_equals(values, number) for number in numbers]
+            offset = cloud.origin.offsets[AXES.index(name)] if name in AXES else 0
+            matches = [_equals(values, number, offset) for number in numbers]
         is_equal: Mask = reduce(operator.or_, matches)
         if self.comparison not in _ORDERS:
             return is_equal if self.comparison == "==" else ~is_equal
@@ -87,14 +89,14 @@ class Selection:
 
     def masked(self, cloud: Cloud) -> Cloud:
         """The cloud without fields, and with NaN in unselected rows, so that no row moves."""
-        points = np.where(self.mask(cloud)[:, None], cloud.points, np.nan) if self else cloud.points
-        return cloud.replaced(points=points, unpacked={}, las=None)
+        points = cloud.measured_points()
+        return cloud.bare(np.where(self.mask(cloud)[:, None], points, np.nan) if self else points)
 
 
 EVERY_POINT = Selection(())
 
 
-def _equals(values: NDArray[Any], number: float | None) -> Any:
+def _equals(values: NDArray[Any], number: float | None, offset: float) -> Any:
     if number is None:
         return np.zeros(len(values), np.bool_)
     if number != number:
@@ -102,7 +104,7 @@ def _equals(values: NDArray[Any], number: float | None) -> Any:
     with np.errstate(over="ignore"):
         if values.dtype == np.float64 and abs(number) < np.inf:
             # LAS stores 0.35 as 35 times 0.01, which is not the float64 nearest to 0.35.
-            return abs(values - number) <= 2 * np.spacing(abs(float(number)))
+            return abs(values - number) <= face_slack(float(number), values.dtype, offset)
         return values == number
 
 

@@ -10,6 +10,7 @@ from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.bounds import Bounds
+from octree_cli.space.lattice import CellNumbering, Lattice
 from octree_cli.space.morton import Cube
 
 
@@ -71,6 +72,11 @@ class Engine(Protocol):
         With `hilbert`, which is for the greatest depth, they are Hilbert keys instead.
         """
 
+    def sort_by_cell(
+        self, points: Array, finite: int, lattice: Lattice, numbering: CellNumbering
+    ) -> tuple[Array, Array]:
+        """As `sort_by_key`, for the keys of a lattice's cells."""
+
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits: ...
 
     def gathering(self, points: Array, rows: Array) -> AbstractContextManager[Array]:
@@ -85,3 +91,9 @@ class Engine(Protocol):
 
     def link_level(self, nodes: Nodes, level: range, neighbours: Array) -> None:
         """Fill the rows of one level's nodes from the rows of the level above."""
+
+
+def gathered(engine: Engine, points: Array, rows: Array) -> Array:
+    """`points[rows]`, where there is no other work to do beside it."""
+    with engine.gathering(points, rows) as ordered:
+        return ordered

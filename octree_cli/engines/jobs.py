@@ -1,6 +1,6 @@
 """What an engine supplies for the jobs in `octree_cli.jobs`."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from octree_cli.engines.searching import Lists
 from octree_cli.runtime.arrays import Array
@@ -11,6 +11,14 @@ LEAST_VARIANCE_GAP = 1e-6
 
 # Offsets in a cell are summed as integers, which is exact in any order. This is their range.
 CELL_STEPS = 2.0**60
+
+
+class Cells(NamedTuple):
+    """Occupied cells of a lattice, sorted by column and then by layer. Both arrays are int64."""
+
+    columns: Array  # x * stride + y
+    layers: Array  # z
+    stride: int
 
 
 class JobKernels(Protocol):
@@ -27,11 +35,9 @@ class JobKernels(Protocol):
         Cell i has the points from `offsets[i]` up to `offsets[i + 1]`.
         """
 
-    def join_cells(
-        self, neighbours: Array, point_count: Array, cells: Array
-    ) -> tuple[Array, Array]:
-        """The connected components of `cells`, which are the occupied nodes of one level.
+    def join_cells(self, cells: Cells, point_count: Array) -> tuple[Array, Array]:
+        """The components of cells that connect through faces, edges and corners.
 
-        Returns each cell's root, which is the lowest node of its component; and for every node
-        the number of points in its component if it is a root, or else 0.
+        Returns for each cell its root, which is the first cell of its component; and the number of
+        points in its component if it is a root, or else 0.
         """

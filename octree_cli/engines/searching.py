@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 from octree_cli.runtime.arrays import Array
+from octree_cli.space.rounding import Reach
 
 FOREIGN = -1
 _SPARSE = 128  # with more points than this for each query, queries share too little of a walk
@@ -21,6 +22,10 @@ class Index(NamedTuple):
     tiles: Array  # (leaves, 3, W): the points again, axis by axis
     boxes: Array  # (nodes, 6, W): low x y z and high x y z of the children of each node but leaves
     first_leaf: int
+    rounding: float = (
+        0.0  # of the points or the queries, whichever are coarser; see `space.rounding`
+    )
+    magnitude: float = 0.0  # no point's |x| + |y| + |z| is greater
 
 
 class Batch(NamedTuple):
@@ -67,5 +72,10 @@ class SearchKernels(Protocol):
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         """Fill rows with the nearest neighbours, nearest first, then with infinity and -1."""
 
-    def count(self, index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
-        """Count each query's neighbours, itself included, up to `most`."""
+    def count(
+        self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
+    ) -> None:
+        """Count each query's neighbours, itself included, up to `most`.
+
+        A query's own limit is the square of its reach, if that is greater.
+        """

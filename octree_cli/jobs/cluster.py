@@ -7,6 +7,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.engines.base import Engine
+from octree_cli.jobs.cells import group_by_cell
 from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
@@ -14,10 +15,7 @@ from octree_cli.runtime.checks import (
     require_count,
     require_size,
 )
-from octree_cli.runtime.errors import Option, Phrase, TooLargeError
 from octree_cli.runtime.indexing import put_rows, repeat_indices
-from octree_cli.tree.builder import build_on
-from octree_cli.tree.options import Options
 
 
 def cluster(
@@ -54,18 +52,16 @@ class Cluster(Job):
         return adding(cloud, {"cluster": labels}, Report(facts))
 
     def _label(self, engine: Engine, points: Array) -> Array:
-        try:
-            tree = build_on(engine, points, Options(cell_size=float(self.cell_size)))
-        except TooLargeError as error:  # its advice is for `build`
-            raise type(error)(
-                error.cause, Phrase("give a larger {}", Option("cell_size"))
-            ) from None
-        xp, first_leaf = namespace(points), int(tree.level_offsets[-2])
-        cells = first_leaf + xp.flatnonzero(tree.point_count[first_leaf:])
-        roots, sizes = engine.jobs.join_cells(tree.neighbours, tree.point_count, cells)
+        xp, (rows, offsets, cells) = (
+            namespace(points),
+            group_by_cell(engine, points, self.cell_size),
+        )
+        point_count = xp.diff(offsets).astype(np.int32)
+        roots, sizes = engine.jobs.join_cells(cells(), point_count)
+        del offsets, cells
         kept = xp.flatnonzero(sizes >= self.min_points)
         rank = xp.full(len(sizes), -1, np.int32)
         rank[kept[xp.argsort(-sizes[kept], kind="stable")]] = xp.arange(len(kept), dtype=np.int32)
         labels = xp.full(len(points), -1, np.int32)
-        put_rows(labels, tree.point_index, rank[roots][repeat_indices(tree.point_count[cells])])
+        put_rows(labels, rows, rank[roots][repeat_indices(point_count)])
         return labels

@@ -11,9 +11,17 @@ from octree_cli.engines.transfer import as_points, moved_to, to_host
 from octree_cli.jobs.job import PointwiseJob, Report, kept_and_removed
 from octree_cli.runtime.arrays import Array, on_gpu, on_its_device
 from octree_cli.runtime.checks import at_least_one
+from octree_cli.space.rounding import likely_offsets, widened_box
 from octree_cli.tree.arrays import Tree
-from octree_cli.tree.region import box_corners, points_in_box, rows_in_box, rows_inside
+from octree_cli.tree.region import (
+    box_corners,
+    offsets_of,
+    points_in_box,
+    rows_in_box,
+    rows_inside,
+)
 
+_SAMPLES = 32
 _EVERYWHERE = (-np.inf,) * 3, (np.inf,) * 3
 
 
@@ -25,7 +33,9 @@ def crop(cloud: Any, low: Any = None, high: Any = None, *, polygon: Any = None) 
     job = Crop(None if low is None and high is None else (low, high), polygon)
     if isinstance(cloud, Tree):
         return job.rows_of_tree(cloud)
-    return job.rows(as_points(cloud), cloud.system if isinstance(cloud, Cloud) else None)
+    if isinstance(cloud, Cloud):
+        return job.rows(cloud.points, cloud.system, cloud.origin.offsets)
+    return job.rows(as_points(cloud))
 
 
 class Crop(PointwiseJob):
@@ -37,28 +47,28 @@ class Crop(PointwiseJob):
 
             self._polygon = Polygon(polygon)
 
-    def rows(self, points: Array, system: ReferenceSystem | None) -> Array:
-        rows = rows_inside(points, self._corners(system))
+    def rows(self, points: Array, system: ReferenceSystem | None = None, offsets: Any = 0) -> Array:
+        with on_its_device(points):
+            sample = to_host(points[:: len(points) // _SAMPLES + 1].copy())
+        offsets = np.maximum(np.abs(offsets), likely_offsets(sample))
+        rows = rows_inside(points, widened_box(self.region(system), points.dtype, offsets))
         if self._polygon is None:
             return rows
         with on_its_device(points):
-            inside = self._polygon.holds(to_host(points.take(rows, axis=0)), system)
+            inside = self._polygon.holds(to_host(points.take(rows, axis=0)), system, offsets)
             return rows[moved_to(inside, rows)]
 
     def rows_of_tree(self, tree: Tree) -> Array:
-        rows = rows_in_box(tree, self.region())
+        rows = rows_in_box(tree, corners := self.region(tree.system))
         if self._polygon is None:
             return rows
         on_host = tree.to_host() if on_gpu(tree.points) else tree
-        inside = self._polygon.holds(points_in_box(on_host, self.region()), None)
+        inside = self._polygon.holds(points_in_box(on_host, corners), tree.system, offsets_of(tree))
         return moved_to(to_host(rows)[inside], rows)
 
     def transform(self, chunk: Cloud) -> Cloud:
-        rows = self.rows(chunk.points, chunk.system)
+        rows = self.rows(chunk.points, chunk.system, chunk.origin.offsets)
         return chunk if len(rows) == len(chunk) else chunk.take(rows)
-
-    def region(self) -> NDArray[np.float64]:
-        return self._corners(None)
 
     def report(self, rows_before: int, rows_after: int) -> Report:
         shape = "box" if self._polygon is None else "polygon"
@@ -66,7 +76,7 @@ class Crop(PointwiseJob):
         is_surprising = rows_before and not rows_after
         return Report(kept_and_removed(rows_before, rows_after), [note] if is_surprising else [])
 
-    def _corners(self, system: ReferenceSystem | None) -> NDArray[np.float64]:
+    def region(self, system: ReferenceSystem | None) -> NDArray[np.float64]:
         if self._polygon is None:
             return self._box
         low, high = self._polygon.corners(system)

@@ -12,6 +12,7 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index, Lists
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
 from octree_cli.jobs.job import Context, Job, Outcome, Report, kept_and_removed
+from octree_cli.jobs.strays import stray_places
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import (
@@ -40,7 +41,7 @@ def denoise(
 
     A point is an outlier if its mean distance to the `k` nearest others (16) is more than `std`
     standard deviations (2) above the cloud's mean of those; or, given `r`, if fewer than
-    `min_neighbours` others (2) lie within that.
+    `min_neighbours` others (2) lie within that. Far strays are outliers, and no part of the mean.
     """
     return Denoise(k, std, r, min_neighbours).kept_rows(Subject(cloud, device))
 
@@ -90,7 +91,9 @@ class Denoise(Job):
             return index.rows.astype(np.int64)
         nearest = Nearest(self.k or NEIGHBOURS, exclude_self=True)
         (means,) = reduced(nearest, _mean_distances, engine, index, own)
-        finite = means[~xp.isnan(means)] if own.dropped else means
+        strays = stray_places(engine, index.points, lambda places: means[index.rows[places]])
+        means[index.rows[strays]] = np.nan
+        finite = means[~xp.isnan(means)] if own.dropped or len(strays) else means
         mean = xp.maximum(finite.mean(), finite.min())  # the mean of equal values may round down
         deviation = xp.sqrt(xp.square(finite - mean).sum() / (len(finite) - 1))
         deviations = DEVIATIONS if self.std is None else float(self.std)

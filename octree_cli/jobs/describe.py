@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.crs import ReferenceSystem, metres_per_unit
-from octree_cli.cloud.fields import Points
+from octree_cli.cloud.crs import system_facts
 from octree_cli.cloud.formats.reading import CloudFile
 from octree_cli.cloud.merging import concatenated
 from octree_cli.cloud.ranges import Range, merged_ranges
@@ -29,8 +28,8 @@ def describe(file: CloudFile) -> dict[str, Any]:
         ranges = merged_ranges(ranges, _ranges(chunk))
         if "classification" in chunk.fields and len(classes) <= _MOST_CLASSES:
             classes.update(_counts(chunk.field("classification")))
-        bare.append(chunk.replaced(unpacked={}, las=None))
-    points = concatenated(bare).points
+        bare.append(chunk.bare())
+    points = (cloud := concatenated(bare)).points
     low, high, finite = host_bounds(points)
     return {
         "format": chunk.origin.format,
@@ -39,8 +38,8 @@ def describe(file: CloudFile) -> dict[str, Any]:
         "dtype": points.dtype.name,
         "min": low if finite else None,
         "max": high if finite else None,
-        **_system_facts(chunk.system),
-        "spacing": spacing(points, chunk.system) if finite > 1 else None,
+        **system_facts(chunk.system),
+        "spacing": spacing(cloud) if finite > 1 else None,
         "fields": {name: _field_facts(chunk.field(name).dtype, ranges[name]) for name in ranges},
         "classes": {str(n): classes[n] for n in sorted(classes)}
         if len(classes) <= _MOST_CLASSES
@@ -48,21 +47,16 @@ def describe(file: CloudFile) -> dict[str, Any]:
     }
 
 
-def spacing(points: Points, system: ReferenceSystem | None) -> float | None:
+def spacing(cloud: Cloud) -> float | None:
     """The median distance from a point to the nearest that is not its duplicate, in a sample.
 
     It is in the horizontal unit, or in metres where that is an angle.
     """
-    if system and system.crs:
-        scales = metres_per_unit(
-            system.crs, np.nanmedian(points[:: len(points) // _SAMPLES + 1], 0)[None]
-        )
-        scales = scales if system.crs.is_geographic else scales / scales[0, 0]
-        points = points if (scales == 1).all() else points * scales
+    points = cloud.points
     rows = np.random.default_rng(0).integers(len(points), size=_SAMPLES)
     sample = points if len(points) <= _SAMPLES else points[rows]
     try:
-        distances, _ = searcher_of(points).nearest(Nearest(_MOST_COPIES + 1), sample, "cpu")
+        distances, _ = searcher_of(cloud).nearest(Nearest(_MOST_COPIES + 1), sample, "cpu")
     except DataError:  # coordinates too large to measure between
         return None
     nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
@@ -87,17 +81,6 @@ def _counts(classes: Any) -> dict[Any, int]:
     values, counts = np.unique(classes, return_counts=True)
     values = values.astype(np.int64) if Range.of(values).fits(np.int32) else values
     return dict(zip(values.tolist(), counts.tolist(), strict=True))
-
-
-def _system_facts(system: ReferenceSystem | None) -> dict[str, str | None]:
-    crs = system.crs if system else None
-    horizontal, _, *vertical = [axis.unit_name for axis in crs.axis_info] if crs else [None] * 2
-    return {
-        "crs": system.label if system else None,
-        "crs_name": crs.name if crs else None,
-        "units": horizontal,
-        "vertical_units": vertical[0] if vertical else None,
-    }
 
 
 def _field_facts(dtype: np.dtype[Any], values: Range) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from octree_cli.tree.arrays import Tree
 from octree_cli.tree.check import input_points
 from octree_cli.tree.file import StoredTree
 from octree_cli.tree.npz_reader import is_tree
-from octree_cli.tree.region import points_in_box
+from octree_cli.tree.region import offsets_of, points_in_box
 
 
 class TreeFile:
@@ -49,7 +49,10 @@ class TreeFile:
 
     def _cloud(self, points: Points) -> Cloud:
         left_out = ("all but the coordinates, since a tree file has no more",)
-        return Cloud(points).with_origin(name=self.name, left_out=left_out)
+        cloud = Cloud(points, crs=self.tree.system)
+        return cloud.with_origin(
+            name=self.name, left_out=left_out, offsets=tuple(offsets_of(self.tree))
+        )
 
 
 class Inputs:
@@ -75,16 +78,15 @@ class Inputs:
     def read(self, with_fields: bool = True) -> Cloud:
         return merged([file.read(with_fields) for file in self.files])
 
-    def points(self, selection: Selection = EVERY_POINT) -> Points:
-        """The coordinates, with NaN in any rows that are not selected."""
+    def bare(self, selection: Selection = EVERY_POINT) -> Cloud:
+        """The cloud without fields, and with NaN in any rows that are not selected."""
         if not selection:
-            return self.read(with_fields=False).points
+            return self.read(with_fields=False)
         selection.require_fields(file.head() for file in self.files)
-        chunks = (chunk for file in self.files for chunk in file.chunks())
-        points = merged([selection.masked(chunk) for chunk in chunks]).points
-        if np.isnan(points[:, 0]).all():
+        cloud = merged([selection.masked(chunk) for file in self.files for chunk in file.chunks()])
+        if np.isnan(cloud.points[:, 0]).all():
             raise DataError(f"{self.name}: no point meets the conditions")
-        return points
+        return cloud.with_origin(name=self.name)
 
-    def tree_or_points(self, selection: Selection = EVERY_POINT) -> Tree | Points:
-        return self.tree if self.tree and not selection else self.points(selection)
+    def tree_or_cloud(self, selection: Selection = EVERY_POINT) -> Tree | Cloud:
+        return self.tree if self.tree and not selection else self.bare(selection)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.cloud.fields import Fields
 from octree_cli.jobs.inputs import Inputs
 from octree_cli.jobs.subject import Subject
@@ -41,7 +42,7 @@ class Context:
 
     def subject(self, cloud: Cloud) -> Subject:
         """The points to compute on. A tree of them saves sorting them."""
-        return Subject(self.tree or cloud.points, self.device)
+        return Subject(self.tree or cloud, self.device)
 
     def open(self, path: str) -> Inputs:
         """Another input. It is opened once, since a pipe cannot be read twice."""
@@ -74,7 +75,7 @@ class PointwiseJob(Job):
     @abstractmethod
     def report(self, rows_before: int, rows_after: int) -> Report: ...
 
-    def region(self) -> NDArray[np.float64] | None:
+    def region(self, system: ReferenceSystem | None) -> NDArray[np.float64] | None:
         """The corners of a box outside which no point is kept, if there is one."""
         return None
 

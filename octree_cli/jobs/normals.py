@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.metric import Metric
 from octree_cli.cloud.names import NORMALS
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index, Lists
-from octree_cli.engines.transfer import as_position
+from octree_cli.engines.transfer import as_position, to_host
 from octree_cli.jobs.defaults import NEIGHBOURS
 from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
+from octree_cli.jobs.strays import stray_places
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import (
@@ -65,9 +67,15 @@ class EstimateNormals(Job):
             raise refusal("towards", "three finite numbers", self.towards)
 
     def normals(self, subject: Subject) -> Normals:
-        nothing = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
-        found = nothing if subject.is_empty else subject.search(self._estimate)
-        return Normals(*map(subject.beside_points, found))
+        if subject.is_empty:
+            normals, curvature = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
+        else:
+            normals, curvature = subject.search(partial(self._estimate, subject.metric))
+        if subject.metric and not subject.is_empty:
+            normals = subject.metric.local_directions(to_host(normals), subject.in_input_order())
+            if self.towards is None and not self.outward:
+                normals = _flipped(normals, normals[:, 2] < 0)
+        return Normals(*map(subject.beside_points, (normals, curvature)))
 
     def apply(self, cloud: Cloud, context: Context) -> Outcome:
         normals, curvature = self.normals(context.subject(cloud))
@@ -79,11 +87,17 @@ class EstimateNormals(Job):
     def _viewpoint(self) -> Any:
         return None if self.towards is None else as_position(self.towards, "towards")
 
-    def _estimate(self, engine: Engine, index: Index, own: Queries) -> list[Array]:
+    def _estimate(
+        self, metric: Metric | None, engine: Engine, index: Index, own: Queries
+    ) -> list[Array]:
         search = Nearest(self.k or NEIGHBOURS) if self.r is None else Ball(float(self.r))
         centre = self._viewpoint()
+        if metric and centre is not None:
+            (centre,) = metric.cartesian(centre[None])
         if self.outward:
-            centre = [column.mean(dtype=np.float64) for column in index.points.T]
+            points, strays = index.points, stray_places(engine, index.points)
+            points = namespace(points).delete(points, strays, axis=0) if len(strays) else points
+            centre = [column.mean(dtype=np.float64) for column in points.T]
         return reduced(search, partial(_fit, centre, self.outward), engine, index, own)
 
 
@@ -95,6 +109,9 @@ def _fit(
     facing = found[:, 2]
     if centre is not None:
         facing = sum((centre[a] - points[piece, a]) * found[:, a] for a in range(3))
-    flipped = facing > 0 if away else facing < 0
+    return _flipped(found, facing > 0 if away else facing < 0), curvature
+
+
+def _flipped(normals: Array, which: Array) -> Array:
     # Subtracting from zero leaves no -0.0 to be printed.
-    return namespace(found).where(flipped[:, None], 0 - found, found + 0), curvature
+    return namespace(normals).where(which[:, None], 0 - normals, normals + 0)

@@ -85,21 +85,23 @@ class Pipeline:
 
     def _source_chunks(self) -> Iterator[Cloud]:
         first = next((job for job in self._streamed if not isinstance(job, Select)), None)
-        region = first.region() if first else None
         for file in self._inputs.files:
+            region = (
+                first.region(file.tree.system) if first and isinstance(file, TreeFile) else None
+            )
             if region is not None and isinstance(file, TreeFile):
                 self._count(len(file.tree.points), file.tree.input_rows)
                 yield file.within(region)
                 continue
             for chunk in file.chunks(self._with_fields):
-                self._count(host_bounds(chunk.points).finite, len(chunk))
+                self._count(host_bounds(chunk.measured_points()).finite, len(chunk))
                 yield chunk
 
     def _read(self) -> Cloud:
         if self._streamed:
             return concatenated(list(self))
         cloud, self._rows = self._inputs.read(self._with_fields), [0]
-        self._count(host_bounds(cloud.points).finite, len(cloud))
+        self._count(host_bounds(cloud.measured_points()).finite, len(cloud))
         return cloud
 
     def _rehearse(self) -> list[str]:

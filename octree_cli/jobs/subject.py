@@ -1,17 +1,18 @@
 """The points that a job works on."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
-from octree_cli.engines.transfer import as_points, moved_to
+from octree_cli.engines.transfer import as_points, moved_to, to_host
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.limits import require_indexable
 from octree_cli.search.queries import Queries
 from octree_cli.search.searcher import Searcher
-from octree_cli.survey.searchers import searcher_of
+from octree_cli.survey.searchers import metric_of, searcher_of
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.check import input_points
 
@@ -23,14 +24,15 @@ def device_for(cloud: Any, device: str | None) -> str:
 
 
 class Subject:
-    """An array or a tree, and the device to work on: by default the tree's, or "auto"."""
+    """An array, a cloud or a tree, and the device to work on: by default the tree's, or "auto"."""
 
     def __init__(self, cloud: Any, device: str | None) -> None:
         self.tree = cloud if isinstance(cloud, Tree) else None
         if self.tree:
             self.tree.require_unsharded()
         self._points = self.tree.points if self.tree else as_points(cloud)
-        self.device = device_for(cloud, device)
+        self._cloud, self.device = cloud, device_for(cloud, device)
+        self.metric = metric_of(cloud)
 
     @property
     def is_empty(self) -> bool:
@@ -41,12 +43,15 @@ class Subject:
 
     def search(self, search: Callable[[Engine, Index, Queries], Result]) -> Result:
         """Run a search in which each of the points is a query."""
-        searcher = cast(Searcher, searcher_of(self.tree or self._points))
+        searcher = cast(Searcher, searcher_of(self._cloud))
         return searcher.run(search, None, self.device)
 
     def work(self, work: Callable[[Engine, Array], Result]) -> Result:
-        """Run `work(engine, points)`, with the points on that engine, in the input's order."""
-        points = self.in_input_order()
+        """Run `work(engine, points)`, with the points on that engine, in the input's order.
+
+        Their coordinates are true lengths, with z up. `stored` turns such positions back.
+        """
+        points = self._levelled()
         require_indexable(len(points))
 
         def work_on(engine: Engine) -> Result:
@@ -55,6 +60,24 @@ class Subject:
 
         device = choice.for_result_in(points, self.device)
         return choice.first_that_fits(device, work_on, "the job")
+
+    def stored(self, positions: Array, rows: Array) -> Array:
+        """Positions from `work` in the cloud's own coordinates. Each lies near its row's point."""
+        if self.metric is None:
+            return positions
+        positions, near = to_host(positions), self.in_input_order()[to_host(rows)]
+        cartesian = positions if self._rotation is None else positions @ self._rotation
+        return self.metric.stored(cartesian, near).astype(near.dtype)
+
+    def _levelled(self) -> Array:
+        if self.metric is None:
+            return self.in_input_order()
+        cartesian = self.metric.cartesian(self.in_input_order())
+        return cartesian if self._rotation is None else cartesian @ self._rotation.T
+
+    @cached_property
+    def _rotation(self) -> Array | None:
+        return self.metric and self.metric.rotation_to_level(self._points)
 
     def beside_points(self, result: Array) -> Array:
         """The result, on the device of the points."""

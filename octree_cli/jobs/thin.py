@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.engines.base import Engine
+from octree_cli.engines.base import Engine, gathered
+from octree_cli.jobs.cells import group_by_cell, run_offsets
 from octree_cli.jobs.job import Context, Job, Outcome, Report, kept_and_removed
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
@@ -18,10 +19,8 @@ from octree_cli.runtime.checks import (
     require_size,
 )
 from octree_cli.runtime.limits import MAX_DEPTH
-from octree_cli.space.bounds import Bounds
 from octree_cli.space.morton import Cube
 from octree_cli.tree.arrays import Tree
-from octree_cli.tree.steps import sorted_points
 
 
 def thin(
@@ -34,8 +33,8 @@ def thin(
 ) -> Any:
     """The row of the point nearest to each cell's centroid, ascending; of equals, the first.
 
-    The cells have the edge `cell_size` and start at the cloud's least coordinates, or are those of
-    a `level` of its tree. With `centroid`, the result is `(rows, centroids)`.
+    The cells have the edge `cell_size` and start at its multiples, or are those of a `level` of the
+    cloud's tree. With `centroid`, the result is `(rows, centroids)`.
     """
     rows, *centroids = Thin(cell_size, level, centroid).kept(Subject(cloud, device))
     return (rows, *centroids) if centroid else rows
@@ -58,7 +57,9 @@ class Thin(Job):
         if subject.is_empty:
             found = [np.zeros(0, np.int32), subject.in_input_order()][: 1 + bool(self.centroid)]
         else:
-            found = subject.work(partial(self._one_for_each_cell, subject.tree))
+            tree = None if subject.metric else subject.tree  # its cells would not be cubes
+            rows, *centroids = subject.work(partial(self._one_for_each_cell, tree))
+            found = [rows, *(subject.stored(positions, rows) for positions in centroids)]
         return list(map(subject.beside_points, found))
 
     def apply(self, cloud: Cloud, context: Context) -> Outcome:
@@ -67,22 +68,24 @@ class Thin(Job):
         return Outcome(thinned, Report(kept_and_removed(len(cloud), len(rows))))
 
     def _one_for_each_cell(self, tree: Tree | None, engine: Engine, points: Array) -> list[Array]:
-        xp, bounds = namespace(points), engine.bounds(points).not_empty(len(points))
-        cube, depth = self._cells(tree, bounds)
-        keys, rows, ordered = sorted_points(engine, points, bounds.finite, cube, depth)
-        offsets = xp.flatnonzero(xp.pad(keys[1:] != keys[:-1], 1, constant_values=True))
-        nearest, centroids = engine.jobs.centre_cells(ordered, offsets, cube.cell_size(depth))
+        xp, (rows, offsets, edge) = namespace(points), self._cells(tree, engine, points)
+        nearest, centroids = engine.jobs.centre_cells(gathered(engine, points, rows), offsets, edge)
         kept = rows[nearest]
         if not self.centroid:
             return [xp.sort(kept)]
         order = xp.argsort(kept)
         return [kept[order], centroids.take(order, axis=0).astype(points.dtype, copy=False)]
 
-    def _cells(self, tree: Tree | None, bounds: Bounds) -> tuple[Cube, int]:
-        """A cube and a depth whose deepest cells are those to thin by."""
+    def _cells(
+        self, tree: Tree | None, engine: Engine, points: Array
+    ) -> tuple[Array, Array, float]:
+        """The rows by cell, where each cell's rows start, and the cells' edge."""
         if self.cell_size is not None:
-            cube = Cube.around(bounds.low, bounds.high, self.cell_size)
-            return cube, cube.level_of(self.cell_size)
-        cube = tree.cube if tree else Cube.around(bounds.low, bounds.high)
-        # A sort needs a depth of 1, and the root is a cell of level 1 in a larger cube.
-        return (cube, int(self.level)) if self.level else (cube._replace(size=4 * cube.size), 1)
+            rows, offsets, _ = group_by_cell(engine, points, self.cell_size)
+            return rows, offsets, float(self.cell_size)
+        low, high, finite = engine.bounds(points).not_empty(len(points))
+        cube, depth = tree.cube if tree else Cube.around(low, high), int(self.level or 0)
+        if not depth:  # a sort needs a depth of 1, and the root is such a cell of a larger cube
+            cube, depth = cube._replace(size=4 * cube.size), 1
+        keys, rows = engine.sort_by_key(points, finite, cube, depth)
+        return rows, run_offsets(keys[1:] != keys[:-1]), cube.cell_size(depth)

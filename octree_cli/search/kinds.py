@@ -20,6 +20,7 @@ from octree_cli.runtime.errors import Option, OutOfMemoryError, Phrase
 from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.runtime.memory import size_text
 from octree_cli.search.queries import OwnQueries, Queries
+from octree_cli.space.rounding import Reach
 
 
 class Neighbourhoods(NamedTuple):
@@ -80,8 +81,9 @@ class Ball:
         if queries.dropped:
             counts.fill(int(self.exclude_self))
         most = min(int(self.most or MAX_INDEX) + int(self.exclude_self), MAX_INDEX)
+        limit = self._limit(index.points.dtype)
         for batch in queries:
-            engine.search.count(index, batch, self._limit(index.points.dtype), most, counts)
+            engine.search.count(index, batch, limit, self._reach(index), most, counts)
         if self.exclude_self:
             counts -= 1
         return counts
@@ -89,7 +91,7 @@ class Ball:
     def lists(self, engine: Engine, index: Index, queries: Queries) -> Neighbourhoods:
         lists = self._lists(engine, index, self.counts(engine, index, queries))
         for batch in queries if lists.longest else ():
-            engine.search.nearest(index, batch, self._limit(index.points.dtype), lists)
+            engine.search.nearest(index, batch, self._widest_limit(index), lists)
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
 
     def in_pieces(self, engine: Engine, index: Index) -> Iterator[tuple[slice, Lists]]:
@@ -100,7 +102,7 @@ class Ball:
         starts = width * np.flatnonzero(np.diff(pieces_before, prepend=-1))
         for piece in (slice(*ends) for ends in pairwise([*starts.tolist(), len(counts)])):
             lists = self._lists(engine, index, counts[piece])
-            engine.search.nearest(index, _own(index, piece), self._limit(index.points.dtype), lists)
+            engine.search.nearest(index, _own(index, piece), self._widest_limit(index), lists)
             yield piece, lists
 
     def _lists(self, engine: Engine, index: Index, counts: Array) -> Lists:
@@ -113,6 +115,19 @@ class Ball:
         )
         arrays = allocate_result(engine, total, index.points.dtype, np.int32, advice)
         return Lists(*arrays, offsets, longest, total // max(len(counts), 1), not self.exclude_self)
+
+    def _reach(self, index: Index) -> Reach:
+        """There is no slack where the radius's square underflows, since a GPU would round that."""
+        radius = float(self.radius)
+        underflows = radius * radius < float(np.finfo(index.points.dtype).smallest_normal)
+        return Reach.of(0.0 if underflows else radius, index.rounding)
+
+    def _widest_limit(self, index: Index) -> float:
+        """No query that has a neighbour has a greater limit. Its count ends its list."""
+        reach, dtype = self._reach(index), index.points.dtype
+        widest = float(reach.at(index.magnitude + 2 * reach.most))
+        with np.errstate(over="ignore"):
+            return max(self._limit(dtype), float(dtype.type(widest * widest)))
 
     def _limit(self, dtype: np.dtype[np.floating]) -> float:
         """The least squared distance whose root is over the radius, both rounded to `dtype`."""

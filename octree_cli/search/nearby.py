@@ -4,6 +4,7 @@ import numpy as np
 
 from octree_cli.runtime.arrays import Array
 from octree_cli.search.searcher import Targets
+from octree_cli.space.rounding import Reach, rounding_of
 from octree_cli.tree import lookup
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.region import box_corners, places_in_box, ranges_touching
@@ -23,8 +24,8 @@ def part_around(tree: Tree, positions: Array, k: int, radius: float) -> Targets 
     leaves = lookup.locate(tree, positions.clip(*tree.cube_bounds[:2])).clip(0)
     places = [np.zeros(1, np.int64)]  # a search needs a point
     for position, first in zip(positions, lookup.point_ranges(tree, leaves)[0], strict=True):
-        reach = radius
         with np.errstate(over="ignore"):
+            reach = Reach.of(radius, rounding_of(tree.points.dtype)).around(position)
             if 2 * k < len(tree.points):  # any k points bound the distance to the k nearest
                 distances = np.linalg.norm(
                     tree.points[max(first - k, 0) : first + k] - position, axis=1

@@ -4,7 +4,7 @@ The Hilbert curve at depth 21 is not enough: beside one stray point a thousand k
 whole scan lies in a few cells. So crowded cells are sorted again, each in a cube of its own.
 """
 
-from octree_cli.engines.base import Engine
+from octree_cli.engines.base import Engine, gathered
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.indexing import joined_ranges
 from octree_cli.runtime.limits import MAX_DEPTH
@@ -17,14 +17,14 @@ CROWD = 64  # a cell with more points than this must not be left in the input's 
 def in_order(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Array]:
     """The finite points in order, and the row of each. `bounds` are theirs."""
     keys, rows = _sort(engine, points, bounds)
-    ordered = _gather(engine, points, rows)
+    ordered = gathered(engine, points, rows)
     opens_crowd = keys[CROWD:] == keys[:-CROWD]
     # Most crowded cells hold only duplicate points. Seeing that is quicker than sorting them.
     if not (opens_crowd.any() and _any_differs_from_next(ordered, opens_crowd)):
         return ordered, rows
     del ordered
     _sort_crowds(engine, points, keys, rows)
-    return _gather(engine, points, rows), rows
+    return gathered(engine, points, rows), rows
 
 
 def _any_differs_from_next(points: Array, chosen: Array) -> bool:
@@ -35,11 +35,6 @@ def _any_differs_from_next(points: Array, chosen: Array) -> bool:
 def _sort(engine: Engine, points: Array, bounds: Bounds) -> tuple[Array, Array]:
     cube = Cube.around(bounds.low, bounds.high)
     return engine.sort_by_key(points, bounds.finite, cube, MAX_DEPTH, hilbert=True)
-
-
-def _gather(engine: Engine, points: Array, rows: Array) -> Array:
-    with engine.gathering(points, rows) as gathered:
-        return gathered
 
 
 def _sort_crowds(engine: Engine, points: Array, cells: Array, rows: Array) -> None:
@@ -57,7 +52,7 @@ def _sort_crowds(engine: Engine, points: Array, cells: Array, rows: Array) -> No
 
         # Measured from their first points, all crowds fit one small cube and share one sort.
         first_points = points[crowded[sizes.cumsum() - sizes]]
-        offsets = _gather(engine, points, crowded) - _gather(engine, first_points, crowd)
+        offsets = gathered(engine, points, crowded) - gathered(engine, first_points, crowd)
         bounds = engine.bounds(offsets)
         if bounds.low == bounds.high:
             return

@@ -6,10 +6,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from octree_cli.cloud.metric import Metric
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
-from octree_cli.engines.transfer import in_precision
+from octree_cli.engines.transfer import in_precision, to_host
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.limits import require_indexable
@@ -18,6 +19,7 @@ from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods
 from octree_cli.search.order import in_order
 from octree_cli.search.queries import ForeignQueries, OwnQueries, Queries
 from octree_cli.space.bounds import Bounds
+from octree_cli.space.rounding import rounding_of
 
 Result = TypeVar("Result")
 
@@ -37,7 +39,12 @@ class Targets(NamedTuple):
 class Searcher:
     """Keeps an index for each memory and precision."""
 
-    def __init__(self, targets: Targets) -> None:
+    def __init__(self, targets: Targets, metric: Metric | None = None) -> None:
+        """With a `metric`, the search is among Cartesian points. Callers give stored ones."""
+        if metric:
+            cartesian = metric.cartesian(to_host(targets.points))
+            targets = targets._replace(points=cartesian, ordered_within=None)
+        self.metric = metric
         self._targets, self._bounds = targets, targets.ordered_within
         self._indexes: dict[tuple[str, type], tuple[Index, Callable[[], None]]] = {}
         self._lock = threading.Lock()
@@ -66,9 +73,12 @@ class Searcher:
                     rows = self._targets.input_rows or len(self._targets.points)
                     return search(engine, index, OwnQueries(index, rows))
                 require_indexable(len(queries))
-                points = engine.adopt(queries)
+                points = engine.adopt(
+                    self.metric.cartesian(to_host(queries)) if self.metric else queries
+                )
                 bounds = engine.bounds(points)
                 index = self._index(engine, precision(points, bounds))
+                index = index._replace(rounding=max(index.rounding, rounding_of(points.dtype)))
                 return search(engine, index, ForeignQueries(engine, index, points, bounds))
 
         device = choice.for_result_in(self._targets.points if queries is None else queries, device)
@@ -89,7 +99,10 @@ class Searcher:
                 if targets.ordered_within is None:
                     points, order = in_order(engine, points, self._bounds)
                     rows = order if rows is None else rows[order]
-                index = make_index(engine, points, rows)
+                largest = np.abs([self._bounds.low, self._bounds.high]).max(axis=0)
+                index = make_index(engine, points, rows)._replace(
+                    rounding=rounding_of(targets.points.dtype), magnitude=float(largest.sum())
+                )
                 self._indexes[key] = index, engine.mark()
             index, wait_until_built = self._indexes[key]
         wait_until_built()

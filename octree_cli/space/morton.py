@@ -7,11 +7,12 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
+from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK, rounding_of
 
 # Row i is the (x, y, z) half of its parent that child i takes.
 OCTANTS = np.indices((2, 2, 2)).reshape(3, 8).T
@@ -35,22 +36,41 @@ class Cube(NamedTuple):
     size: float
 
     @classmethod
-    def around(cls, low: list[float], high: list[float], cell_size: float | None = None) -> Self:
-        """The smallest cube from `low` to `high`; given `cell_size`, 2**depth such cells wide."""
-        size = extent = max(top - bottom for bottom, top in zip(low, high, strict=True))
-        if cell_size is not None:
-            size = 2 * float(cell_size)
-            while size < extent:
-                size *= 2
-            if size / cell_size > 2**MAX_DEPTH:
-                raise DataError(
-                    f"cells of {cell_size:g} need a depth over {MAX_DEPTH} in a cloud {extent:g} "
-                    f"across; the smallest cell size is {extent / 2**MAX_DEPTH!r}"
-                )
+    def around(cls, low: list[float], high: list[float]) -> Self:
+        """The smallest cube from `low` to `high`."""
+        size = max(top - bottom for bottom, top in zip(low, high, strict=True))
         if math.isinf(size):
             raise DataError("the cube's size is too large for float64")
         # Adding zero turns -0.0 into 0.0, so the origin does not depend on the order of points.
         return cls(tuple(value + 0.0 for value in low), size or 1.0)
+
+    @classmethod
+    def of_cells(
+        cls, low: list[float], high: list[float], cell_size: float, dtype: DTypeLike
+    ) -> Self:
+        """The smallest cube of 2, 4, 8… cells that start at multiples of `cell_size`.
+
+        Its faces lie lower by the coordinates' rounding, so that the cell rule puts every point
+        that is on a face into the upper cell. No point lies on the far face.
+        """
+        extent, size = cls.around(low, high).size * (low != high), 2 * cell_size
+        with np.errstate(over="ignore", invalid="ignore"):
+            # The cell rule's own arithmetic rounds too.
+            slack = (rounding_of(dtype) + rounding_of(np.float64)) * np.abs([low, high]).max(axis=0)
+            slack = np.minimum(slack + LEAST_SLACK * cell_size, MOST_CELL_SLACK * cell_size)
+            origin = np.fmin(np.floor((low + slack) / cell_size) * cell_size - slack, low)
+            origin = np.where(np.isfinite(origin), origin, low) + 0.0
+            span = float((high - origin).max())
+        while size <= span < math.inf:
+            size *= 2
+        if math.isinf(max(size, span)):
+            raise DataError("the cube's size is too large for float64")
+        if size / cell_size > 2**MAX_DEPTH:
+            raise DataError(
+                f"cells of {cell_size:g} need a depth over {MAX_DEPTH} in a cloud {extent:g} "
+                f"across; the smallest cell size is {1.01 * extent / 2**MAX_DEPTH:.3g}"
+            )
+        return cls(tuple(origin.tolist()), size)
 
     def cell_size(self, level: int) -> float:
         return math.ldexp(self.size, -level)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.survey import files
 from octree_cli.survey.layout import INDEX, Layout
 from octree_cli.survey.plan import Frame
@@ -15,6 +16,7 @@ from octree_cli.tree.file import header_arrays
 def write_index(
     shard_folder: Path,
     frame: Frame,
+    system: ReferenceSystem | None,
     shards: list[Shard],
     layout: Layout,
     level_stats: NDArray[np.int64],
@@ -29,5 +31,5 @@ def write_index(
         "has_neighbours": np.array(has_neighbours),
         "is_compressed": np.array(is_compressed),
     }
-    header = header_arrays(frame, level_stats, layout.level_offsets())
+    header = header_arrays(frame, system, level_stats, layout.level_offsets())
     files.save(shard_folder.with_name(INDEX), own | header)

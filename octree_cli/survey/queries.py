@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.cloud.metric import Metric
 from octree_cli.engines import choice
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime import parallel
@@ -23,22 +24,25 @@ _GROUP = 256  # queries that are tested against a shard as one box
 class ShardQueries:
     """The finite queries, in an order that keeps groups of them close together."""
 
-    def __init__(self, tree: ShardedTree, queries: Array | None) -> None:
+    def __init__(
+        self, tree: ShardedTree, boxes: NDArray[Any], queries: Array | None, metric: Metric | None
+    ) -> None:
         if queries is None:
             tree.require_unsharded()
-        engine, given = choice.cpu_engine(), to_host(queries)
+        engine, stored = choice.cpu_engine(), to_host(queries)
+        given = metric.cartesian(stored) if metric else stored
         bounds = host_bounds(given)
         self.count = len(given)
         self.dtype = np.promote_types(
             precision(given, bounds), precision(tree.points, tree.cube_bounds)
         )
-        self.points, self.rows = given[:0], np.zeros(0, np.int32)
+        points, self.rows = given[:0], np.zeros(0, np.int32)
         if bounds.finite:
-            self.points, self.rows = in_order(engine, given, bounds)
-        self.points, self.boxes = (
-            self.points.astype(self.dtype),
-            tree.shard_boxes.astype(self.dtype),
-        )
+            points, self.rows = in_order(engine, given, bounds)
+        if points.dtype != self.dtype == np.float64 != tree.points.dtype:
+            points = points.astype(self.dtype)  # so that every shard is searched in float64
+        self.stored = stored[self.rows] if metric else points  # what a shard's searcher takes
+        self.points, self.boxes = points.astype(self.dtype, copy=False), boxes.astype(self.dtype)
         self._starts = np.arange(0, len(self.rows), _GROUP)
         self._lows = np.minimum.reduceat(self.points, self._starts)
         self._highs = np.maximum.reduceat(self.points, self._starts)

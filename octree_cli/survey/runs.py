@@ -28,6 +28,9 @@ class Chunk(NamedTuple):
     point_size: int  # the bytes of one coordinate
     system: ReferenceSystem | None
 
+    def points(self) -> Array:
+        return files.mapped(self.path, "points")[0]
+
 
 def read_part(
     stem: Path, cloud: str, columns: str | None, selection: Selection, part: Part
@@ -47,7 +50,7 @@ def read_part(
 
 
 def sort_chunk(chunk: Chunk, run: Path, cube: Cube, depth: int, device: str) -> None:
-    (points,) = files.mapped(chunk.path, "points")
+    points = chunk.points()
 
     def sort(engine: Engine) -> tuple[Array, Array, Array]:
         return sorted_points(engine, engine.adopt(points), chunk.bounds.finite, cube, depth)

@@ -1,11 +1,13 @@
 """Searches of a sharded tree: each shard is searched for the queries that it can matter to."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.cloud.metric import Metric
 from octree_cli.engines import choice
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime.arrays import Array
@@ -16,6 +18,7 @@ from octree_cli.search.order import CROWD
 from octree_cli.search.searcher import Searcher, Targets
 from octree_cli.space import morton
 from octree_cli.space.bounds import host_bounds
+from octree_cli.space.rounding import Reach, rounding_of
 from octree_cli.survey.array import groups
 from octree_cli.survey.queries import ShardQueries
 from octree_cli.survey.tree import ShardedTree
@@ -24,12 +27,12 @@ from octree_cli.survey.tree import ShardedTree
 class ShardSearcher:
     """As `Searcher`, but its results are on the host, and it keeps only the last shard's index."""
 
-    def __init__(self, tree: ShardedTree) -> None:
-        self._tree = tree
+    def __init__(self, tree: ShardedTree, metric: Metric | None) -> None:
+        self._tree, self.metric = tree, metric
         self._last: tuple[int, Searcher] | None = None
 
     def nearest(self, kind: Nearest, queries: Array | None, device: str) -> tuple[Array, Array]:
-        tree, asked = self._tree, ShardQueries(self._tree, queries)
+        tree, asked = self._tree, self._asked(queries)
         distances, indices = (
             a.reshape(-1, kind.k) for a in self._result(asked, asked.count * kind.k)
         )
@@ -40,7 +43,7 @@ class ShardSearcher:
 
         def merge(shard: int, places: NDArray[Any], is_first: bool) -> None:
             rows = asked.rows[places]
-            found, local = map(to_host, self._of(shard).nearest(kind, asked.points[places], device))
+            found, local = map(to_host, self._of(shard).nearest(kind, asked.stored[places], device))
             named = self._rows(shard, local)
             if not is_first:
                 found, named = (
@@ -52,7 +55,7 @@ class ShardSearcher:
             distances[rows], indices[rows] = found, named
             reach[places] = np.nextafter(found[:, -1], -np.inf)
 
-        keys = morton.encode(tree.cube.cells(asked.points, tree.depth)).astype(np.uint64)
+        keys = morton.encode(tree.cube.cells(asked.stored, tree.depth)).astype(np.uint64)
         homes = tree.layout.shard_keys.searchsorted(keys, side="right") - 1
         for shard, places in groups(homes):
             merge(shard, places, is_first=True)
@@ -62,18 +65,18 @@ class ShardSearcher:
         return distances, indices
 
     def counts(self, kind: Ball, queries: Array | None, device: str) -> Array:
-        asked = ShardQueries(self._tree, queries)
+        asked = self._asked(queries)
         counts = np.zeros(asked.count, self._tree.point_count.dtype)
         for shard, places in self._in_radius(asked, kind):
-            found = self._of(shard).counts(kind, asked.points[places], device)
+            found = self._of(shard).counts(kind, asked.stored[places], device)
             counts[asked.rows[places]] += to_host(found)
         return counts.clip(0, kind.most)
 
     def lists(self, kind: Ball, queries: Array | None, device: str) -> Neighbourhoods:
-        asked, parts = ShardQueries(self._tree, queries), []
+        asked, parts = self._asked(queries), []
         counts, shards = np.zeros((2, asked.count), np.int64)
         for shard, places in self._in_radius(asked, kind):
-            found = self._of(shard).lists(kind, asked.points[places], device)
+            found = self._of(shard).lists(kind, asked.stored[places], device)
             offsets, local, distances = map(to_host, found)
             has_some = np.flatnonzero(np.diff(offsets))
             rows, sizes = asked.rows[places[has_some]], np.diff(offsets)[has_some]
@@ -96,9 +99,22 @@ class ShardSearcher:
         kept, _ = joined_ranges(offsets[:-1][counts > 0], counts[counts > 0])
         return Neighbourhoods(offsets_of(counts), indices[kept], distances[kept])
 
+    def _asked(self, queries: Array | None) -> ShardQueries:
+        return ShardQueries(self._tree, self._boxes, queries, self.metric)
+
+    @cached_property
+    def _boxes(self) -> NDArray[Any]:
+        """The shards' boxes, in the coordinates that are searched."""
+        stored = self._tree.shard_boxes
+        if self.metric is None:
+            return np.asarray(stored)
+        boxes = stored.reshape(-1, 2, 3).astype(self._tree.points.dtype)
+        return np.array([self.metric.box_around(*box) for box in boxes]).reshape(stored.shape)
+
     def _in_radius(self, asked: ShardQueries, kind: Ball) -> Iterator[tuple[int, NDArray[Any]]]:
-        with np.errstate(over="ignore"):
-            reach = np.full(len(asked.rows), asked.dtype.type(kind.radius))
+        # Twice the slack leaves room for the rounding of the radius to the search's precision.
+        rounding = 2 * rounding_of(self._tree.points.dtype, asked.stored.dtype)
+        reach = Reach.of(float(kind.radius), rounding).around(asked.points)
         for shard, places in asked.near_shards(reach):
             if len(places := asked.within(places, shard, reach)):
                 yield shard, places
@@ -122,5 +138,5 @@ class ShardSearcher:
             is_in_order = max(tree.leaf_size, tree.level_stats[-1, 2]) <= CROWD
             places = np.arange(len(points), dtype=np.int32)
             cloud = Targets(points, places, ordered_within=bounds if is_in_order else None)
-            last = self._last = shard, Searcher(cloud)
+            last = self._last = shard, Searcher(cloud, self.metric)
         return last[1]

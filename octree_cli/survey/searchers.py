@@ -4,7 +4,10 @@ import threading
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
-from octree_cli.engines.transfer import as_points
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import common_system
+from octree_cli.cloud.metric import Metric, metric_for
+from octree_cli.engines.transfer import as_points, to_host
 from octree_cli.search.searcher import Searcher, Targets
 from octree_cli.search.trees import targets_of
 from octree_cli.survey.search import ShardSearcher
@@ -16,14 +19,31 @@ _searchers: WeakKeyDictionary[Tree, Searcher | ShardSearcher] = WeakKeyDictionar
 _lock = threading.Lock()
 
 
-def searcher_of(cloud: Any) -> Searcher | ShardSearcher:
+def searcher_of(cloud: Any, queries: Any = None) -> Searcher | ShardSearcher:
+    """`queries` matter only for their reference system, if they are a cloud or a tree."""
+    metric = metric_of(cloud, queries)
     if not isinstance(cloud, Tree):
-        return Searcher(Targets(as_points(cloud)))
+        return Searcher(Targets(as_points(cloud)), metric)
     with _lock:
-        if cloud not in _searchers:
+        if cloud not in _searchers or _searchers[cloud].metric != metric:
             _searchers[cloud] = (
-                ShardSearcher(proxy(cloud))
+                ShardSearcher(proxy(cloud), metric)
                 if isinstance(cloud, ShardedTree)
-                else Searcher(targets_of(cloud))
+                else Searcher(targets_of(cloud), metric)
             )
         return _searchers[cloud]
+
+
+def metric_of(cloud: Any, other: Any = None) -> Metric | None:
+    """How to measure within a cloud, or between two. It is an error if their systems differ."""
+    system = common_system(
+        (one.name, one.system) for one in (other, cloud) if isinstance(one, Cloud | Tree)
+    )
+    if system is None:
+        return None
+    if not isinstance(cloud, Tree):
+        return metric_for(
+            system, cloud.points if isinstance(cloud, Cloud) else to_host(as_points(cloud))
+        )
+    middle = len(cloud.points) // 2
+    return metric_for(system, to_host(cloud.points[middle : middle + 1]))

@@ -6,12 +6,13 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import astuple
 from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any
 
-from octree_cli.cloud.crs import common_system
+from octree_cli.cloud.crs import ReferenceSystem, common_system
 from octree_cli.cloud.formats.source import Part
 from octree_cli.engines import choice
 from octree_cli.runtime import progress
@@ -20,7 +21,6 @@ from octree_cli.runtime.errors import DataError, DiskFullError, Option, Phrase
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.runtime.memory import size_text
 from octree_cli.space.bounds import joined_bounds
-from octree_cli.space.morton import Cube
 from octree_cli.survey import histogram, plan, runs
 from octree_cli.survey.dask_cluster import Cluster
 from octree_cli.survey.index import write_index
@@ -29,6 +29,7 @@ from octree_cli.survey.plan import Bucket, Frame
 from octree_cli.survey.request import Request
 from octree_cli.survey.shard import Shard, build_bucket
 from octree_cli.survey.workspace import Workspace
+from octree_cli.tree.cube import Piece, cube_for
 from octree_cli.tree.sizing import Disk, node_bytes
 
 log = logging.getLogger(__name__)
@@ -75,18 +76,20 @@ class Build:
         self.work.prepare()
         if planned := self.work.recall("plan"):
             frame, buckets = Frame.from_json(planned[0]), list(map(Bucket.from_json, planned[1]))
+            system = planned[2] and ReferenceSystem(planned[2][0], tuple(map(tuple, planned[2][1])))
             log.info("going on from the sorted points of an earlier run")
         else:
-            frame, buckets = self._split(self._read())
-            self.work.remember("plan", (frame, buckets))
+            chunks, system = self._read()
+            frame, buckets = self._split(chunks)
+            self.work.remember("plan", (frame, buckets, system and astuple(system)))
         shards = self._build_shards(frame, buckets)
         numbering = Numbering.of(shards)
         level_stats = self._link(numbering)
         flags = self.request.options.neighbours, self.request.compress
-        write_index(self.work.shards, frame, shards, numbering.layout, level_stats, *flags)
+        write_index(self.work.shards, frame, system, shards, numbering.layout, level_stats, *flags)
         return sorted({shard.engine for shard in shards})
 
-    def _read(self) -> list[runs.Chunk]:
+    def _read(self) -> tuple[list[runs.Chunk], ReferenceSystem | None]:
         tasks, subjects = list[partial[list[runs.Chunk]]](), []
         how = self.request.columns, self.request.selection
         for path, size, *_ in self.inputs:
@@ -99,19 +102,18 @@ class Build:
                 subjects.append(path)
         with _stage("reading", len(self.inputs), "file"):
             by_task = self.cluster.each("read", tasks, subjects)
-        common_system(
+        system = common_system(
             (path, c.system) for path, own in zip(subjects, by_task, strict=True) for c in own
         )
         for before, after in zip(self.inputs, self.request.input_states(), strict=True):
             if before != after:
                 raise DataError(f"{before[0]}: the file changed while it was read")
-        return list(chain.from_iterable(by_task))
+        return list(chain.from_iterable(by_task)), system
 
     def _split(self, chunks: list[runs.Chunk]) -> tuple[Frame, list[Bucket]]:
         options, scratch = self.request.options, self.work.scratch
         *first_rows, rows = accumulate((chunk.rows for chunk in chunks), initial=0)
-        low, high, points = joined_bounds([chunk.bounds for chunk in chunks]).not_empty(rows)
-        cube = Cube.around(low, high, options.cell_size)
+        points = joined_bounds([chunk.bounds for chunk in chunks]).not_empty(rows).finite
         point_size = max(chunk.point_size for chunk in chunks)
         if points > self.most_points * _MOST_SHARDS:
             advice = Phrase("give a larger {}", Option("shard_points"))
@@ -119,6 +121,8 @@ class Build:
         self._require_disk(f"sorting {points:,} points", points * _KEY_AND_ROW_BYTES)
         first_rows = [row for row, c in zip(first_rows, chunks, strict=True) if c.bounds.finite]
         chunks = [chunk for chunk in chunks if chunk.bounds.finite]
+        pieces = [Piece(row, c.bounds, c.points) for row, c in zip(first_rows, chunks, strict=True)]
+        cube = cube_for(pieces, options.cell_size, f"f{point_size}")
 
         def split_at(depth: int, is_final: bool) -> tuple[Frame, list[Bucket]]:
             frame = Frame(cube, depth, options.leaf_size, rows, point_size)

@@ -13,15 +13,19 @@ Invariants, which `check.verify` tests:
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.engines.transfer import host_blocks, to_host
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.morton import Cube
+
+if TYPE_CHECKING:
+    from pyproj import CRS
 
 LARGE_ARRAYS = (
     "points",
@@ -57,10 +61,18 @@ class Tree:
 
     device: str = "auto"  # where searches run
     verified: bool = False  # whether the arrays are known to keep the invariants
+    system: ReferenceSystem | None = None
+
+    name = "the tree"  # in errors
 
     def __repr__(self) -> str:
         points = self.level_stats[0, 1]
         return f"<Tree of depth {self.depth}: {points:,} points, {self.node_count:,} nodes>"
+
+    @property
+    def crs(self) -> "CRS | None":
+        """The reference system, if the input declared one that is understood."""
+        return self.system.crs if self.system else None
 
     @property
     def cube(self) -> Cube:

@@ -60,7 +60,7 @@ def verify_rows(tree: Tree, rows: Array) -> None:
 
 def verify_cube(tree: Tree, of_points: Bounds) -> None:
     low, high, finite = of_points
-    is_inside = low == tree.origin.tolist() and tree.cube.contains(np.array(high))
+    is_inside = tree.cube.contains(np.array([low, high])).all()
     if finite != len(tree.points) or not is_inside:
         raise DataError("damaged: the cube does not fit the points")
 

@@ -7,6 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import DTypeLike
 
+from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.runtime import progress
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError, StrPath, naming
@@ -17,19 +18,22 @@ from octree_cli.tree.arrays import LARGE_ARRAYS, Tree
 from octree_cli.tree.npz_reader import Archive
 
 FORMAT_VERSION = 1
+_LONGEST_SYSTEM = 1 << 24
 
 
 def write(tree: Tree, file: BinaryIO, *, compress: bool) -> None:
     from octree_cli.tree.npz_writer import write_npz
 
-    small = header_arrays(tree, tree.level_stats, tree.level_offsets)
+    small = header_arrays(tree, tree.system, tree.level_stats, tree.level_offsets)
     with progress.task("writing the tree"):
         write_npz(file, tree.large_arrays() | small, compress)
 
 
-def header_arrays(tree: Any, level_stats: Array, level_offsets: Array) -> dict[str, Array]:
+def header_arrays(
+    tree: Any, system: ReferenceSystem | None, level_stats: Array, level_offsets: Array
+) -> dict[str, Array]:
     """The small arrays. Of `tree`, only `depth`, `leaf_size`, `input_rows` and `cube` are used."""
-    return {
+    return _system_arrays(system) | {
         "format_version": np.array(FORMAT_VERSION, np.int64),
         "depth": np.array(tree.depth, np.int64),
         "leaf_size": np.array(tree.leaf_size, np.int64),
@@ -40,6 +44,16 @@ def header_arrays(tree: Any, level_stats: Array, level_offsets: Array) -> dict[s
         # A damaged directory loses its last entries, so the last is one that would be missed.
         "level_offsets": level_offsets,
     }
+
+
+def _system_arrays(system: ReferenceSystem | None) -> dict[str, Array]:
+    """As the input declared it, so that a build need not import pyproj."""
+    arrays = {}
+    if system and system.text:
+        arrays["crs"] = np.array(system.text)
+    if system and system.keys:
+        arrays["crs_geokeys"] = np.array(system.keys, np.uint16)
+    return arrays
 
 
 class StoredTree(Tree):
@@ -68,7 +82,18 @@ class StoredTree(Tree):
         sizes = np.diff(self.level_offsets[1:])
         if self.level_offsets[:2].tolist() != [0, 1] or (sizes < 0).any() or (sizes % 8).any():
             raise DataError("damaged: level_offsets does not describe levels of an octree")
+        self.system = self._read_system()
         self._open_arrays()
+
+    def _read_system(self) -> ReferenceSystem | None:
+        text, keys = "", []
+        if "crs" in self.archive:
+            characters = min(self.archive.header("crs").dtype.itemsize // 4, _LONGEST_SYSTEM)
+            text = self._small("crs", (), f"U{characters}").item()
+        if "crs_geokeys" in self.archive:
+            count = min([*self.archive.header("crs_geokeys").shape[:1], _LONGEST_SYSTEM])
+            keys = self._small("crs_geokeys", (count, 2), np.uint16).tolist()
+        return ReferenceSystem(text, tuple(map(tuple, keys))) if text or keys else None
 
     def _open_arrays(self) -> None:
         archive = self.archive

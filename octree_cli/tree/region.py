@@ -11,6 +11,7 @@ from octree_cli.runtime.arrays import Array, on_gpu
 from octree_cli.runtime.checks import refusal
 from octree_cli.runtime.indexing import joined_ranges
 from octree_cli.space import morton
+from octree_cli.space.rounding import likely_offsets, widened_box
 from octree_cli.tree import lookup
 from octree_cli.tree.arrays import Tree
 
@@ -21,6 +22,7 @@ _LARGEST = np.finfo(np.float64).max
 
 def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """The input rows of the points in a box, ascending."""
+    corners = widened_box(corners, tree.points.dtype, offsets_of(tree))
     if on_gpu(tree.points):
         from octree_cli.engines.gpu import places
 
@@ -32,8 +34,12 @@ def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
 
 def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """The points in a box, in the input's order, of a tree on the host."""
-    places = places_in_box(tree, corners)
+    places = places_in_box(tree, widened_box(corners, tree.points.dtype, offsets_of(tree)))
     return tree.points.take(places[np.argsort(tree.point_index[places])], axis=0)
+
+
+def offsets_of(tree: Tree) -> NDArray[np.float64]:
+    return likely_offsets(tree.origin[None])
 
 
 def places_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:

@@ -7,19 +7,21 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
-from octree_cli.engines.base import Engine, Nodes, Splits
+from octree_cli.engines.base import Engine, Nodes, Splits, gathered
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
 from octree_cli.space.adjacency import COLUMNS
 from octree_cli.space.morton import Cube, key_dtype
 from octree_cli.tree.arrays import Tree
+from octree_cli.tree.cube import Piece, cube_for
 from octree_cli.tree.options import Options
 from octree_cli.tree.sizing import Size, fitting_depth, level_offsets, room_for
 
 
 def make_tree(engine: Engine, points: Array, options: Options) -> Tree:
-    low, high, finite = engine.bounds(points).not_empty(len(points))
-    cube = options.cube or Cube.around(low, high, options.cell_size)
+    bounds = engine.bounds(points).not_empty(len(points))
+    whole, finite = Piece(0, bounds, lambda: points), bounds.finite
+    cube = options.cube or cube_for([whole], options.cell_size, points.dtype)
 
     sort = partial(engine.sort_by_key, points, finite, cube)
     depth = options.depth_in(cube)
@@ -53,8 +55,7 @@ def sorted_points(
 ) -> tuple[Array, Array, Array]:
     """The keys, rows and coordinates of the finite points, in the tree's order."""
     keys, rows = engine.sort_by_key(points, finite, cube, depth)
-    with engine.gathering(points, rows) as ordered:
-        return keys, rows, ordered
+    return keys, rows, gathered(engine, points, rows)
 
 
 def make_nodes(engine: Engine, keys: Array, depth: int, leaf_size: int, splits: Splits) -> Nodes:

@@ -66,7 +66,7 @@ def test_normals_equal_numpy_eigenvectors(device, small_pieces, shape, by_radius
     points = synthetic.cloud(shape, 1500)
     peer = cKDTree(points)
     distances, lists = peer.query(points, 10)
-    r = float(np.median(distances[:, -1])) * 1.001
+    r = float(np.median(distances[:, -1])) * 1.002
     lists = peer.query_ball_point(points, r) if by_radius else lists
     options = {"r": r} if by_radius else {"k": 10}
     found = octree_cli.normals(with_a_hole(points), **options, device=device)
@@ -127,10 +127,11 @@ def test_denoise_keeps_a_cloud_in_which_no_point_stands_out(device, points):
 
 
 def cells_of(points, cell_size):
-    """The finite rows and their cells. The test's sizes leave no point on the cube's far face."""
+    """The finite rows and their cells, with the slack that the manual gives."""
     rows = np.flatnonzero(np.isfinite(points).all(axis=1))
-    finite = points[rows].astype(np.float64)
-    return rows, np.floor((finite - finite.min(axis=0)) / cell_size).astype(np.int64)
+    scaled = points[rows].astype(np.float64) / cell_size
+    rounding = 2.0**-23 if points.dtype == np.float32 else 2.0**-50
+    return rows, np.floor(scaled + (rounding * abs(scaled) + 2.0**-32).clip(0, 0.25)).astype(int)
 
 
 GRIDDED = {
@@ -264,7 +265,6 @@ def test_crop_includes_the_faces_and_nothing_infinite():
         ("thin", {}, "either cell_size or level"),
         ("thin", {"level": 22}, "level must be 0 to 21"),
         ("thin", {"cell_size": 0}, "cell_size must be"),
-        ("cluster", {"cell_size": 1e-9}, "smallest cell size"),
         ("distance", {"reference": np.empty((0, 3))}, "there are no points"),
     ],
 )

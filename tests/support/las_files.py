@@ -59,3 +59,16 @@ def tile(name, count=50, point_format=6, scale=0.01, offsets=UTM, crs=None, seed
         las[field] = np.broadcast_to(values, count).copy()
     las.write(name)
     return laspy.read(name)
+
+
+def las_of(name, points, scale=0.001, offsets=None, crs=None, point_format=6, **fields):
+    header = laspy.LasHeader(point_format=point_format)
+    header.scales = np.broadcast_to(scale, 3).copy()
+    header.offsets = np.floor(np.min(points, axis=0)) if offsets is None else offsets
+    if crs:
+        header.add_crs(pyproj.CRS(crs))
+    las = laspy.LasData(header)
+    las.xyz = points
+    for field, values in fields.items():
+        las[field] = values
+    las.write(name)

@@ -6,10 +6,10 @@ import math
 import numpy as np
 
 
-def brute_force_tree(points, depth, leaf_size=0, size=None):
+def brute_force_tree(points, depth, leaf_size=0, size=None, origin=None):
     rows = [row for row, point in enumerate(points.tolist()) if all(map(math.isfinite, point))]
     kept = points[rows].astype(np.float64)
-    origin = kept.min(axis=0)
+    origin = kept.min(axis=0) if origin is None else origin
     size = size or float((kept.max(axis=0) - origin).max()) or 1.0
     cell_of = {
         row: [min(math.floor(offset / size * 2**depth), 2**depth - 1) for offset in offsets]
@@ -77,6 +77,18 @@ def distances_between(points, queries):
     return np.where(np.isnan(distances), np.inf, distances)
 
 
+def within_reach(points, queries, r):
+    """(queries, points): at most `r` apart, or more by the slack that the manual gives."""
+    distances = distances_between(points, queries)
+    rounding = 2.0**-23 if np.float32 in (points.dtype, queries.dtype) else 2.0**-50
+    with np.errstate(invalid="ignore", over="ignore"):
+        sizes = abs(queries.astype(np.float64)).sum(axis=1, keepdims=True)
+        reach = np.minimum(r * (1 + 2 * rounding + 2.0**-32) + rounding * sizes, 1.125 * r)
+        x, y, z = (points[:, i].astype(distances.dtype) - queries[:, i, None] for i in range(3))
+        in_slack = x * x + y * y + z * z < (reach * reach).astype(distances.dtype)
+    return (distances <= r) | (in_slack & (r * r >= float(np.finfo(distances.dtype).tiny)))
+
+
 def _assert_rows_are_nearest(every, own, distances, indices):
     """Rows hold the least of `every`, any of equal ones, then infinity and -1."""
     expected = np.full(distances.shape, np.inf, every.dtype)
@@ -106,7 +118,7 @@ def assert_knn_is_exact(found, points, queries, k, exclude_self=False):
 
 def assert_radius_is_exact(found, points, queries, r, most=None, exclude_self=False):
     every, own = _candidates(points, queries, exclude_self)
-    every[every > r] = np.inf
+    every[~within_reach(points, points if queries is None else queries, r)] = np.inf
     counts = np.isfinite(every).sum(axis=1).clip(0, most)
     np.testing.assert_array_equal(found.offsets, [0, *counts.cumsum()])
     filled = np.arange(max(counts.max(), 1)) < counts[:, None]

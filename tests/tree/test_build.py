@@ -91,12 +91,13 @@ def test_default_depth_with_a_leaf_size(device):
     assert build(synthetic.cloud("scan", 50), leaf_size=4, device=device).depth == 21
 
 
-@pytest.mark.parametrize(("cell_size", "depth"), [(0.1, 5), (0.25, 3), (0.3, 3), (50.0, 1)])
+@pytest.mark.parametrize(("cell_size", "depth"), [(0.1, 5), (0.25, 4), (0.3, 3), (50.0, 1)])
 def test_cell_size_is_the_exact_edge_of_the_deepest_cells(device, cell_size, depth):
     points = np.vstack([np.random.default_rng(0).random((40, 3)), (0, 0, 0), (2, 1, 1)])
     tree = build(points, cell_size=cell_size, device=device)
     assert (tree.depth, tree.size / 2**tree.depth) == (depth, cell_size)
-    assert_tree_equals(tree, brute_force_tree(points, depth, size=tree.size))
+    assert_tree_equals(tree, brute_force_tree(points, depth, size=tree.size, origin=tree.origin))
+    np.testing.assert_allclose(tree.origin, 0, atol=1e-9 * cell_size)
 
 
 def test_without_neighbours_the_rest_is_the_same(device):
@@ -171,7 +172,7 @@ def test_builds_from_several_threads(device):
         ([[0, 0, 0]], {"leaf_size": -1}, "leaf_size must be"),
         ([[0, 0, 0]], {"cell_size": np.nan}, "cell_size must be"),
         ([[0, 0, 0]], {"cell_size": 1, "depth": 3}, "depth or cell_size, not both"),
-        ([[0, 0, 0], [1, 0, 0]], {"cell_size": 1e-9}, "smallest cell size is 4.76"),
+        ([[0, 0, 0], [1, 0, 0]], {"cell_size": 1e-9}, "smallest cell size is 4.82"),
     ],
 )
 def test_bad_arguments_name_the_cause(device, points, options, cause):

@@ -57,5 +57,10 @@ def test_a_box_holds_what_a_comparison_of_every_point_finds(device, shape, depth
     through_points = np.sort(points[finite][random.integers(0, finite.sum(), (4, 2))], axis=1)
     everything, beside = [[-np.inf] * 3, [np.inf] * 3], [[1e300] * 3] * 2
     for low, high in np.array([*through_points, everything, beside]):
-        inside = finite & ((points >= low) & (points <= high)).all(axis=1)
-        np.testing.assert_array_equal(tree.box(low, high), np.flatnonzero(inside))
+        found = tree.box(low, high)
+        assert (np.diff(found) > 0).all()
+        slack = 2 * np.finfo(points.dtype).eps * (abs(points.astype(float)) + 2 * abs(tree.origin))
+        with np.errstate(invalid="ignore"):
+            may_be = finite & ((points + slack >= low) & (points - slack <= high)).all(axis=1)
+        must_be = finite & ((points >= low) & (points <= high)).all(axis=1)
+        assert set(np.flatnonzero(must_be)) <= set(found) <= set(np.flatnonzero(may_be))

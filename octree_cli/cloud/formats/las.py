@@ -41,7 +41,7 @@ def read(source: Source) -> Iterator[Cloud]:
     with _row_reader(source, header, first) as read_into:
         for chunk in source.part.chunks(header.point_count):
             cloud = _read_chunk(read_into, layout, chunk.stop - chunk.start, source.with_fields)
-            yield cloud.with_origin(left_out=left_out)
+            yield cloud.with_origin(left_out=left_out, offsets=layout.offsets, has_las=True)
 
 
 def _read_chunk(read_into: laz.RowReader, layout: Layout, count: int, with_fields: bool) -> Cloud:
@@ -51,17 +51,19 @@ def _read_chunk(read_into: laz.RowReader, layout: Layout, count: int, with_field
     las = LasPoints.zeros(layout, held)
     for batch in parallel.blocks(count, BATCH):
         room = las.view(batch if with_fields else slice(batch.stop - batch.start))
-        _decode(replace(room, rows=read_into(room.rows)), points[batch])
+        _decode(replace(room, rows=read_into(room.rows)), points[batch], not with_fields)
         progress.report(batch.stop, count)
     return Cloud(points, crs=layout.system).replaced(las=las if with_fields else None)
 
 
-def _decode(las: LasPoints, points: Points) -> None:
-    integers, scales, offsets = las.integers(), las.layout.scales, las.layout.offsets
-    parallel.each(
-        lambda block: grid.decode(integers[block], scales, offsets, points[block]),
-        parallel.blocks(len(points), grid.BLOCK),
-    )
+def _decode(las: LasPoints, points: Points, drops_withheld: bool) -> None:
+    def decode(block: slice) -> None:
+        some = las.view(block)
+        grid.decode(some.integers(), las.layout.scales, las.layout.offsets, points[block])
+        if drops_withheld:
+            points[block][np.flatnonzero(some.withheld())] = np.nan
+
+    parallel.each(decode, parallel.blocks(len(points), grid.BLOCK))
 
 
 def _row_reader(source: Source, header: Any, first: int) -> AbstractContextManager[laz.RowReader]:

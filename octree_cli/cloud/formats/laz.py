@@ -17,7 +17,7 @@ from octree_cli.runtime.errors import DataError
 _UNCHUNKED, _CHUNKED, _LAYERED = 1, 2, 3
 _SETTINGS = struct.Struct("<H10xI16xH")  # the compressor, the points in a chunk, the items
 _VARIABLE_CHUNKS = 0xFFFFFFFF
-_COORDINATES = laspy.DecompressionSelection.base().decompress_z()
+_COORDINATES = laspy.DecompressionSelection.base().decompress_z().decompress_flags()
 
 Rows = NDArray[np.uint8]
 # Takes room for the next points' bytes. Returns it filled, or else a view of those bytes.

@@ -7,9 +7,10 @@ import laspy
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.cloud.las.layout import Layout
+from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
 from octree_cli.runtime.indexing import take_rows
 
+_FLAGS, _WITHHELD = 15, (0x80, 0x04)  # the byte, and its bit in the old and the extended formats
 _SCAN_ANGLE_DEGREES = 0.006  # the unit of `scan_angle`; `scan_angle_rank` is in whole degrees
 
 
@@ -39,6 +40,10 @@ class LasPoints:
             return np.asarray(self.standard()[name])
         values = self.layout.extras[slot.extra].scaled(self.extra(slot.extra))
         return values if slot.component is None else values[:, slot.component]
+
+    def withheld(self) -> NDArray[np.bool_]:
+        flag = _WITHHELD[self.layout.format_id >= FIRST_EXTENDED_FORMAT]
+        return np.asarray(self.rows[:, _FLAGS] & flag != 0)
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Self:
         return replace(self, rows=take_rows(self.rows, rows))

@@ -5,7 +5,6 @@ import numpy as np
 from octree_cli.engines.jobs import CELL_STEPS
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import helper, kernel
-from octree_cli.space.adjacency import SELF
 
 
 @helper
@@ -54,17 +53,35 @@ def _root(roots: Array, node: int) -> int:
     return node
 
 
+@helper
+def _join(roots: Array, cell: int, other: int) -> None:
+    a, b = _root(roots, cell), _root(roots, other)
+    roots[max(a, b)] = min(a, b)
+
+
 @kernel
 def join_cells(
-    neighbours: Array, point_count: Array, cells: Array, roots: Array, sizes: Array
+    columns: Array, layers: Array, stride: int, point_count: Array, roots: Array, sizes: Array
 ) -> None:
-    """A union-find in which the lesser node becomes the root. Half the columns cover all pairs."""
-    for cell in cells:
-        for column in range(SELF):
-            other = neighbours[cell, column]
-            if other >= 0 and point_count[other]:
-                a, b = _root(roots, cell), _root(roots, other)
-                roots[max(a, b)] = min(a, b)
-    for cell in cells:
+    """A union-find in which the lesser cell becomes the root.
+
+    A cell's earlier neighbours lie just below it, or in four columns. Each of those has a cursor.
+    """
+    steps, cursors = (1, stride - 1, stride, stride + 1), np.zeros(4, np.int64)
+    for cell in range(len(roots)):
+        layer = layers[cell]
+        if cell and columns[cell - 1] == columns[cell] and layers[cell - 1] == layer - 1:
+            _join(roots, cell, cell - 1)
+        for side in range(4):
+            column, other = columns[cell] - steps[side], cursors[side]
+            while columns[other] < column or (
+                columns[other] == column and layers[other] < layer - 1
+            ):
+                other += 1
+            cursors[side] = other
+            while columns[other] == column and layers[other] <= layer + 1:
+                _join(roots, cell, other)
+                other += 1
+    for cell in range(len(roots)):
         roots[cell] = roots[roots[cell]]
         sizes[roots[cell]] += point_count[cell]

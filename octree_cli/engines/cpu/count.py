@@ -6,6 +6,7 @@ from octree_cli.engines.cpu import geometry
 from octree_cli.engines.cpu.geometry import STACK
 from octree_cli.engines.cpu.vectors import (
     WIDTH,
+    greatest,
     lanes_below,
     load,
     pointer,
@@ -17,6 +18,7 @@ from octree_cli.engines.cpu.vectors import (
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import helper, kernel
+from octree_cli.space.rounding import Reach
 
 
 @helper
@@ -27,18 +29,31 @@ def _points_under(node: int, first_leaf: int, points: int) -> int:
     return min(size, points - WIDTH * (node - first_leaf))
 
 
+@helper
+def _squared_reach(reach: Reach, query: geometry.Position) -> float:
+    """As `Reach.around`."""
+    magnitude = np.float64(abs(query[0])) + abs(query[1]) + abs(query[2])
+    radius = min(reach.least + reach.rounding * magnitude, reach.most)
+    return float(radius * radius)
+
+
 @kernel
-def count_neighbours(index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
+def count_neighbours(
+    index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
+) -> None:
     tiles, boxes, first_leaf = pointer(index.tiles), pointer(index.boxes), index.first_leaf
     real, count = index.tiles.dtype, len(batch.rows)
     tile, lanes, stack = scratch(3, real), scratch(1, real), scratch(STACK, np.int64)
-    totals, none = scratch(1, np.int32), spread(real.type(0))
+    limits, totals, none = scratch(1, real), scratch(1, np.int32), spread(real.type(0))
 
     for first in range(0, count, WIDTH):
         queries = geometry.group(pointer(batch.points), first, count, tile)
         around, middle = geometry.box_around(queries), geometry.in_lane(tile, WIDTH // 2)
         store(totals, 0, spread(np.int32(0)))
-        bounds = spread(limit)
+        for lane in range(WIDTH):
+            limits[lane] = max(limit, _squared_reach(reach, geometry.in_lane(tile, lane)))
+        bounds = load(limits, 0)
+        widest = greatest(bounds)
         stack[0], top = 0, 1
         while top:
             top -= 1
@@ -62,12 +77,12 @@ def count_neighbours(index: Index, batch: Batch, limit: float, most: int, counts
             else:
                 children = geometry.boxes_of_children(boxes, node)
                 store(lanes, 0, geometry.to_far_corner(children, middle))
-                near = lanes_below(geometry.gap(children, around), limit)
+                near = lanes_below(geometry.gap(children, around), widest)
                 top = geometry.push_children(stack, top, node, near, lanes)
                 continue
             if most < len(index.rows):
                 for lane in range(WIDTH):
-                    lanes[lane] = limit if totals[lane] < most else 0
+                    lanes[lane] = limits[lane] if totals[lane] < most else 0
                 bounds = load(lanes, 0)
         for lane in range(min(WIDTH, count - first)):
             counts[batch.rows[first + lane]] = min(totals[lane], most)

@@ -4,7 +4,7 @@ import platform
 import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from octree_cli.runtime.jit import read_only
 from octree_cli.space.adjacency import ROOT_ROW
 from octree_cli.space.bounds import Bounds, host_bounds
 from octree_cli.space.hilbert import table as hilbert_table
+from octree_cli.space.lattice import CellNumbering, Lattice
 from octree_cli.space.morton import Cube, key_dtype
 
 _SMALLEST_PART_IN_FAMILIES = 1 << 11
@@ -89,17 +90,33 @@ class CpuEngine:
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
     ) -> tuple[Array, Array]:
-        keys = _signed(np.empty(len(points), key_dtype(depth)))
-        self.reserve(2 * len(keys) * (keys.itemsize + 4))
-
-        def make_keys(part: slice) -> None:
-            point_kernels.morton_keys(_flat(points[part]), *cube, depth, keys[part])
+        def make_keys(flat: Array, keys: Array) -> None:
+            point_kernels.morton_keys(flat, *cube, depth, keys)
             if hilbert:
-                point_kernels.to_hilbert(keys[part], hilbert_table())
+                point_kernels.to_hilbert(keys, hilbert_table())
 
-        parallel.each(make_keys, parallel.parts(len(points)))
-        keys, rows = sort(keys, 3 * depth, finite)
-        return keys.view(key_dtype(depth)), rows
+        return self._sort(points, finite, key_dtype(depth), 3 * depth, make_keys)
+
+    def sort_by_cell(
+        self, points: Array, finite: int, lattice: Lattice, numbering: CellNumbering
+    ) -> tuple[Array, Array]:
+        make_keys = partial(point_kernels.cell_keys, lattice, numbering)
+        return self._sort(points, finite, numbering.key_dtype, numbering.bits, make_keys)
+
+    def _sort(
+        self,
+        points: Array,
+        finite: int,
+        dtype: DTypeLike,
+        bits: int,
+        make_keys: Callable[[Array, Array], None],
+    ) -> tuple[Array, Array]:
+        keys = _signed(np.empty(len(points), dtype))
+        self.reserve(2 * len(keys) * (keys.itemsize + 4))
+        parts = parallel.parts(len(points))
+        parallel.each(lambda part: make_keys(_flat(points[part]), keys[part]), parts)
+        ordered, rows = sort(keys, bits, finite)
+        return ordered.view(dtype), rows
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits:
         start = np.zeros((len(parallel.parts(len(keys))), depth), np.int64)

@@ -4,6 +4,7 @@ import numpy as np
 
 from octree_cli.engines.cpu import cells as cell_kernels
 from octree_cli.engines.cpu.planes import fit_planes
+from octree_cli.engines.jobs import Cells
 from octree_cli.engines.searching import Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
@@ -36,11 +37,7 @@ class CpuJobs:
         parallel.each(centre, parallel.parts(len(points)))
         return places, centroids
 
-    def join_cells(
-        self, neighbours: Array, point_count: Array, cells: Array
-    ) -> tuple[Array, Array]:
+    def join_cells(self, cells: Cells, point_count: Array) -> tuple[Array, Array]:
         roots = np.arange(len(point_count), dtype=np.int32)
-        cell_kernels.join_cells(
-            neighbours, point_count, cells, roots, sizes := np.zeros_like(roots)
-        )
-        return roots[cells], sizes
+        cell_kernels.join_cells(*cells, point_count, roots, sizes := np.zeros_like(roots))
+        return roots, sizes

@@ -6,7 +6,9 @@ from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import helper, kernel
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.hilbert import STEP_BITS
+from octree_cli.space.lattice import CellNumbering, Lattice
 from octree_cli.space.morton import SPREADING
+from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK
 
 
 @helper
@@ -37,6 +39,25 @@ def morton_keys(
             | _spread_cell(y, origin[1], size, cells) << 1
             | _spread_cell(z, origin[2], size, cells)
         )
+        keys[row] = key if _finite(x, y, z) else -1
+
+
+@helper
+def _lattice_cell(position: float, lattice: Lattice, first: float) -> int:
+    """The rule of `Lattice.cells`, counted from the cell `first`."""
+    scaled = position * lattice.cells_per_unit
+    slack = lattice.rounding * abs(scaled) + LEAST_SLACK
+    return int(np.floor(scaled + (slack if slack < MOST_CELL_SLACK else MOST_CELL_SLACK)) - first)
+
+
+@kernel
+def cell_keys(lattice: Lattice, numbering: CellNumbering, flat: Array, keys: Array) -> None:
+    """Keys of the flattened points. A point that is not finite gets -1."""
+    first, stride, layer_bits, _ = numbering
+    for row in range(len(keys)):
+        x, y, z = flat[3 * row], flat[3 * row + 1], flat[3 * row + 2]
+        column = _lattice_cell(x, lattice, first[0]) * stride + _lattice_cell(y, lattice, first[1])
+        key = column << layer_bits | _lattice_cell(z, lattice, first[2])
         keys[row] = key if _finite(x, y, z) else -1
 
 

@@ -11,6 +11,7 @@ from octree_cli.engines.searching import Batch, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import read_only
+from octree_cli.space.rounding import Reach
 
 # Groups of queries differ much in cost, so each thread gets several blocks.
 _BLOCKS_PER_THREAD = 8
@@ -53,10 +54,12 @@ class CpuSearch:
 
         parallel.each_with_progress(answer, _blocks(batch, lists.usual))
 
-    def count(self, index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
+    def count(
+        self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
+    ) -> None:
         index, real = _for_numba(index), index.tiles.dtype.type
         parallel.each_with_progress(
-            lambda block: count_neighbours(index, block, real(limit), most, counts),
+            lambda block: count_neighbours(index, block, real(limit), reach, most, counts),
             _blocks(batch, 1),
         )
 

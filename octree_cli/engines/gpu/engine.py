@@ -19,7 +19,9 @@ from octree_cli.engines.gpu.sources import BLOCK, RADIX_BITS, SORT_BLOCK, SPANS
 from octree_cli.runtime.arrays import Array, on_its_device
 from octree_cli.space.adjacency import COLUMNS
 from octree_cli.space.bounds import Bounds
+from octree_cli.space.lattice import CellNumbering, Lattice
 from octree_cli.space.morton import Cube, key_dtype
+from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK
 
 _SPAN_BLOCKS = SPANS * 32 // BLOCK
 
@@ -84,26 +86,46 @@ class GpuEngine:
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
     ) -> tuple[Array, Array]:
-        count, key_size = len(points), np.dtype(key_dtype(depth)).itemsize
+        table = card_of(points).hilbert_table if hilbert else NULL
+        rule = *cube.origin, cube.size, depth, table
+        return self._sort(points, finite, key_dtype(depth), 3 * depth, "morton_keys", rule, hilbert)
+
+    def sort_by_cell(
+        self, points: Array, finite: int, lattice: Lattice, numbering: CellNumbering
+    ) -> tuple[Array, Array]:
+        slacks = LEAST_SLACK, MOST_CELL_SLACK
+        rule = *lattice, *slacks, *numbering.first, numbering.stride, numbering.layer_bits
+        return self._sort(points, finite, numbering.key_dtype, numbering.bits, "cell_keys", rule)
+
+    def _sort(
+        self,
+        points: Array,
+        finite: int,
+        dtype: DTypeLike,
+        bits: int,
+        key_kernel: str,
+        rule: tuple[Any, ...],
+        hilbert: bool = False,
+    ) -> tuple[Array, Array]:
+        """`rule` has the arguments that are particular to the kernel in `keys.cu`."""
+        count, key_size = len(points), np.dtype(dtype).itemsize
         card = card_of(points)
         items = sources.sort_items(key_size, card.shared_memory)
         tile = SORT_BLOCK * items
-        passes, tiles = blocks_for(3 * depth, RADIX_BITS), blocks_for(count, tile)
+        passes, tiles = blocks_for(bits, RADIX_BITS), blocks_for(count, tile)
         tally = cupy.zeros((passes + 1 + passes * tiles) << RADIX_BITS, np.uint32)
 
         # The spare pairs lie in a block as large as the points, which the gather takes over.
-        result = self.empty((count,), key_dtype(depth)), self.empty((count,), np.int32)
+        result = self.empty((count,), dtype), self.empty((count,), np.int32)
         block = cupy.cuda.alloc(points.nbytes)
         spare_rows = cupy.ndarray(count, np.int32, block + count * key_size)
-        spare = cupy.ndarray(count, key_dtype(depth), block), spare_rows
+        spare = cupy.ndarray(count, dtype, block), spare_rows
         source, target = (spare, result) if passes % 2 else (result, spare)
 
         sizes = {"real_size": points.itemsize, "key_size": key_size, "items": int(hilbert)}
-        kernel("keys", "morton_keys", **sizes)(
-            card.striding_blocks(count), BLOCK,
-            points, count, *cube.origin, cube.size, depth, passes,
-            card.hilbert_table if hilbert else NULL, source[0], tally,
-        )  # fmt: skip
+        kernel("keys", key_kernel, **sizes)(
+            card.striding_blocks(count), BLOCK, points, count, passes, source[0], tally, *rule
+        )
         sort_pass = kernel("sort", "sort_pass", key_size=key_size, items=items)
         for index in range(passes):
             sort_pass(

@@ -5,7 +5,7 @@ import numpy as np
 
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
-from octree_cli.engines.jobs import CELL_STEPS, LEAST_VARIANCE_GAP
+from octree_cli.engines.jobs import CELL_STEPS, LEAST_VARIANCE_GAP, Cells
 from octree_cli.engines.searching import Lists
 from octree_cli.runtime.arrays import Array
 
@@ -36,13 +36,11 @@ class GpuJobs:
             )
         return places, centroids
 
-    def join_cells(
-        self, neighbours: Array, point_count: Array, cells: Array
-    ) -> tuple[Array, Array]:
-        roots, count = cupy.arange(len(point_count), dtype=np.int32), len(cells)
-        found, sizes = cupy.empty(count, np.int32), cupy.zeros_like(roots)
-        join = kernel("components", "join_cells")
-        join(blocks_for(count), BLOCK, neighbours, point_count, cells, count, roots)
+    def join_cells(self, cells: Cells, point_count: Array) -> tuple[Array, Array]:
+        count = len(point_count)
+        roots = cupy.arange(count, dtype=np.int32)
+        found, sizes = cupy.empty_like(roots), cupy.zeros_like(roots)
+        kernel("components", "join_cells")(blocks_for(count), BLOCK, *cells, count, roots)
         find = kernel("components", "find_roots")
-        find(blocks_for(count), BLOCK, point_count, cells, count, roots, found, sizes)
+        find(blocks_for(count), BLOCK, point_count, count, roots, found, sizes)
         return found, sizes

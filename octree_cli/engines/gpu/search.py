@@ -11,6 +11,7 @@ from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 from octree_cli.runtime.arrays import Array
+from octree_cli.space.rounding import Reach
 
 WARP = 32
 
@@ -56,8 +57,13 @@ class GpuSearch:
                 blocks, _LONG_ROW_BLOCK, *job, _LONG_ROW + 1, lists.longest, tasks, spill, room
             )
 
-    def count(self, index: Index, batch: Batch, limit: float, most: int, counts: Array) -> None:
-        real_size, job = index.points.itemsize, (*_inputs(index, batch, limit), most, counts)
+    def count(
+        self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
+    ) -> None:
+        real_size, job = (
+            index.points.itemsize,
+            (*_inputs(index, batch, limit), _doubles(reach), most, counts),
+        )
         tasks = NULL
         if batch.is_dense_in(index):
             tasks = _no_tasks(batch)
@@ -72,6 +78,11 @@ def _struct(arrays: tuple[Array | None, ...], *numbers: int) -> Any:
     pointers = [0 if array is None else array.data.ptr for array in arrays]
     packed = struct.pack(f"{len(pointers)}Q2i", *pointers, *numbers)
     return np.frombuffer(bytearray(packed), f"V{len(packed)}")
+
+
+def _doubles(numbers: tuple[float, ...]) -> Any:
+    """A struct of them."""
+    return np.array(numbers, np.float64).view(f"V{8 * len(numbers)}")
 
 
 def _index(index: Index) -> Any:

@@ -82,7 +82,7 @@ __device__ inline void for_each_point(const Point* __restrict__ points, int n, V
     }
 }
 
-// The key of a row that the sort leaves out. No Morton key has its top bit set.
+// The key of a row that the sort leaves out. No other key has its top bit set.
 constexpr Key DROPPED = ~Key(0);
 
 constexpr int RADIX = 1 << RADIX_BITS;

@@ -1,6 +1,4 @@
-// Which occupied cells connect: a union-find in which the lesser node becomes the root.
-
-constexpr int COLUMNS = 27;
+// Which occupied cells connect: a union-find in which the lesser cell becomes the root.
 
 // Shortens the path as it goes. Another thread may too, but any link leads to the same root.
 __device__ inline int root_of(volatile int* roots, int node) {
@@ -12,25 +10,41 @@ __device__ inline int root_of(volatile int* roots, int node) {
     return node;
 }
 
-// Half the columns name every pair of neighbours.
+__device__ inline void join(int* roots, int a, int b) {
+    do a = root_of(roots, a), b = root_of(roots, b);
+    while (a != b && atomicCAS(&roots[max(a, b)], max(a, b), min(a, b)) != max(a, b));
+}
+
+// A cell's earlier neighbours lie just below it, or in four columns.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-join_cells(const int* __restrict__ neighbours, const int* __restrict__ point_count,
-           const long long* __restrict__ cells, int count, int* roots) {
+join_cells(const long long* __restrict__ columns, const long long* __restrict__ layers,
+           long long stride, int count, int* roots) {
     if (thread_id() >= count) return;
-    long long cell = cells[thread_id()];
-    for (int column = 0; column < COLUMNS / 2; column++) {
-        int a = cell, b = neighbours[cell * COLUMNS + column];
-        if (b < 0 || !point_count[b]) continue;
-        do a = root_of(roots, a), b = root_of(roots, b);
-        while (a != b && atomicCAS(&roots[max(a, b)], max(a, b), min(a, b)) != max(a, b));
+    int cell = thread_id();
+    long long own = columns[cell], layer = layers[cell];
+    if (cell && columns[cell - 1] == own && layers[cell - 1] == layer - 1)
+        join(roots, cell, cell - 1);
+
+    // The columns come in falling order, so each search goes back from where the last one ended.
+    int first = cell;
+    for (int side = 0; side < 4; side++) {
+        long long column = own - (side ? stride + side - 2 : 1);
+        auto is_before = [&](int other) {
+            return columns[other] < column || (columns[other] == column && layers[other] < layer - 1);
+        };
+        long long step = 1;
+        for (; step <= first && !is_before(first - step); step *= 2) first -= step;
+        while (step /= 2)
+            if (step <= first && !is_before(first - step)) first -= step;
+        for (int other = first; columns[other] == column && layers[other] <= layer + 1; other++)
+            join(roots, cell, other);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-find_roots(const int* __restrict__ point_count, const long long* __restrict__ cells, int count,
-           int* roots, int* found, int* sizes) {
+find_roots(const int* __restrict__ point_count, int count, int* roots, int* found, int* sizes) {
     bool real = thread_id() < count;
-    int cell = cells[real ? thread_id() : count - 1], root = root_of(roots, cell);
+    int cell = real ? thread_id() : count - 1, root = root_of(roots, cell);
     int points = real ? point_count[cell] : 0;
     if (real) found[thread_id()] = root;
 

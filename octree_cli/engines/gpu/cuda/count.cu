@@ -2,15 +2,27 @@
 
 #include "group.cuh"
 
+// As in `space/rounding.py`.
+struct Reach {
+    double least, most, rounding;
+
+    __device__ Square squared(Point query, Real limit) const {
+        double magnitude = abs(widen(query.x)) + abs(widen(query.y)) + abs(widen(query.z));
+        double radius = min(least + rounding * magnitude, most);
+        return max(bits_of(limit), bits_of(Real(radius * radius)));
+    }
+};
+
 // For 32 queries to a warp.
 extern "C" __global__ void __launch_bounds__(WARP)
-count_together(const __grid_constant__ Index index, Batch batch, Real limit, int most,
-               int* counts, Tasks* tasks) {
+count_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,
+               int most, int* counts, Tasks* tasks) {
     using Source = Candidates<256>;
     __shared__ Source::Shared shared;
 
     Group group(index, batch);
-    float radius = root(bits_of(limit));
+    Square bound = reach.squared(batch.points[group.number], limit);
+    float radius = root(bound);
     group.set_radius(group.outer(radius));
     float inner = min(group.inner(radius), WIDEST), inner_bound = inner * abs(inner);
     Source source(shared, group, group.home(batch));
@@ -34,7 +46,7 @@ count_together(const __grid_constant__ Index index, Batch batch, Real limit, int
             float square = rough_square(candidate, group.query);
             if (square <= inner_bound || !(square <= group.bound)) return;
             Point exact = index.point(source.leaf_of(candidate.name), candidate.name % WARP);
-            surely += between(exact, query) < bits_of(limit);
+            surely += between(exact, query) < bound;
         });
     }
     tasks->add_if(group.real && !answered, {group.number});
@@ -56,11 +68,12 @@ struct Counter : Alone {
 
 // For the `tasks`, or else the whole batch, with one query to a warp.
 extern "C" __global__ void __launch_bounds__(WARP)
-count_alone(const __grid_constant__ Index index, Batch batch, Real limit, int most, int* counts,
-            const Tasks* tasks) {
+count_alone(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach, int most,
+            int* counts, const Tasks* tasks) {
     for (int turn = blockIdx.x; turn < (tasks ? tasks->count : batch.count); turn += gridDim.x) {
         int query = tasks ? (tasks->listed + turn)->query : turn;
-        Counter guide = {{index, batch.points[query], bits_of(limit)}, 0};
+        Point position = batch.points[query];
+        Counter guide = {{index, position, reach.squared(position, limit)}, 0};
         Walk walk;
         walk.start_at_root(index, guide);
         for (int leaf; guide.count < most && (leaf = walk.next_leaf(index, guide)) != NONE;) {

@@ -1,4 +1,4 @@
-// A Morton key for each point, or if ITEMS is 1 its Hilbert key.
+// A key for each point: its Morton key, its Hilbert key if ITEMS is 1, or that of a lattice's cell.
 
 #include "grid.cuh"
 
@@ -33,25 +33,18 @@ __device__ inline Key to_hilbert(unsigned long long key, const unsigned short* t
 }
 
 // Also counts each digit for each pass of the sort, which saves reading the keys again.
-extern "C" __global__ void __launch_bounds__(BLOCK)
-morton_keys(const Point* __restrict__ points, int n, double x0, double y0, double z0, double size,
-            int depth, int passes, const unsigned short* __restrict__ hilbert_table,
-            Key* __restrict__ keys, int* digit_counts) {
-    constexpr int MAX_PASSES = (sizeof(Key) * 8 / 3 * 3 + RADIX_BITS - 1) / RADIX_BITS;
+template <typename KeyOf>
+__device__ inline void make_keys(const Point* __restrict__ points, int n, int passes,
+                                 Key* __restrict__ keys, int* digit_counts, KeyOf key_of) {
+    constexpr int MAX_PASSES = sizeof(Key) * 8 / RADIX_BITS;
     __shared__ int counts[MAX_PASSES * RADIX];
     for (int i = threadIdx.x; i < passes * RADIX; i += BLOCK) counts[i] = 0;
-    __shared__ unsigned short table[HILBERT ? TABLE_SIZE : 1];
-    if (HILBERT)
-        for (int i = threadIdx.x; i < TABLE_SIZE; i += BLOCK) table[i] = hilbert_table[i];
     __syncthreads();
 
-    Grid grid = {size, 0x1p31 / size, depth};
     for_each_point(points, n, [&](long long row, Point p) {
         Key key = DROPPED;
         if (p.finite()) {
-            key = spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
-                  spread(grid.cell(p.z, z0));
-            if (HILBERT) key = to_hilbert(key, table);
+            key = key_of(p);
 #pragma unroll
             for (int pass = 0; pass < MAX_PASSES; pass++)
                 if (pass < passes) atomicAdd(&counts[pass * RADIX + radix_digit(key, pass)], 1);
@@ -62,4 +55,35 @@ morton_keys(const Point* __restrict__ points, int n, double x0, double y0, doubl
     __syncthreads();
     for (int i = threadIdx.x; i < passes * RADIX; i += BLOCK)
         if (counts[i]) atomicAdd(&digit_counts[i], counts[i]);
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK)
+morton_keys(const Point* __restrict__ points, int n, int passes, Key* __restrict__ keys,
+            int* digit_counts, double x0, double y0, double z0, double size, int depth,
+            const unsigned short* __restrict__ hilbert_table) {
+    __shared__ unsigned short table[HILBERT ? TABLE_SIZE : 1];
+    if (HILBERT)
+        for (int i = threadIdx.x; i < TABLE_SIZE; i += BLOCK) table[i] = hilbert_table[i];
+
+    Grid grid = {size, 0x1p31 / size, depth};
+    make_keys(points, n, passes, keys, digit_counts, [&](Point p) {
+        Key key = spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
+                  spread(grid.cell(p.z, z0));
+        return HILBERT ? to_hilbert(key, table) : key;
+    });
+}
+
+// By the rule of `Lattice.cells`, and numbered as `CellNumbering` says.
+extern "C" __global__ void __launch_bounds__(BLOCK)
+cell_keys(const Point* __restrict__ points, int n, int passes, Key* __restrict__ keys,
+          int* digit_counts, double cells_per_unit, double rounding, double least_slack,
+          double most_slack, double x0, double y0, double z0, long long stride, int layer_bits) {
+    auto cell = [&](Real position, double first) {
+        double scaled = __dmul_rn(widen(position), cells_per_unit);
+        double slack = min(rounding * abs(scaled) + least_slack, most_slack);
+        return Key(floor(scaled + slack) - first);
+    };
+    make_keys(points, n, passes, keys, digit_counts, [&](Point p) {
+        return (cell(p.x, x0) * Key(stride) + cell(p.y, y0)) << layer_bits | cell(p.z, z0);
+    });
 }

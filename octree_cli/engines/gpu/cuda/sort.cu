@@ -20,9 +20,9 @@ __device__ inline unsigned lanes_with_digit(int digit, unsigned lanes) {
         // agree = the ballot of `digit & 1 << bit`, inverted where this lane's bit is clear.
         unsigned agree;
         asm volatile(
-            "{ .reg .pred set; and.b32 %0, %1, %2; setp.ne.u32 set, %0, 0;"
+            "{ .reg .pred set; .reg .b32 own; and.b32 own, %1, %2; setp.ne.u32 set, own, 0;"
             "  vote.sync.ballot.b32 %0, set, 0xffffffff; @!set not.b32 %0, %0; }"
-            : "=&r"(agree)
+            : "=r"(agree)
             : "r"(digit), "r"(1 << bit));
         lanes &= agree;
     }
