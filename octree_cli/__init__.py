@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from octree_cli.runtime import forks as _forks  # noqa: F401 (it must see every fork)
 from octree_cli.runtime.errors import (
     ClusterError,
     DataError,

@@ -9,6 +9,7 @@ from octree_cli.cloud.formats.paths import cloud_files
 from octree_cli.engines.transfer import as_points
 from octree_cli.runtime.arrays import on_gpu
 from octree_cli.runtime.errors import StrPath
+from octree_cli.runtime.limits import WORKER_TIMEOUT
 from octree_cli.survey.request import Request
 from octree_cli.tree.builder import build_somewhere
 from octree_cli.tree.options import Options
@@ -58,16 +59,18 @@ def build_sharded(
     workers: int | None = None,
     memory_limit: int | None = None,
     shard_points: int | None = None,
+    worker_timeout: float = WORKER_TIMEOUT,
 ) -> ShardedTree:
     """Build the tree of some files on Dask, in the folder `out`, and open it.
 
     scheduler: "local" for a cluster on this machine, or the address of a running one.
     workers, memory_limit: for "local", how many, and the bytes of each.
     shard_points: the most points in a shard. By default what suits the workers' memory.
+    worker_timeout: the seconds to wait while the cluster has no worker.
     """
     from octree_cli.survey.build import build_in_shards
 
     options = Options.of(depth, leaf_size, neighbours, cell_size)
-    cluster = scheduler, workers, memory_limit, shard_points
+    cluster = scheduler, workers, memory_limit, shard_points, worker_timeout
     build_in_shards(Request(cloud_files(paths), columns, options, compress, device, *cluster), out)
     return ShardedTree(out)

@@ -8,7 +8,7 @@ import numpy as np
 
 from octree_cli.cloud import cloud as base
 from octree_cli.cloud.fields import Fields, Points
-from octree_cli.cloud.formats.paths import cloud_files, output_format
+from octree_cli.cloud.formats.paths import Target, cloud_files, output_format
 from octree_cli.cloud.formats.reading import CloudFile
 from octree_cli.cloud.formats.writing import left_out_note, write_cloud
 from octree_cli.cloud.merging import merged
@@ -30,14 +30,17 @@ class Cloud(base.Cloud):
         """A new cloud, reprojected to a reference system such as "EPSG:25832"."""
         return _public(Convert(to_crs=crs).transform(self[:]))
 
-    def write(self, path: StrPath) -> None:
+    def write(self, path: StrPath, *, scalar_prefix: bool = False) -> None:
         """Write in the format of the extension. The file appears whole or not at all.
 
         Whatever that format cannot hold is named in a warning to the logger `octree_cli`.
+        `scalar_prefix` names a PLY's fields `scalar_…`, as CloudCompare's command line needs.
         """
         output_format(path)
         with replacing(path) as file:
-            left_out = write_cloud(file, path, self.replaced(unpacked=self._changed_fields()))
+            left_out = write_cloud(
+                file, Target(path, scalar_prefix), self.replaced(unpacked=self._changed_fields())
+            )
         for note in left_out_note(path, left_out):
             log.warning("%s", note)
 

@@ -10,7 +10,7 @@ from octree_cli.cli import files, options, output
 from octree_cli.cloud.formats.paths import cloud_files
 from octree_cli.runtime.checks import only_with
 from octree_cli.runtime.errors import DiskFullError, Option, Phrase, TooLargeError, naming
-from octree_cli.runtime.limits import MAX_SHARD_POINTS
+from octree_cli.runtime.limits import MAX_SHARD_POINTS, WORKER_TIMEOUT
 
 if TYPE_CHECKING:
     from octree_cli.cloud.selection import Selection
@@ -62,6 +62,12 @@ _IN_SHARDS = Phrase("{} builds it in shards, at any size", Option("scheduler", "
     metavar="N",
     help="With --scheduler: the most points in a shard. By default what suits the workers' memory.",
 )
+@click.option(
+    "--worker-timeout",
+    default=WORKER_TIMEOUT,
+    metavar="SECONDS",
+    help=f"With --scheduler: stop after this long without a worker.  [default: {WORKER_TIMEOUT:g}]",
+)
 @options.where
 @options.columns
 @options.as_json
@@ -78,6 +84,7 @@ def build(
     workers: int | None,
     memory_limit: int | None,
     shard_points: int | None,
+    worker_timeout: float,
     where: tuple[str, ...],
     columns: str | None,
     as_json: bool,
@@ -108,7 +115,7 @@ def build(
     else:
         from octree_cli.survey.request import Request
 
-        cluster = scheduler, workers, memory_limit, shard_points
+        cluster = scheduler, workers, memory_limit, shard_points, worker_timeout
         request = Request(
             cloud_files(clouds), columns, settings, compress, device, *cluster, selection
         )

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import click
 
-from octree_cli.cloud.formats.paths import READ_FORMATS, SHARD_INDEX, STDIN, cloud_files
+from octree_cli.cloud.formats.paths import (
+    READ_FORMATS,
+    SHARD_INDEX,
+    STDIN,
+    cloud_files,
+    standard_input,
+)
 
 PATH = click.Path(readable=False)  # opening it gives a better message than click's
 
@@ -20,6 +26,8 @@ def refuse_to_overwrite(out: str, inputs: Sequence[str]) -> None:
     """This also finds a missing input before the others are read."""
     if out == STDIN:
         raise click.UsageError("the output must be a file, not standard output")
+    if STDIN in inputs:
+        standard_input()
     found = [os.fstat(0) if file == STDIN else Path(file).stat() for file in cloud_files(inputs)]
     if Path(out).exists() and any(os.path.samestat(one, Path(out).stat()) for one in found):
         raise click.UsageError(f"{out}: the output is also an input")

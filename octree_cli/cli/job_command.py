@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from octree_cli.cli import files, options, output
+from octree_cli.cli.streams import until_unread
 from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES, output_format
 
 if TYPE_CHECKING:
@@ -22,6 +24,11 @@ COMMANDS: dict[str, click.Command] = {}
 STEP_PARSERS: dict[str, click.Command] = {}  # they take only a job's own options, and --where
 
 out = options.output(f"The cloud to write: {OUTPUT_SUFFIXES}.", required=True)
+scalar_prefix = click.option(
+    "--scalar-prefix",
+    is_flag=True,
+    help="In PLY, name the fields scalar_NAME, as CloudCompare's command line needs.",
+)
 
 
 class Step(NamedTuple):
@@ -51,7 +58,7 @@ def job_command(
             epilog=f"Example: octree {name} {example}",
         )
         @options.together(options.sources, out, *[options.device] * uses_engine)
-        @options.together(options.columns, options.as_json)
+        @options.together(scalar_prefix, options.columns, options.as_json)
         def command(**given: Any) -> int:
             settings = {parameter.name: given.pop(str(parameter.name)) for parameter in own}
             return run_steps(lambda: [make_step(**settings)], **given)
@@ -72,6 +79,7 @@ def run_steps(
     out: str | None,
     columns: str | None,
     as_json: bool,
+    scalar_prefix: bool,
     device: str = "cpu",
     lists_steps: bool = False,
 ) -> int:
@@ -86,10 +94,14 @@ def run_steps(
     steps = make_steps()
     jobs = [job for step in steps for job in step.jobs]
     outputs = _checked_outputs(jobs, sources, out)
+    if scalar_prefix and "ply" not in map(output_format, outputs):
+        raise click.UsageError("--scalar-prefix is for a .ply output")
     with ExitStack() as stack:
         opened = {path: stack.enter_context(replacing(path)) for path in outputs}
         options.require(device)
-        result = Pipeline(Inputs(sources, columns), jobs, out, Context(device, columns)).run(opened)
+        result = Pipeline(
+            Inputs(sources, columns), jobs, out, Context(device, columns, scalar_prefix)
+        ).run(opened)
 
     reports = iter(result.reports)
     by_step = [
@@ -104,7 +116,8 @@ def run_steps(
         facts |= by_step[0]
     for note in [*(note for report in result.reports for note in report.notes), *result.notes]:
         output.note(note)
-    output.fields(output.summary(out, facts, started), as_json)
+    with until_unread(sys.stdout):
+        output.fields(output.summary(out, facts, started), as_json)
     return 0 if all(report.has_passed for report in result.reports) else FAILED_TEST
 
 

@@ -5,15 +5,14 @@ import logging
 import os
 import signal
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
 
-from octree_cli.cli import options, output
+from octree_cli.cli import options, output, streams
 from octree_cli.cli.commands import Commands
 from octree_cli.runtime import progress
-from octree_cli.runtime.errors import OctreeError, OptionError
+from octree_cli.runtime.errors import DataError, OctreeError, OptionError
 
 BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
 
@@ -22,14 +21,14 @@ class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         code = None
         try:
-            code = super().invoke(ctx)
-            sys.stdout.flush()
+            with streams.until_unread(sys.stdout):  # click would exit with 1
+                code = super().invoke(ctx)
         except OptionError as error:
             name = ctx.invoked_subcommand or ""
             own = click.Context(self.commands[name], ctx, name)
             raise click.UsageError(error.text(options.as_flag), own) from None
-        except BrokenPipeError:  # the reader has what it wanted; click would exit with 1
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except EOFError as error:  # click would take it for Ctrl-D, and say nothing
+            raise DataError(f"a file ended too soon: {error}") from None
         return code
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -74,7 +73,7 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> None:
-    sys.stdout = sys.stdout or Path(os.devnull).open("w")  # noqa: SIM115 (None if it was closed)
+    streams.stand_in_for_closed()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Leave by an exception, so that an unfinished output is removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNALLED + number))

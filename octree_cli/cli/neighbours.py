@@ -1,11 +1,11 @@
 """`octree neighbours`."""
 
-import sys
 from typing import TYPE_CHECKING
 
 import click
 
 from octree_cli.cli import files, options
+from octree_cli.cloud.formats.paths import standard_input
 from octree_cli.runtime.errors import DataError, naming
 
 if TYPE_CHECKING:
@@ -53,7 +53,7 @@ def neighbours(
 
 def _numbers(node: str) -> list[int]:
     words = (
-        sys.stdin.buffer.read().decode("utf-8-sig", "replace").split() if node == "-" else [node]
+        standard_input().read().decode("utf-8-sig", "replace").split() if node == "-" else [node]
     )
     numbers = []
     for word in words:

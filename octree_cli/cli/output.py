@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from octree_cli.cli.streams import until_unread
 from octree_cli.runtime.memory import size_text
 
 # Control codes, line and direction marks, and the stand-ins for bytes that were not UTF-8.
@@ -28,7 +29,8 @@ def printable(text: str) -> str:
 
 
 def note(message: str) -> None:
-    print(f"octree: {printable(message)}", file=sys.stderr)
+    with until_unread(sys.stderr):
+        print(f"octree: {printable(message)}", file=sys.stderr)
 
 
 class NoteHandler(logging.Handler):

@@ -26,7 +26,7 @@ from octree_cli.runtime.errors import OptionError, Phrase
 )
 @options.where
 @job_command.out
-@options.together(options.device, options.columns, options.as_json)
+@options.together(options.device, job_command.scalar_prefix, options.columns, options.as_json)
 def run(steps: tuple[str, ...], where: tuple[str, ...], **shared: Any) -> int:
     """Run several jobs in a row, with one read and one write.
 

@@ -10,7 +10,13 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.cloud.fields import AXES, Fields, Points
-from octree_cli.cloud.names import LAS_NAMES, renamings, standard_name
+from octree_cli.cloud.names import (
+    LAS_NAMES,
+    SCAN_ANGLE_DEGREES,
+    renamings_by_meaning,
+    standard_name,
+)
+from octree_cli.cloud.ranges import Range
 from octree_cli.engines.transfer import as_array, as_points, to_host
 from octree_cli.runtime.errors import DataError, FieldError
 from octree_cli.runtime.indexing import take_rows
@@ -34,7 +40,17 @@ class Origin:
     left_out: tuple[str, ...] = ()  # what the files hold and the cloud does not
     notes: tuple[str, ...] = ()  # for the user, about how the files were merged
     offsets: tuple[float, ...] = (0, 0, 0)  # the coordinates are as finely rounded as these
+    # The scale of colours and intensities shows only in all of a file, and not in a crop of it.
+    ranges: Mapping[str, Range] = field(default_factory=dict)
+    intensity_limits: tuple[tuple[float, float], ...] = ()  # as declared: once, or for each scan
+    has_standard_time: bool | None = None  # as declared; the other kind is GPS week time
     has_las: bool = False  # then `withheld` marks points that count as deleted
+
+    def forgetting(self, name: str) -> Self:
+        """For a cloud in which this field has new values."""
+        ranges = {other: found for other, found in self.ranges.items() if other != name}
+        limits = () if name == "intensity" else self.intensity_limits
+        return replace(self, ranges=ranges, intensity_limits=limits)
 
 
 class Cloud:
@@ -51,13 +67,12 @@ class Cloud:
         self._points: Points = to_host(as_points(points))
         self.las: LasPoints | None = None
         self.system = None if crs is None else ReferenceSystem.of(crs)
-        renamed = renamings(fields) if fields else {}
+        given = {name: self._one_for_each_point(name, v) for name, v in (fields or {}).items()}
+        if axes := [name for name in given if name in AXES]:
+            raise DataError(f"{axes[0]} is a coordinate, and cannot also be a field")
+        renamed = renamings_by_meaning({name: v.dtype for name, v in given.items()})
         self.origin = Origin(spellings={new: old for old, new in renamed.items()})
-        self.unpacked: Fields = {}
-        for name, values in (fields or {}).items():
-            if name in AXES:
-                raise DataError(f"{name} is a coordinate, and cannot also be a field")
-            self.unpacked[renamed.get(name, name)] = self._one_for_each_point(name, values)
+        self.unpacked: Fields = {renamed.get(name, name): v for name, v in given.items()}
 
     @property
     def points(self) -> Points:
@@ -122,6 +137,7 @@ class Cloud:
             self.points = points
         else:
             self.unpacked[name] = values
+            self.origin = self.origin.forgetting(name)
 
     @property
     def name(self) -> str:
@@ -147,11 +163,17 @@ class Cloud:
         if spelling.lower() in AXES:
             return spelling.lower()
         standard = {old: new for new, old in self.origin.spellings.items()}
-        return standard.get(spelling) or standard_name(spelling)
+        name = standard.get(spelling) or standard_name(spelling)
+        is_in_degrees = name == "scan_angle" and SCAN_ANGLE_DEGREES in self.fields
+        return SCAN_ANGLE_DEGREES if is_in_degrees else name
 
     def name_in_files(self, name: str) -> str:
         """A LAS field keeps its source's spelling, such as the `scalar_…` of CloudCompare."""
-        return self.origin.spellings.get(name, name) if name in LAS_NAMES else name
+        return (
+            self.origin.spellings.get(name, name)
+            if name in (*LAS_NAMES, SCAN_ANGLE_DEGREES)
+            else name
+        )
 
     def field(self, name: str) -> NDArray[Any]:
         """A field or a coordinate by its exact name, for reading only."""
@@ -162,6 +184,11 @@ class Cloud:
         if self.las and name in self.las.layout.names:
             return self.las.field(name)
         raise unknown_field(name, self.fields)
+
+    def range_in_source(self, name: str) -> Range:
+        """Of a field, together with the points of its file that were not kept."""
+        own = Range.of(np.ascontiguousarray(self.field(name)))
+        return own.joined(self.origin.ranges.get(name, Range()))
 
     def all_fields(self) -> Fields:
         return {name: self.field(name) for name in self.fields}

@@ -5,6 +5,7 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from octree_cli.cloud.fields import Fields
 from octree_cli.cloud.names import COLOURS
@@ -12,27 +13,44 @@ from octree_cli.cloud.ranges import Range
 
 FRACTIONS, BYTES, WORDS = 1, 255, 65535  # the value of a full colour
 DEEP = "_16bit"  # ends the name under which a PLY keeps a full 16-bit colour beside its byte
+_FEW = 1000
 
 
 def full_colour(dtype: np.dtype[Any], ranges: Mapping[Any, Range]) -> int | None:
-    """FRACTIONS, BYTES or WORDS, judged by the three colours' ranges; None if they are neither."""
+    """FRACTIONS, BYTES or WORDS, judged by the three colours' ranges; None if they are none."""
     if not ranges.keys() >= set(COLOURS):
         return None
     values = reduce(Range.joined, (ranges[name] for name in COLOURS))
     if dtype.kind == "f" and values.low >= 0 and values.high <= 1:
         return FRACTIONS
-    return next((full for full in (BYTES, WORDS) if values.is_whole_within(0, full)), None)
+    return next((full for full in (BYTES, WORDS) if values.low >= 0 and values.high <= full), None)
+
+
+def are_whole(ranges: Mapping[Any, Range]) -> bool:
+    """Other colours lose digits or gaps when they are converted."""
+    return all(ranges[name].is_whole for name in COLOURS)
+
+
+def telling_ranges(fields: Fields) -> dict[str, Range]:
+    """Ranges of the colours that are enough to judge their depth. Bytes need none."""
+    if not all(name in fields and fields[name].dtype != np.uint8 for name in COLOURS):
+        return {}
+    first = {name: Range.of(fields[name][:_FEW]) for name in COLOURS}
+    if fields["red"].dtype == np.uint16 and any(found.high > BYTES for found in first.values()):
+        return first
+    return {name: Range.of(np.ascontiguousarray(fields[name])) for name in COLOURS}
 
 
 def in_16_bits(fields: Fields, full: int) -> Fields:
     """The three colours as uint16. A byte gets back the low byte that a PLY kept beside it."""
     colours: Fields = {}
     for name in COLOURS:
-        if full == FRACTIONS:
-            scaled = np.nan_to_num(fields[name] * np.float64(WORDS), posinf=WORDS, neginf=0)
-            colour: Any = np.rint(scaled).astype(np.uint16)
+        colour: Any = fields[name]
+        if colour.dtype.kind == "f":
+            scale = {FRACTIONS: WORDS, BYTES: 256, WORDS: 1}[full]
+            colour = rounded_to_16_bits(colour * np.float64(scale))
         else:
-            colour = fields[name].astype(np.uint16) << 8 * (full == BYTES)
+            colour = colour.astype(np.uint16) << 8 * (full == BYTES)
         if name + DEEP in deep_names(fields, full):
             deep = fields[name + DEEP]
             colour = np.where(deep >> 8 == colour >> 8, deep, colour)
@@ -44,3 +62,8 @@ def deep_names(fields: Fields, full: int) -> list[str]:
     """The fields that `in_16_bits` folds into the colours."""
     names = [name + DEEP for name in COLOURS if full == BYTES]
     return [name for name in names if name in fields and fields[name].dtype == np.uint16]
+
+
+def rounded_to_16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
+    """NaN becomes 0."""
+    return np.asarray(np.rint(np.nan_to_num(values).clip(0, WORDS)).astype(np.uint16))

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.cloud import colours
+from octree_cli.cloud import colours, intensities
 from octree_cli.cloud.cloud import Cloud, Origin
 from octree_cli.cloud.crs import common_system
-from octree_cli.cloud.fields import Fields, holds, is_numeric
+from octree_cli.cloud.fields import Fields, holds, is_numeric, unused_name
 from octree_cli.cloud.names import COLOURS, missing_value
-from octree_cli.cloud.ranges import Range
+from octree_cli.cloud.ranges import Range, merged_ranges
 from octree_cli.runtime import memory
 from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.limits import require_indexable
@@ -38,6 +39,7 @@ class Schema:
         self._layout, lost = self._merged_layout(heads)
         colour_types = {_colour_type(head) for head in heads} - {None}
         self._widens_colours = self._layout is None and len(colour_types) > 1
+        self._scales_intensities = len(_intensity_limits(heads)) > 1
 
         unpacked = [self._unpacked(head) for head in heads]
         names = _unique(name for fields in unpacked for name in fields)
@@ -57,12 +59,17 @@ class Schema:
             if own[name].dtype.kind in "iu" and dtype.kind == "f" and not holds(dtype, own[name]):
                 lost.append(f"the last digits of {name}, which is too large for a float")
         left_out = _unique([*self._origin.left_out, *cloud.origin.left_out, *lost])
+        ranges = dict(cloud.origin.ranges)
+        if self._widens_colours:
+            ranges |= dict.fromkeys(COLOURS, Range(0, colours.WORDS))
+        if self._scales_intensities:
+            ranges.pop("intensity", None)
         return cloud.replaced(
             points=cloud.points.astype(self._point_type, copy=False),
             unpacked=fields,
             las=cloud.las.in_layout(self._layout) if cloud.las and self._layout else None,
             system=self._system,
-            origin=replace(self._origin, left_out=left_out),
+            origin=replace(self._origin, left_out=left_out, ranges=ranges),
         )
 
     def _merged_layout(self, heads: list[Cloud]) -> "tuple[Layout | None, list[str]]":
@@ -81,6 +88,17 @@ class Schema:
         packed = cloud.las.layout.names_kept_in(self._layout) if cloud.las and self._layout else ()
         names = (name for name in cloud.fields if name in cloud.unpacked or name not in packed)
         fields = {name: cloud.field(name) for name in names}
+        if (
+            self._scales_intensities
+            and "intensity" in fields
+            and is_numeric(fields["intensity"].dtype)
+        ):
+            limits = intensities.limits_for(cloud, cloud.range_in_source("intensity"))
+            scaled = intensities.in_16_bits(cloud, limits)
+            fields |= {
+                "intensity": scaled,
+                unused_name("intensity_raw", fields): fields["intensity"],
+            }
         return _with_16_bit_colours(fields) if self._widens_colours else fields
 
     def _notes(self, heads: list[Cloud], unpacked: list[Fields]) -> list[str]:
@@ -114,6 +132,7 @@ def concatenated(chunks: list[Cloud]) -> Cloud:
         return chunks.pop()
     rows, head = sum(map(len, chunks)), chunks[0].emptied()
     left_out = _unique(lost for chunk in chunks for lost in chunk.origin.left_out)
+    ranges = reduce(merged_ranges, (chunk.origin.ranges for chunk in chunks))
     require_indexable(rows)
     # Each chunk is freed as it is copied, so room for the largest is enough.
     largest = max(sum(array.nbytes for array in _arrays(chunk)) for chunk in chunks)
@@ -132,7 +151,7 @@ def concatenated(chunks: list[Cloud]) -> Cloud:
         for target, source in zip(_arrays(whole), _arrays(chunk), strict=True):
             target[rows - len(chunk) : rows] = source
         rows -= len(chunk)
-    return whole.with_origin(left_out=left_out)
+    return whole.with_origin(left_out=left_out, ranges=ranges)
 
 
 def group_name(names: Sequence[str]) -> str:
@@ -178,9 +197,15 @@ def _with_16_bit_colours(fields: Fields) -> Fields:
     return {n: v for n, v in fields.items() if n not in folded} | colours.in_16_bits(fields, full)
 
 
+def _intensity_limits(heads: list[Cloud]) -> set[intensities.Limits]:
+    return {head.origin.intensity_limits for head in heads if "intensity" in head.fields}
+
+
 def _merged_origin(heads: list[Cloud], lost: list[str], notes: list[str]) -> Origin:
     origins = [head.origin for head in heads]
     formats = {origin.format for origin in origins}
+    limits = _intensity_limits(heads)
+    times = {head.origin.has_standard_time for head in heads if "gps_time" in head.fields}
     return Origin(
         name=group_name([origin.name for origin in origins]),
         format=formats.pop() if len(formats) == 1 else "",
@@ -189,6 +214,8 @@ def _merged_origin(heads: list[Cloud], lost: list[str], notes: list[str]) -> Ori
         left_out=_unique([*(what for origin in origins for what in origin.left_out), *lost]),
         notes=tuple(notes),
         offsets=tuple(np.abs([origin.offsets for origin in origins]).max(axis=0).tolist()),
+        intensity_limits=limits.pop() if len(limits) == 1 else (),
+        has_standard_time=times.pop() if len(times) == 1 else None,
         has_las=any(origin.has_las for origin in origins),
     )
 

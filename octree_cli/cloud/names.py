@@ -1,7 +1,10 @@
 """The standard names of fields, and the other spellings that files use for them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
 
 COLOURS = ("red", "green", "blue")
 NORMALS = ("nx", "ny", "nz")
@@ -12,6 +15,10 @@ LAS_NAMES = (
     "scanner_channel", "scan_angle_rank", "scan_angle", "user_data", "point_source_id",
     "gps_time", "nir",
 )  # fmt: skip
+
+# `scan_angle` is in LAS 1.4's steps, as in laspy. Other programs write degrees under that name.
+SCAN_ANGLE_UNIT = 0.006
+SCAN_ANGLE_DEGREES = "scan_angle_degrees"
 
 
 def _bare(name: str) -> str:
@@ -49,6 +56,19 @@ def renamings(names: Collection[str]) -> dict[str, str]:
         found = [s.split() for s in spellings if by_bare_name.keys() >= set(s.split())]
         if found and not any(name in names for name in standard):
             renamed |= {by_bare_name[old]: new for old, new in zip(found[0], standard, strict=True)}
+    return renamed
+
+
+def renamings_by_meaning(types: Mapping[str, np.dtype[Any]]) -> dict[str, str]:
+    """As `renamings`. A scan angle is in degrees unless it has LAS's type or laspy's company."""
+    renamed = renamings(types)
+    for name, dtype in types.items():
+        is_from_las = dtype == np.int16 or {name, "scanner_channel"} <= types.keys() & set(
+            LAS_NAMES
+        )
+        is_angle = renamed.get(name, name) == "scan_angle" and SCAN_ANGLE_DEGREES not in types
+        if is_angle and not is_from_las:
+            renamed[name] = SCAN_ANGLE_DEGREES
     return renamed
 
 

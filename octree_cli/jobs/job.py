@@ -37,6 +37,7 @@ class Context:
 
     device: str = "auto"
     columns: str | None = None
+    scalar_prefix: bool = False
     tree: Tree | None = None  # if the cloud at hand is all the points of this tree
     _opened: dict[str, Inputs] = field(default_factory=dict)
 

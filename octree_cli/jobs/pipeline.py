@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import BinaryIO, NamedTuple, cast
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.formats.paths import display_name, output_format
+from octree_cli.cloud.formats.paths import Target, display_name, output_format
 from octree_cli.cloud.formats.writing import left_out_note, write_chunks, write_cloud
 from octree_cli.cloud.merging import Schema, concatenated, merged
 from octree_cli.jobs.inputs import Inputs, TreeFile
@@ -50,7 +50,7 @@ class Pipeline:
         """`files` has the output and the jobs' side outputs, open, by their paths."""
         notes = self._rehearse() if self._streamed or len(self._jobs) > 1 else []
         if self._out is not None and len(self._streamed) == len(self._jobs):
-            notes += left_out_note(self._out, write_chunks(files[self._out], self._out, self))
+            notes += self._write(files, self._out, self)
             return self._result(self._rows[-1], [], notes)
 
         cloud, reports = self._read(), []
@@ -62,9 +62,9 @@ class Pipeline:
                 cloud, report, side_outputs = self._jobs[index].apply(cloud, self._context)
             reports.append(report)
             for path, side in side_outputs.items():
-                notes += left_out_note(path, write_cloud(files[path], path, side))
+                notes += self._write(files, path, side)
         if self._out is not None:
-            notes += left_out_note(self._out, write_cloud(files[self._out], self._out, cloud))
+            notes += self._write(files, self._out, cloud)
         return self._result(len(cloud), reports, notes)
 
     def __iter__(self) -> Iterator[Cloud]:
@@ -76,6 +76,16 @@ class Pipeline:
                 chunk = self._schema.conform(chunk) if self._schema else chunk
                 chunk = self._after(range(self._merge_after, len(self._streamed)), chunk)
             yield chunk
+
+    def _write(
+        self, files: Mapping[str, BinaryIO], path: str, points: "Cloud | Pipeline"
+    ) -> list[str]:
+        """Returns the note on what the file could not hold."""
+        to = files[path], Target(path, self._context.scalar_prefix)
+        left_out = (
+            write_cloud(*to, points) if isinstance(points, Cloud) else write_chunks(*to, points)
+        )
+        return left_out_note(path, left_out)
 
     def _after(self, streamed_jobs: range, chunk: Cloud) -> Cloud:
         for index in streamed_jobs:

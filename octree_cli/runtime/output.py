@@ -1,8 +1,10 @@
 """Output files that appear whole or not at all."""
 
+import atexit
 import errno
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,8 +20,8 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     It is opened at once, so an unwritable path is refused before any work is done.
     """
     target = Path(os.path.realpath(path))  # write through a link, as the shell does
-    draft = target.with_name(f".octree-{os.urandom(6).hex()}.part")
-    if os.fspath(path).endswith(os.sep) or (Path(path).exists() and not target.is_file()):
+    draft = _draft_beside(target)
+    if os.fspath(path).endswith((os.sep, "/")) or (Path(path).exists() and not target.is_file()):
         raise DataError(f"{path}: the output must be a regular file, not a folder, pipe or device")
     try:
         if target.exists() and not os.access(target, os.W_OK):
@@ -33,18 +35,64 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
             file.flush()
             if nameless:
                 _give_name(file, draft)
-        draft.replace(target)
+        _replace(target, draft)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft), str(target)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
     finally:
-        with suppress(OSError):
-            draft.unlink()
+        try_to_remove(draft)
+
+
+def try_to_remove(path: Path) -> bool:
+    """Whether it is gone. Windows keeps a file that is open or mapped."""
+    try:
+        path.unlink(missing_ok=True)
+    except OSError:
+        return False
+    return True
+
+
+def open_replaceable(path: StrPath) -> BinaryIO:
+    """For reading, in a way that lets `replacing` put another file in its place meanwhile."""
+    if sys.platform != "win32":
+        return Path(path).open("rb")
+    import _winapi
+    import msvcrt
+
+    share_all = 7  # reading, writing, and removing or renaming, which `open` does not share
+    try:
+        handle = _winapi.CreateFile(
+            os.fspath(path), _winapi.GENERIC_READ, share_all, 0, _winapi.OPEN_EXISTING, 0, 0
+        )
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    return os.fdopen(msvcrt.open_osfhandle(handle, os.O_RDONLY), "rb")
 
 
 def free_space(path: StrPath) -> int:
     return shutil.disk_usage(Path(os.path.realpath(path)).parent).free
+
+
+def _draft_beside(target: Path) -> Path:
+    return target.with_name(f".octree-{os.urandom(6).hex()}.part")
+
+
+def _replace(target: Path, draft: Path) -> None:
+    """Windows does not replace a mapped file, but lets it be moved aside."""
+    try:
+        draft.replace(target)
+    except PermissionError:
+        if not target.exists():
+            raise
+        aside = target.rename(_draft_beside(target))
+        try:
+            draft.replace(target)
+        except BaseException:
+            aside.rename(target)
+            raise
+        if not try_to_remove(aside):
+            atexit.register(try_to_remove, aside)
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:

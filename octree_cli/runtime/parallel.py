@@ -11,7 +11,7 @@ from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
-from octree_cli.runtime import progress
+from octree_cli.runtime import forks, progress
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,8 +33,7 @@ def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(THREADS, thread_name_prefix="octree", initializer=mark_as_worker)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+forks.in_each_child(_pool.cache_clear)
 
 
 def _in_worker() -> bool:

@@ -23,11 +23,11 @@ class Outcome(NamedTuple):
 
 
 def build_in_shards(request: Request, out: StrPath) -> Outcome:
-    inputs, local = request.input_states(), (request.workers, request.memory_limit)
+    inputs = request.input_states()
     if request.selection:
         files = (CloudFile(path, request.columns) for path in request.clouds)
         request.selection.require_fields(file.head() for file in files)
-    with claiming(out) as folder, connect(request.scheduler, *local, folder / LOCK) as cluster:
+    with claiming(out) as folder, connect(request, folder / LOCK) as cluster:
         build = Build(request, inputs, folder, cluster)
         reused = len(list(build.work.shards.glob("points-*.npz")))
         return Outcome([] if build.work.is_finished() else build.run(), reused)

@@ -1,35 +1,35 @@
 """A Dask cluster, as a way to call functions on workers that share the client's files."""
 
 import logging
-import operator
 import os
 import signal
 import tempfile
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 import dask
 import distributed
 from distributed.system import MEMORY_LIMIT
+from distributed.versions import VersionMismatchWarning
 
 from octree_cli.runtime import parallel, progress
 from octree_cli.runtime.checksum import package_checksum
 from octree_cli.runtime.errors import ClusterError, Option, Phrase
-from octree_cli.runtime.memory import size_text
-from octree_cli.survey.request import LOCAL
-
-log = logging.getLogger(__name__)
+from octree_cli.survey.request import LOCAL, Request
+from octree_cli.survey.roster import USABLE, Roster, run_if_suited, task_bytes
 
 Result = TypeVar("Result")
 
 _USUAL_WORKER_BYTES = 2 * 10**9
 _MOST_LOCAL_WORKERS = 8
-_IDLE_WORKER_BYTES = 300 * 10**6
-_USABLE = 0.75  # of its limit; Dask pauses a worker at 0.8
-_LEAST_TASK_BYTES = 32 * 10**6
+_SECONDS_BETWEEN_ROLL_CALLS = 1.0
 _LOCAL_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -42,30 +42,12 @@ _LOCAL_SETTINGS = {
 
 
 class Cluster:
-    def __init__(self, client: Any, shared_file: Path) -> None:
-        self._client = client
-        if not client.nthreads():
-            log.info("waiting for a worker")
-            client.wait_for_workers(1)
-        try:
-            client.run_on_scheduler(package_checksum)  # it unpickles the tasks too
-            workers = client.run(_report, shared_file)
-        except Exception as error:  # a worker's ImportError arrives as this
-            raise ClusterError(
-                f"the scheduler and every worker must run octree-cli[distributed]: {error}"
-            ) from None
-        for address, (checksum, sees_file, _, _) in workers.items():
-            if checksum != package_checksum():
-                raise ClusterError(f"the worker {address} has another version of octree-cli")
-            if not sees_file:
-                raise ClusterError(
-                    f"the worker {address} does not see {shared_file.parent}; the inputs and the "
-                    "output must have the same paths on every machine"
-                )
-        self.threads: int = sum(threads for *_, threads in workers.values())
-        self.task_bytes = min(
-            _task_bytes(limit, threads) for *_, limit, threads in workers.values()
-        )
+    def __init__(self, client: Any, shared_file: Path, worker_timeout: float) -> None:
+        self._client, self._shared_file = client, shared_file
+        self._roster = Roster(client, shared_file, worker_timeout)
+        while not self._roster.call():
+            time.sleep(_SECONDS_BETWEEN_ROLL_CALLS / 10)
+        self.threads, self.task_bytes = self._roster.threads, self._roster.task_bytes
 
     def as_done(
         self, name: str, tasks: Sequence[Callable[[], Result]], subjects: Sequence[str] = ()
@@ -73,9 +55,10 @@ class Cluster:
         """The index and the result of each task. Dask repeats those of a worker that dies."""
         batch = os.urandom(4).hex()
         places = {f"{name}-{batch}{place:08x}": place for place in range(len(tasks))}
-        waiting = distributed.as_completed(loop=self._client.loop)
-        waiting.update(self._client.map(operator.call, tasks, key=list(places)))
-        for done, future in enumerate(waiting, 1):
+        guarded = partial(run_if_suited, package_checksum(), self._shared_file)
+        for done, future in enumerate(
+            self._finished(self._client.map(guarded, tasks, key=list(places))), 1
+        ):
             try:
                 result = future.result()
             except distributed.KilledWorker as error:
@@ -87,9 +70,30 @@ class Cluster:
                         Option("shard_points"),
                     ),
                 ) from None
+            except Exception:
+                self._roster.call()  # an unsuited worker is the better explanation
+                raise
             future.release()  # or Dask would compute it again if its worker died
             yield places[future.key], result
             progress.report(done, len(tasks))
+
+    def _finished(self, futures: list[Any]) -> Iterator[Any]:
+        """Each future once it is done. Dask itself would wait for ever without workers."""
+        finished, due = SimpleQueue[Any](), time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
+        for future in futures:
+            future.add_done_callback(finished.put)
+        waiting = len(futures)
+        while waiting:
+            try:
+                future = finished.get(timeout=_SECONDS_BETWEEN_ROLL_CALLS)
+            except Empty:
+                future = None
+            if time.monotonic() > due:
+                self._roster.call()
+                due = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
+            if future is not None:
+                waiting -= 1
+                yield future
 
     def each(
         self, name: str, tasks: Sequence[Callable[[], Result]], subjects: Sequence[str] = ()
@@ -99,29 +103,34 @@ class Cluster:
 
 
 @contextmanager
-def connect(
-    scheduler: str, workers: int | None, memory_limit: int | None, shared_file: Path
-) -> Iterator[Cluster]:
+def connect(request: Request, shared_file: Path) -> Iterator[Cluster]:
+    scheduler, local = request.scheduler, (request.workers, request.memory_limit)
     with ExitStack() as stack:
-        address = _start(stack, workers, memory_limit) if scheduler == LOCAL else scheduler
+        address = _start(stack, *local) if scheduler == LOCAL else scheduler
         try:
-            client = stack.enter_context(distributed.Client(address, set_as_default=False))
-        except (OSError, ValueError, TypeError) as error:
-            raise ClusterError(f"no Dask scheduler answers at {scheduler}: {error}") from None
+            with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+                client = stack.enter_context(distributed.Client(address, set_as_default=False))
+        except (OSError, ValueError, TypeError, AssertionError, LookupError) as error:
+            raise ClusterError(
+                f"no Dask scheduler answers at {scheduler}: {error}",
+                f"if one runs there, it needs version {distributed.__version__}",
+            ) from None
         try:
-            yield Cluster(client, shared_file)
+            yield Cluster(client, shared_file, request.worker_timeout)
         except (CancelledError, distributed.comm.CommClosedError) as error:
             raise ClusterError(f"the cluster stopped or dropped the work: {error}") from None
 
 
 def _start(stack: ExitStack, workers: int | None, memory_limit: int | None) -> Any:
     """A local cluster on loopback, with its own TLS keys: Dask runs any code for a client."""
-    room = int(_USABLE * MEMORY_LIMIT)
+    room = int(USABLE * MEMORY_LIMIT)
     that_fit = max(1, room // (memory_limit or _USUAL_WORKER_BYTES))
     workers = workers or min(parallel.THREADS, _MOST_LOCAL_WORKERS, that_fit)
     memory_limit = memory_limit or room // workers
-    _task_bytes(memory_limit, 1)  # such workers would die as they start
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="octree-"))
+    task_bytes(memory_limit, 1)  # such workers would die as they start
+    folder = stack.enter_context(
+        tempfile.TemporaryDirectory(prefix="octree-", ignore_cleanup_errors=True)
+    )
     stack.enter_context(dask.config.set(_LOCAL_SETTINGS | {"temporary-directory": folder}))
     cluster = distributed.LocalCluster(
         host="127.0.0.1",
@@ -140,18 +149,3 @@ def _start(stack: ExitStack, workers: int | None, memory_limit: int | None) -> A
 def dask_setup(worker: Any) -> None:
     """Dask calls this in each local worker. Ctrl-C is for the client, which then stops them."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _report(shared_file: Path, dask_worker: Any) -> tuple[int, bool, int, int]:
-    limit = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
-    return package_checksum(), shared_file.exists(), limit, dask_worker.state.nthreads
-
-
-def _task_bytes(limit: int, threads: int) -> int:
-    room = int(_USABLE * limit - _IDLE_WORKER_BYTES) // threads
-    if room < _LEAST_TASK_BYTES:
-        least = (_IDLE_WORKER_BYTES + threads * _LEAST_TASK_BYTES) / _USABLE
-        raise ClusterError(
-            f"a worker is limited to {size_text(limit)}, and needs at least {size_text(least)}"
-        )
-    return room

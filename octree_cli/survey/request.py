@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from octree_cli.cloud.selection import EVERY_POINT, Selection
-from octree_cli.runtime.checks import only_with, require_count
+from octree_cli.runtime.checks import only_with, require_count, require_distance
 from octree_cli.runtime.errors import DataError, Option
 from octree_cli.runtime.limits import MAX_SHARD_POINTS
 from octree_cli.tree.options import Options
@@ -23,11 +23,13 @@ class Request:
     workers: int | None
     memory_limit: int | None
     shard_points: int | None
+    worker_timeout: float
     selection: Selection = EVERY_POINT
 
     def __post_init__(self) -> None:
         require_count("shard_points", self.shard_points, 1, MAX_SHARD_POINTS)
         require_count("workers", self.workers)
+        require_distance("worker_timeout", self.worker_timeout)
         local = {"workers": self.workers, "memory_limit": self.memory_limit}
         only_with(Option("scheduler", LOCAL), self.scheduler == LOCAL, **local)
 

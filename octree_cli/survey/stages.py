@@ -20,6 +20,7 @@ from octree_cli.runtime.checksum import package_checksum
 from octree_cli.runtime.errors import DataError, DiskFullError, Option, Phrase
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.runtime.memory import size_text
+from octree_cli.runtime.output import try_to_remove
 from octree_cli.space.bounds import joined_bounds
 from octree_cli.survey import histogram, plan, runs
 from octree_cli.survey.dask_cluster import Cluster
@@ -131,7 +132,7 @@ class Build:
             with _stage("sorting", len(chunks), "chunk"):
                 for run, _ in self.cluster.as_done("sort", tasks):
                     if is_final:
-                        chunks[run].path.unlink()
+                        try_to_remove(chunks[run].path)
             with _stage("splitting", points, "point"):
                 sizes = first_rows, points, self.most_points
                 return frame, histogram.buckets(self.cluster, scratch, frame, *sizes)
@@ -165,7 +166,7 @@ class Build:
                 for run, *_ in unbuilt[place].stretches:
                     readers[run] -= 1
                     if not readers[run]:
-                        plan.run_file(work.scratch, run).unlink()
+                        try_to_remove(plan.run_file(work.scratch, run))
                 shards += built
                 nodes += sum(sum(shard.nodes) for shard in built)
                 size = nodes * node_bytes(frame.depth, request.options.neighbours)

@@ -18,7 +18,7 @@ from typing import Any
 import filelock
 
 from octree_cli.runtime.errors import DataError, DiskFullError, StrPath
-from octree_cli.runtime.output import replacing
+from octree_cli.runtime.output import replacing, try_to_remove
 from octree_cli.survey.layout import INDEX
 from octree_cli.survey.tree import ShardedTree
 
@@ -72,11 +72,7 @@ def claiming(out: StrPath) -> Iterator[Path]:
             stack.callback(_remove_if_empty, folder)
         elif not (_tree_in(folder) or _holds_only_our_work(folder)):
             raise DataError(f"{out}: this folder holds other files and no tree; name a new one")
-        try:
-            stack.enter_context(filelock.FileLock(folder / LOCK, timeout=0))
-        except filelock.Timeout:
-            raise DataError(f"{out}: another build is writing this folder") from None
-        stack.callback((folder / LOCK).unlink, missing_ok=True)
+        stack.enter_context(_locking(folder / LOCK, out))
         try:
             yield folder
         except BaseException as error:
@@ -87,6 +83,23 @@ def claiming(out: StrPath) -> Iterator[Path]:
                 log.info("the same command goes on from the work in %s", plans[0].parent)
             raise
         _tidy(folder)
+
+
+@contextmanager
+def _locking(path: Path, out: StrPath) -> Iterator[None]:
+    try:
+        (lock := filelock.FileLock(path, timeout=0)).acquire()
+    except filelock.Timeout:
+        raise DataError(f"{out}: another build is writing this folder") from None
+    try:
+        yield
+    finally:
+        # Removed after its release, it could be another build's. Windows allows no removal before,
+        # and none of another's.
+        is_removed = try_to_remove(path)
+        lock.release()
+        if not is_removed:
+            try_to_remove(path)
 
 
 def _tree_in(folder: Path) -> ShardedTree | None:
@@ -108,8 +121,11 @@ def _tidy(folder: Path, keep: tuple[Path, ...] = ()) -> None:
             continue
         may_be_in_use = path == tree.shard_folder if tree else (folder / INDEX).exists()
         if kind[1] == "scratch" or not may_be_in_use:
-            # Under another name, it is out of reach of tasks that are still running.
-            shutil.rmtree(path.rename(folder / f"scratch-{os.urandom(8).hex()}"))
+            # Under another name, it is out of reach of tasks that are still running. Windows
+            # refuses while a file in it is open, which leaves it to the next build.
+            with suppress(PermissionError):
+                path = path.rename(folder / f"scratch-{os.urandom(8).hex()}")
+                shutil.rmtree(path)
 
 
 def _remove_if_empty(folder: Path) -> None:

@@ -1,6 +1,8 @@
 """Reads an .npz in place: `np.load` would copy a whole array to look at one row."""
 
+import io
 import mmap
+import os
 import struct
 import weakref
 import zipfile
@@ -15,10 +17,12 @@ from numpy.typing import DTypeLike, NDArray
 
 from octree_cli.runtime import memory, npy
 from octree_cli.runtime.errors import DataError, StrPath
+from octree_cli.runtime.output import open_replaceable
 
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 _PIECE = 1 << 20
+_SMALL = 1 << 16  # such a file, as most indexes are, is copied, so that Windows can remove it
 
 
 def is_tree(path: str) -> bool:
@@ -33,13 +37,20 @@ def is_tree(path: str) -> bool:
 
 class Archive:
     def __init__(self, path: StrPath) -> None:
-        file = Path(path).open("rb")  # noqa: SIM115
-        weakref.finalize(self, file.close)
+        file = open_replaceable(path)
+        close = weakref.finalize(self, file.close)
         if file.read(4) != _ZIP_SIGNATURE:
             raise DataError("not a tree file (.npz); `octree build` makes one from a cloud")
         if not file.seekable():
             raise DataError("a tree cannot be read from a pipe")
-        self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._data: bytes | mmap.mmap
+        if file.seek(0, os.SEEK_END) > _SMALL:
+            self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        else:
+            file.seek(0)
+            self._data = file.read()
+            file = io.BytesIO(self._data)
+            close()
         with _damage("cut short or damaged"):
             self._zip = zipfile.ZipFile(file)
         self._members = {m.filename.removesuffix(".npy"): m for m in self._zip.infolist()}

@@ -81,7 +81,7 @@ def test_mistakes_name_the_cause():
 
 @pytest.mark.parametrize("point_format", [1, 6])
 def test_changed_fields_reach_their_standard_places(point_format):
-    source = tile("a.las", point_format=point_format, classification=2, intensity=9, withheld=1)
+    tile("a.las", point_format=point_format, classification=2, intensity=9, withheld=1)
     cloud = read("a.las")
     cloud["classification"][:10] = 7
     cloud["Intensity"] = np.arange(50.0)
@@ -91,7 +91,7 @@ def test_changed_fields_reach_their_standard_places(point_format):
     assert list(back.point_format.extra_dimension_names) == ["height"]
     assert list(back.classification) == [7] * 10 + [2] * 40
     assert (back.intensity.tolist(), set(back.withheld)) == (list(range(50)), {1})
-    assert (back.point_format.id, back.header.version) == (point_format, source.header.version)
+    assert (back.point_format.id, back.header.version) == (point_format, "1.4")
 
 
 def test_the_point_format_grows_to_hold_new_values():

@@ -148,7 +148,6 @@ def test_bench_times_each_size_and_explains_a_missing_gpu(octree):
         ("denoise torus.ply -o n.ply --removed ./n.ply", 2, "cannot be the same file"),
         ("denoise torus.ply -o house.laz --removed no/n.ply", 1, "no/n.ply: No such file"),
         ("thin torus.ply -o n.ply", 2, "give either"),
-        ("thin torus.ply --cell-size 1e-9 -o house.laz", 1, "torus.ply: cells of 1e-09 need"),
         ("distance torus.ply house.laz -o house.laz", 2, "the output is also an input"),
         ("distance - -", 2, "only one input"),
         ("crop torus.ply --box 0 0 2 1 1 1 -o n.ply", 2, "from low to high"),

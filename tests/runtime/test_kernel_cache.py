@@ -63,6 +63,28 @@ Cache.load_overload = load_overload
     assert (first, second, cache) == ("0", "1", "FunctionCache")
 
 
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("damage", ["empty", "changed"])
+def test_a_damaged_cache_is_made_again(run, tmp_path, suffix, damage):
+    run()
+    (file,) = (tmp_path / "cache").rglob(f"*.{suffix}")
+    data = file.read_bytes()
+    middle = len(data) // 2
+    file.write_bytes(b"" if damage == "empty" else data[:middle] + bytes(64) + data[middle + 64 :])
+    assert [run()[0], run()[0]] == ["0", "1"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a limit on the size of files")
+def test_a_cache_that_cannot_be_written_costs_only_time(run, capfd):
+    small_files = """
+import resource, sys
+sys.dont_write_bytecode = True
+resource.setrlimit(resource.RLIMIT_FSIZE, (3000, resource.RLIM_INFINITY))
+"""
+    assert [run(first=small_files)[0], run()[0], run()[0]] == ["0", "0", "1"]
+    assert "kernels cannot be cached in" in capfd.readouterr().err
+
+
 def test_kernels_import_only_what_their_cache_watches():
     shared = {file for pattern in SHARED_SOURCES for file in PACKAGE.glob(pattern)}
     kernels = [path for path in PACKAGE.rglob("*.py") if "\n@kernel" in path.read_text("utf-8")]

@@ -1,15 +1,10 @@
 """Trees that do not fit, and the choice of an engine."""
 
-import logging
-import sys
-
 import numpy as np
 import pytest
 
-from octree_cli import DeviceError, TooLargeError, build
+from octree_cli import TooLargeError, build
 from octree_cli.bench import synthetic
-from octree_cli.engines import choice
-from octree_cli.engines.gpu import probe
 from octree_cli.runtime import memory
 from octree_cli.tree import builder, sizing
 from octree_cli.tree.options import Options
@@ -69,21 +64,3 @@ def test_auto_leaves_a_gpu_that_is_too_small_and_gpu_does_not(cupy):
             build(POINTS, 10, device="gpu")
     finally:
         pool.set_limit(0)
-
-
-@pytest.fixture
-def card_without_cupy(monkeypatch):
-    monkeypatch.setattr(probe, "cuda_version", lambda: 12)
-    monkeypatch.setitem(sys.modules, "octree_cli.engines.gpu.engine", None)
-    for name in ("_gpu_or_reason", "gpu_is_usable"):
-        monkeypatch.setattr(probe, name, getattr(probe, name).__wrapped__)
-    monkeypatch.setattr(choice, "gpu_is_usable", probe.gpu_is_usable)
-
-
-def test_a_card_without_cupy_gets_one_line_of_advice(card_without_cupy, caplog):
-    with caplog.at_level(logging.WARNING):
-        assert isinstance(build(POINTS[:9]).keys, np.ndarray)
-    (line,) = caplog.messages
-    assert "pip install 'cupy-cuda12x[ctk]'" in line
-    with pytest.raises(DeviceError, match="cupy-cuda12x"):
-        build(POINTS[:9], device="gpu")

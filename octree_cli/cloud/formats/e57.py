@@ -1,5 +1,6 @@
 """E57: every scan, moved by its pose, without its invalid points."""
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
-from octree_cli.cloud.fields import Fields, Points, named_fields, narrowed, unused_name
+from octree_cli.cloud.fields import Fields, Points, narrowed, unused_name
 from octree_cli.cloud.formats.source import WHOLE, Source, allocate, count_mismatch
 from octree_cli.cloud.merging import concatenated
 from octree_cli.runtime import progress
@@ -16,16 +17,14 @@ from octree_cli.runtime.errors import DataError
 try:
     import pye57
     from pye57 import libe57
+
+    from octree_cli.cloud.formats.e57_fields import NORMAL_NAMES, ScanFields, declared
 except ImportError:
     raise DataError("reading E57 needs pye57; run: pip install pye57") from None
 
 _CARTESIAN = ["cartesianX", "cartesianY", "cartesianZ"]
 _SPHERICAL = ["sphericalRange", "sphericalAzimuth", "sphericalElevation"]
 _NO_ROTATION, _NO_TRANSLATION = [1.0, 0, 0, 0], [0.0, 0, 0]
-_NORMALS = ["nor:normalX", "nor:normalY", "nor:normalZ"]
-_USUAL_NAMES = {"colorRed": "red", "colorGreen": "green", "colorBlue": "blue"} | dict(
-    zip(_NORMALS, ("nx", "ny", "nz"), strict=True)
-)
 _BATCH = 1 << 20
 
 Batch = tuple[Points, Fields]
@@ -37,10 +36,12 @@ def read(source: Source) -> Iterator[Cloud]:
     if source.part.number:
         return
     try:
-        with pye57.E57(str(source.path)) as file:
+        with pye57.E57(os.fsencode(source.path)) as file:
             scans = [file.get_header(index) for index in range(file.scan_count)]
             chunks = _chunks(file, scans, source.with_fields)
             yield from [concatenated(list(chunks))] if source.part == WHOLE else chunks
+    except UnicodeDecodeError:  # in a message or a name of the library's
+        raise DataError("damaged E57, or one whose descriptions are not UTF-8") from None
     except libe57.E57Exception as error:
         raise DataError(f"cut short or damaged E57: {str(error).strip().splitlines()[0]}") from None
 
@@ -48,7 +49,7 @@ def read(source: Source) -> Iterator[Cloud]:
 def _chunks(file: Any, scans: list[Any], with_fields: bool) -> Iterator[Cloud]:
     """The scans' descriptions give the fields and their types, so the first chunk is empty."""
     dtype = np.float32 if all(map(_stays_float32, scans)) else np.float64
-    types = _field_types(scans) if with_fields else {}
+    scan_fields = ScanFields(scans)
     scan_numbers = narrowed(np.arange(len(scans)))
     text = (
         file.root["coordinateMetadata"].value() if file.root.isDefined("coordinateMetadata") else ""
@@ -56,36 +57,18 @@ def _chunks(file: Any, scans: list[Any], with_fields: bool) -> Iterator[Cloud]:
     system = ReferenceSystem(text) if text.strip() else None
 
     def chunk(number: int, points: Points, values: Fields) -> Cloud:
-        fields = named_fields(
-            (
-                _USUAL_NAMES.get(name, name),
-                values.get(name, np.full(len(points), np.nan)).astype(kind),
-            )
-            for name, kind in types.items()
-        )
+        fields = scan_fields.of_batch(number, len(points), values) if with_fields else {}
         if with_fields and len(scans) > 1:
             fields[unused_name("scan", fields)] = scan_numbers[number].repeat(len(points))
-        cloud = Cloud(points, fields, system)
+        cloud = Cloud(points, fields, system).with_origin(
+            ranges=scan_fields.ranges, intensity_limits=scan_fields.intensity_limits
+        )
         return cloud.with_left_out("the scans' poses, descriptions and images")
 
     yield chunk(0, allocate(0, dtype), {})
     for number, scan in enumerate(scans):
         for points, values in _read_scan(file, scan, dtype, with_fields):
             yield chunk(number, points, values)
-
-
-def _field_types(scans: list[Any]) -> dict[str, np.dtype[Any]]:
-    """An integer type where every scan declares integers; else float64, which has NaN for gaps."""
-    declared = [_other_fields(scan) for scan in scans if scan.point_count]
-    types = {}
-    for name in dict.fromkeys(name for fields in declared for name in fields):
-        nodes = [fields.get(name) for fields in declared]
-        if all(isinstance(node, libe57.IntegerNode) for node in nodes):
-            ends = [end for node in nodes if node for end in (node.minimum(), node.maximum())]
-            types[name] = narrowed(np.array(ends)).dtype
-        else:
-            types[name] = np.dtype(np.float64)
-    return types
 
 
 def _read_scan(
@@ -100,7 +83,7 @@ def _read_scan(
     fields = [name for name in (*axes, state) if name in scan.point_fields]
     columns, buffers = file.make_buffers(fields, _BATCH)
     rotation, translation = _pose(scan)
-    others = _other_fields(scan) if with_fields else {}
+    others = declared(scan) if with_fields else {}
     for name in others:
         columns[name] = np.empty(_BATCH)
         buffers.append(
@@ -120,10 +103,10 @@ def _read_scan(
                 points = pye57.utils.convert_spherical_to_cartesian(points)
             if (rotation, translation) != (_NO_ROTATION, _NO_TRANSLATION):
                 points = file.to_global(points, rotation, np.array(translation))
-                if values.keys() >= set(_NORMALS):
-                    normals = np.column_stack([values[name] for name in _NORMALS])
+                if values.keys() >= set(NORMAL_NAMES):
+                    normals = np.column_stack([values[name] for name in NORMAL_NAMES])
                     turned = file.to_global(normals, rotation, np.zeros(3))
-                    values |= zip(_NORMALS, turned.T, strict=True)
+                    values |= zip(NORMAL_NAMES, turned.T, strict=True)
             batch = allocate(len(points), dtype)
             batch[:] = points
             yield batch, values
@@ -132,17 +115,6 @@ def _read_scan(
         reader.close()
     if held != scan.point_count:
         raise count_mismatch(scan.point_count, held)
-
-
-def _other_fields(scan: Any) -> dict[str, Any]:
-    """The declarations of a scan's numeric fields, apart from the coordinates."""
-    prototype = libe57.StructureNode(scan.points.prototype())
-    numeric = libe57.FloatNode, libe57.IntegerNode, libe57.ScaledIntegerNode
-    return {
-        name: prototype[name]
-        for name in scan.point_fields
-        if not name.startswith(("cartesian", "spherical")) and isinstance(prototype[name], numeric)
-    }
 
 
 def _pose(scan: Any) -> tuple[list[float], list[float]]:

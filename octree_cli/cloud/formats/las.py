@@ -13,11 +13,18 @@ import numpy as np
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import Points
 from octree_cli.cloud.formats import laz
-from octree_cli.cloud.formats.source import BATCH, Bytes, Source, allocate, count_mismatch
+from octree_cli.cloud.formats.source import (
+    BATCH,
+    Bytes,
+    Source,
+    allocate,
+    count_mismatch,
+    refuse_second_file,
+)
 from octree_cli.cloud.las import grid, laspy
 from octree_cli.cloud.las.layout import Layout
 from octree_cli.cloud.las.points import LasPoints
-from octree_cli.cloud.las.records import POSITIONS
+from octree_cli.cloud.las.records import POSITIONS, read_extended_records
 from octree_cli.runtime import memory, parallel, progress
 from octree_cli.runtime.arrays import parallel_copy
 from octree_cli.runtime.errors import DataError
@@ -25,6 +32,10 @@ from octree_cli.runtime.errors import DataError
 _TEXT_AND_DATE = slice(26, 94)
 _RECORD_COUNT = slice(100, 104)
 _LEGACY_POINT_COUNT = slice(107, 111)
+_SHORTEST_HEADER = 227
+_HEADER = (
+    rb"LASF.{20}\x01[\0-\x05].{68}(?:[\xe3\xeb]\0|[\x77\x89]\x01)"  # with its version and size
+)
 _LASZIP_RECORD = re.compile(rb"(?s)..laszip encoded\0.\xbc\x56(..).{32}")
 
 
@@ -32,16 +43,20 @@ def read(source: Source) -> Iterator[Cloud]:
     header = _read_header(source.data)
     if not (np.isfinite([*header.scales, *header.offsets]).all() and header.scales.all()):
         raise DataError(f"damaged header: scales {header.scales}, offsets {header.offsets}")
+    refuse_second_file(source.data, _end_of(source.data, header), _HEADER)
     if header.are_points_compressed:
-        laz.check_count(source, header)
+        laz.check_sizes(source, header)
     else:
         _check_count(source.data, header)
     layout, left_out = Layout.read(source.data, header)
+    time_kind = layout.has_standard_time if "gps_time" in layout.standard_names else None
     first = source.part.rows(header.point_count).start
     with _row_reader(source, header, first) as read_into:
         for chunk in source.part.chunks(header.point_count):
             cloud = _read_chunk(read_into, layout, chunk.stop - chunk.start, source.with_fields)
-            yield cloud.with_origin(left_out=left_out, offsets=layout.offsets, has_las=True)
+            yield cloud.with_origin(
+                left_out=left_out, offsets=layout.offsets, has_standard_time=time_kind, has_las=True
+            )
 
 
 def _read_chunk(read_into: laz.RowReader, layout: Layout, count: int, with_fields: bool) -> Cloud:
@@ -90,18 +105,34 @@ def _read_header(data: Bytes) -> Any:
     )
     if points_start > len(data):
         raise DataError("cut short: the file ends inside its LAS header")
+    if not _SHORTEST_HEADER <= header_size <= points_start:
+        raise DataError(
+            f"damaged LAS header: {header_size} bytes long, with points from {points_start} on"
+        )
     bare = bytearray(data[:header_size])
     bare[_TEXT_AND_DATE] = bytes(len(bare[_TEXT_AND_DATE]))
     laszip = _LASZIP_RECORD.search(data, header_size, points_start)
     bare[_RECORD_COUNT] = int(laszip is not None).to_bytes(4, "little")
     if laszip:
-        bare += data[laszip.start() : laszip.end() + int.from_bytes(laszip[1], "little")]
+        settings = data[laszip.end() : laszip.end() + int.from_bytes(laszip[1], "little")]
+        bare += laszip[0] + laz.with_usual_chunk_size(settings)
     try:
         header = laspy.LasHeader.read_from(io.BytesIO(bare.ljust(points_start, b"\0")))
     except (laspy.LaspyException, ValueError, struct.error) as error:
         raise DataError(f"damaged LAS header: {error!r}") from None
     header.point_count = header.point_count or int.from_bytes(data[_LEGACY_POINT_COUNT], "little")
     return header
+
+
+def _end_of(data: Bytes, header: Any) -> int:
+    """Where the header says that the points and any extended records end."""
+    points_end = header.offset_to_point_data + header.point_count * header.point_format.size
+    if header.are_points_compressed:
+        points_end = laz.table_start(data, header)
+    start = header.start_of_first_evlr
+    records = read_extended_records(data, start, header.number_of_evlrs)
+    end = start + sum(len(record.head(extended=True)) + len(record.content) for record in records)
+    return min(max(points_end, end if records else 0, 1), len(data))
 
 
 def _check_count(data: Bytes, header: Any) -> None:

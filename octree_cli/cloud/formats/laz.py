@@ -1,5 +1,6 @@
 """The compressed points of a LAZ file: how many there can be, and their records."""
 
+import io
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,14 +10,16 @@ import lazrs
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.cloud.formats.source import BATCH, Source, count_mismatch
+from octree_cli.cloud.formats.source import BATCH, Bytes, Source, count_mismatch
 from octree_cli.cloud.las import laspy
-from octree_cli.runtime import memory
+from octree_cli.runtime import forks, memory
 from octree_cli.runtime.errors import DataError
 
 _UNCHUNKED, _CHUNKED, _LAYERED = 1, 2, 3
 _SETTINGS = struct.Struct("<H10xI16xH")  # the compressor, the points in a chunk, the items
-_VARIABLE_CHUNKS = 0xFFFFFFFF
+_CHUNK_SIZE, _VARIABLE_CHUNKS = slice(12, 16), 0xFFFFFFFF
+_MOST_POINTS_PER_BYTE = 10_000  # equal points pack about a tenth as well
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # by point format; each extra byte adds one
 _COORDINATES = laspy.DecompressionSelection.base().decompress_z().decompress_flags()
 
 Rows = NDArray[np.uint8]
@@ -24,21 +27,40 @@ Rows = NDArray[np.uint8]
 RowReader = Callable[[Rows], Rows]
 
 
-def check_count(source: Source, header: Any) -> None:
-    """Compare the header's count with the chunk table, before anything is allocated for it."""
-    settings, compressor, chunk_size = _settings(header)
-    if compressor == _UNCHUNKED:
-        return
-    data, start, declared = source.data, header.offset_to_point_data, header.point_count
+def with_usual_chunk_size(settings: bytes) -> bytes:
+    """LAStools marks chunks of variable size with 0, which lazrs does not know."""
+    if settings[_CHUNK_SIZE] != bytes(4):
+        return settings
+    return settings[: _CHUNK_SIZE.start] + b"\xff" * 4 + settings[_CHUNK_SIZE.stop :]
+
+
+def table_start(data: Bytes, header: Any) -> int:
+    """Where the file says that its chunk table is."""
+    start = header.offset_to_point_data
     table_at = int.from_bytes(data[start : start + 8], "little", signed=True)
     if table_at == -1:  # the writer could not seek back, and put the offset last
-        table_at = int.from_bytes(data[-8:], "little")
+        return int.from_bytes(data[-8:], "little")
+    return table_at
+
+
+def check_sizes(source: Source, header: Any) -> None:
+    """Compare every count and size with the file, before a library allocates memory for it."""
+    settings, compressor, chunk_size = _settings(header)
+    data, start, declared = source.data, header.offset_to_point_data, header.point_count
+    if compressor == _UNCHUNKED:
+        _require_room(declared, len(data) - start)
+        return
+    table_at = table_start(data, header)
     chunk_count = int.from_bytes(data[table_at + 4 : table_at + 8], "little")
     if not (start + 8 <= table_at <= len(data) - 8 and chunk_count <= table_at - start):
         raise _damaged(f"the chunk table after its {declared:,} points is missing")
     chunks = _chunk_table(source, header, settings)
     if sum(size for _, size in chunks) > table_at - start:
         raise _damaged("its chunks are larger than the file")
+    if chunk_size == _VARIABLE_CHUNKS and any(count > declared for count, _ in chunks):
+        raise _damaged("a chunk has more points than the file")
+    if compressor == _LAYERED:
+        _check_layers(data, header, [size for _, size in chunks])
 
     chunks = [(count, size) for count, size in chunks if size > header.point_format.size]
     most = least = sum(count for count, _ in chunks)
@@ -54,6 +76,7 @@ def check_count(source: Source, header: Any) -> None:
             f"wrong count: the header declares {declared:,} points, the file holds "
             f"{least:,} to {most:,}"
         )
+    _require_room(declared, table_at - start)
     # The header's counts by return confirm its total. Without them, decode the last chunk.
     if least < most and sum(header.number_of_points_by_return) != declared:
         end = start + 8 + sum(size for _, size in chunks)
@@ -62,6 +85,26 @@ def check_count(source: Source, header: Any) -> None:
             raise DataError(
                 f"wrong count: the file holds more than the {declared:,} points declared"
             )
+
+
+def _require_room(points: int, size: int) -> None:
+    if points > _MOST_POINTS_PER_BYTE * size:
+        raise _damaged(f"{size:,} bytes cannot hold {points:,} points")
+
+
+def _check_layers(data: Bytes, header: Any, chunk_sizes: list[int]) -> None:
+    """A chunk has its first point, its count, the size of each layer, and the layers."""
+    point_format, start = header.point_format, header.offset_to_point_data + 8
+    sizes = struct.Struct(
+        f"<{point_format.size + 4}x{_LAYERS[point_format.id] + point_format.num_extra_bytes}I"
+    )
+    for size in chunk_sizes:
+        is_empty = size <= point_format.size
+        if not is_empty and (
+            size < sizes.size or sizes.size + sum(sizes.unpack_from(data, start)) > size
+        ):
+            raise _damaged("a chunk's layers are larger than the chunk")
+        start += size
 
 
 def _chunk_table(source: Source, header: Any, settings: bytes) -> list[tuple[int, int]]:
@@ -76,12 +119,17 @@ def _chunk_table(source: Source, header: Any, settings: bytes) -> list[tuple[int
 
 def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
     """Whether `count` points decode without the chunk's last bytes, so that more must follow."""
-    shortened = chunk[:-4]
-    size = count * lazrs.LazVlr(settings).item_size()
-    memory.require(size, "checking the count")
+    layout = lazrs.LazVlr(settings)
+    memory.require(size := count * layout.item_size(), "checking the count")
+    # A stream of just this chunk. Its table is needed to open it, and is then cut off too.
+    stream = io.BytesIO()
+    stream.write((8 + len(chunk)).to_bytes(8, "little") + chunk)
+    lazrs.write_chunk_table(stream, [(count, len(chunk))], layout)
+    stream.seek(0)
     try:
-        table = [(count, len(shortened))]
-        lazrs.decompress_points_with_chunk_table(shortened, settings, np.zeros(size, "u1"), table)
+        decompressor = lazrs.LasZipDecompressor(stream, settings)
+        stream.truncate(8 + len(chunk) - 4)
+        decompressor.decompress_many(np.zeros(size, np.uint8).data)
     except lazrs.LazrsError:
         return False
     return True
@@ -93,7 +141,8 @@ def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader
     settings, compressor, chunk_size = _settings(header)
     # The parallel reader buffers a whole chunk, and stops the process if it cannot.
     is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
-    backend = laspy.LazBackend.Lazrs if is_huge else laspy.LazBackend.LazrsParallel
+    is_serial = is_huge or forks.was_inherited("lazrs")  # its threads would be gone
+    backend = laspy.LazBackend.Lazrs if is_serial else laspy.LazBackend.LazrsParallel
     if compressor == _UNCHUNKED:  # lazrs panics on those, and prints that it did
         backend = laspy.LazBackend.Laszip
     # Among chunks of variable size, lazrs seeks to a wrong point.

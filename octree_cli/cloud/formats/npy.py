@@ -10,6 +10,9 @@ from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.source import Source, clouds_of_columns
 from octree_cli.runtime import npy
 from octree_cli.runtime.errors import DataError
+from octree_cli.runtime.limits import require_few_fields
+
+_USUAL_COLUMNS = 16
 
 
 def read(source: Source) -> Iterator[Cloud]:
@@ -25,12 +28,14 @@ def read(source: Source) -> Iterator[Cloud]:
         array = array.reshape(-1, 3)
     if array.ndim != 2 or array.shape[1] < 3:
         raise DataError(f"the array's shape is {array.shape}, not (n, 3) or wider")
-    if array.shape[0] <= 4 and array.shape[1] > 3:
+    rows, columns = array.shape
+    if columns > (3 if rows <= 4 else max(rows, _USUAL_COLUMNS)):
         raise DataError(
             f"an array of shape {array.shape} may have a point in each row or in each column; "
-            "save it with shape (n, 3)"
+            "save it with shape (n, 3), or as records with fields x, y and z"
         )
-    numbered = [*"xyz", *(f"column_{number}" for number in range(4, array.shape[1] + 1))]
+    require_few_fields(columns)
+    numbered = [*"xyz", *(f"column_{number}" for number in range(4, columns + 1))]
     return clouds_of_columns(source, numbered, list(array.T), "columns")
 
 

@@ -1,8 +1,10 @@
 """Which files are clouds, and which formats can be written. It imports nothing heavy."""
 
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import BinaryIO, NamedTuple
 
 from octree_cli.runtime.errors import DataError, OptionError, StrPath
 
@@ -14,10 +16,21 @@ WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"} |
 )
 READ_FORMATS = (
     WRITTEN_FORMATS
-    | {".e57": "e57", ".pcd": "pcd"}
+    | {".e57": "e57", ".pcd": "pcd", ".obj": "obj"}
     | dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
 )
 OUTPUT_SUFFIXES = ".ply, .las, .laz, .npy, or text as .xyz, .txt, .asc, .csv or .tsv"
+
+
+class Target(NamedTuple):
+    """An output file, and the choices about its format."""
+
+    path: StrPath
+    scalar_prefix: bool = False  # in PLY, for CloudCompare
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.path).suffix.lower()
 
 
 def cloud_files(paths: StrPath | Iterable[StrPath]) -> list[str]:
@@ -31,6 +44,12 @@ def output_format(path: StrPath) -> str:
     if suffix not in WRITTEN_FORMATS or os.fspath(path).lower().endswith(".copc.laz"):
         raise OptionError(f"{path}: the output must be {OUTPUT_SUFFIXES}", "COPC is not written")
     return WRITTEN_FORMATS[suffix]
+
+
+def standard_input() -> BinaryIO:
+    if sys.stdin is None:
+        raise DataError("standard input is closed")
+    return sys.stdin.buffer
 
 
 def display_name(path: StrPath) -> str:

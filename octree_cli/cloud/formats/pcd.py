@@ -16,11 +16,14 @@ from octree_cli.cloud.formats.source import (
     clouds_of_columns,
     packed_columns,
     refuse_further_records,
+    refuse_second_file,
 )
 from octree_cli.runtime import memory
 from octree_cli.runtime.errors import DataError
+from octree_cli.runtime.limits import require_few_fields
 
 _LAST_HEADER_LINE = re.compile(rb"(?im)^[ \t]*DATA[ \t]+(\w+)[ \t]*(?:\r?\n|\Z)")
+_HEADER = rb"FIELDS [^\n]*\nSIZE "
 _PACKED = ("rgb", "rgba")
 _LONGEST_HEADER = 1 << 20
 _LZF_BEST_RATIO = 88  # three bytes can stand for 264
@@ -34,14 +37,17 @@ def read(source: Source) -> Iterator[Cloud]:
     names, dtypes, count = _parse_header(data[: last.start()].decode("utf-8-sig", "replace"))
     axis_positions(names, "fields")  # this fault is named before any in the data
 
+    packed_size = count * sum(dtype.itemsize for dtype in dtypes) * (encoding == "binary")
+    refuse_second_file(data, min(start + packed_size, len(data)), _HEADER)
+
     if encoding == "ascii":
         from octree_cli.cloud.formats.text.declared import read_declared
 
-        # Packed colours are printed as integers or as floats, whatever their declared type.
+        # A packed colour of type F is printed as a float, or as an integer with the same bits.
         declared = [
             (
                 f"{name}_{index}" if dtype.shape else name,
-                np.dtype("u4") if name in _PACKED else dtype.base,
+                None if name in _PACKED and dtype.kind == "f" else dtype.base,
             )
             for name, dtype in zip(names, dtypes, strict=True)
             for index in range(dtype.itemsize // dtype.base.itemsize)
@@ -91,6 +97,7 @@ def _parse_header(text: str) -> tuple[list[str], list[np.dtype[Any]], int]:
         raise DataError(f"the PCD header has no {error.args[0]} line") from None
     except (ValueError, TypeError, IndexError):
         raise DataError("the PCD header's SIZE, TYPE, COUNT or POINTS line is malformed") from None
+    require_few_fields(sum(dtype.itemsize // dtype.base.itemsize for dtype in dtypes))
     if min(counts) < 0 or len(counts - {0}) > 1:
         raise DataError(f"POINTS and WIDTH x HEIGHT give {' and '.join(map(str, counts))} points")
     return names, dtypes, max(counts)

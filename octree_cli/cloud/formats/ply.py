@@ -15,11 +15,13 @@ from octree_cli.cloud.formats.source import (
     count_mismatch,
     packed_columns,
     refuse_further_records,
+    refuse_second_file,
 )
 from octree_cli.runtime import memory
 from octree_cli.runtime.errors import DataError
 
 _PROPERTIES = "vertex properties"
+_HEADER = rb"ply\r?\n(?:format|comment) "
 
 
 def read(source: Source) -> Iterator[Cloud]:
@@ -36,9 +38,11 @@ def read(source: Source) -> Iterator[Cloud]:
         for element in header.elements
         if element.count and element is not vertex
     ]
-    comments, system = split_comments(header.comments)
+    comments, system, time_kind = split_comments(header.comments)
     for cloud in read_body(source, header, before, vertex, is_last):
-        yield cloud.replaced(system=system).with_origin(left_out=tuple(left_out), comments=comments)
+        yield cloud.replaced(system=system).with_origin(
+            left_out=tuple(left_out), comments=comments, has_standard_time=time_kind
+        )
 
 
 def _read_ascii(
@@ -46,6 +50,7 @@ def _read_ascii(
 ) -> Iterator[Cloud]:
     from octree_cli.cloud.formats.text.declared import read_declared
 
+    refuse_second_file(source.data, header.length, _HEADER)
     return read_declared(
         source,
         header.length,
@@ -77,6 +82,9 @@ def _read_binary(
     held, end = _walk(data, header, vertex, start)
     if held < vertex.count:
         raise count_mismatch(vertex.count, held)
+    # Faces are many, so only what follows them is searched.
+    later = header.elements[header.elements.index(vertex) + 1 :]
+    refuse_second_file(data, min(end + sum(map(_size_as_triangles, later)), len(data)), _HEADER)
     if vertex.has_lists:
         memory.require(vertex.count * record_size, f"reading {vertex.count:,} points")
         packed = np.empty(vertex.count * record_size, np.uint8)
@@ -88,6 +96,14 @@ def _read_binary(
             refuse_further_records(data, start, vertex.count, record_size)
         columns = packed_columns(data, start, vertex.count, dtypes)
     return clouds_of_columns(source, names, columns, _PROPERTIES)
+
+
+def _size_as_triangles(element: Element) -> int:
+    sizes = (
+        own.length_size + own.dtype.itemsize * (3 if own.length_size else 1)
+        for own in element.properties
+    )
+    return element.count * sum(sizes)
 
 
 def _walk(

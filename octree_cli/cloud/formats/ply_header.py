@@ -20,6 +20,7 @@ _LONGEST_HEADER = 1 << 24
 # PLY has no place for a reference system, so comments hold it: a code, or WKT in pieces.
 _SYSTEM_COMMENT = re.compile(rb'comment crs "(.*)"')
 _LONGEST_PIECE = 200  # the rply library refuses long lines
+TIME_COMMENTS = b'comment gps_time "week"', b'comment gps_time "adjusted standard"'
 
 
 class Property(NamedTuple):
@@ -79,12 +80,15 @@ def parse_header(data: Bytes) -> Header:
     return Header(encoding, elements, end.end(), tuple(comments))
 
 
-def split_comments(comments: tuple[bytes, ...]) -> tuple[tuple[bytes, ...], ReferenceSystem | None]:
-    """The ordinary comments, and the reference system that the others declare."""
+def split_comments(
+    comments: tuple[bytes, ...],
+) -> tuple[tuple[bytes, ...], ReferenceSystem | None, bool | None]:
+    """The ordinary comments; the reference system; and whether `gps_time` is standard time."""
     pieces = [found[1] for line in comments if (found := _SYSTEM_COMMENT.fullmatch(line))]
-    others = tuple(line for line in comments if not _SYSTEM_COMMENT.fullmatch(line))
     text = b"".join(pieces).decode("unicode_escape", "replace")
-    return others, ReferenceSystem(text) if text else None
+    kinds = [bool(TIME_COMMENTS.index(line)) for line in comments if line in TIME_COMMENTS]
+    others = (c for c in comments if not _SYSTEM_COMMENT.fullmatch(c) and c not in TIME_COMMENTS)
+    return tuple(others), ReferenceSystem(text) if text else None, next(iter(kinds), None)
 
 
 def system_comments(system: ReferenceSystem | None) -> list[bytes]:

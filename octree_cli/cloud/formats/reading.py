@@ -7,15 +7,17 @@ import mmap
 import os
 import re
 import stat
-import sys
 from collections.abc import Generator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.formats.paths import READ_FORMATS, STDIN, display_name
+from octree_cli.cloud.formats.paths import READ_FORMATS, STDIN, display_name, standard_input
 from octree_cli.cloud.formats.source import HEAD, STREAMED, WHOLE, Bytes, Part, Source, unload
+from octree_cli.cloud.names import COLOURS
+from octree_cli.cloud.ranges import Range, merged_ranges
 from octree_cli.runtime import progress
 from octree_cli.runtime.errors import DataError, Option, Phrase, StrPath, naming
 
@@ -29,8 +31,12 @@ _SIGNATURES = {
 _OTHER_SIGNATURES = {
     b"PK\x03\x04": "a zip archive, such as a tree file or a workbook, and not a cloud",
     b"\x1f\x8b": "compressed with gzip; pipe it in with `zcat FILE | octree build -`",
+    b"CCB": "CloudCompare's own; save the cloud from there as PLY or LAS",
 }
-_READERS = {name: name for name in _SIGNATURES} | {"text": "text.table"}
+# As a table, their counts, poses or faces would be misread as points.
+_NOT_READ = (".ptx", ".off", ".stl", ".vtk", ".dxf")
+_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\r\n -~]*")
+_READERS = {name: name for name in (*_SIGNATURES, "obj", "raw")} | {"text": "text.table"}
 
 
 class CloudFile:
@@ -64,12 +70,14 @@ class CloudFile:
             format_name = _format_of(source)
             for cloud in import_module(f"{__package__}.{_READERS[format_name]}").read(source):
                 unload(data)
-                yield cloud.with_origin(name=self.name, format=format_name)
+                yield cloud.with_origin(
+                    name=self.name, format=format_name, ranges=_scale_ranges(cloud)
+                )
 
     def _open(self) -> tuple[Bytes, Path | None]:
         """The file's bytes, and its path unless it is a pipe."""
         if self._piped is None and self._path == STDIN:
-            self._piped = sys.stdin.buffer.read()
+            self._piped = standard_input().read()
         if self._piped is not None:
             return self._piped, None
         if (path := Path(self._path)).is_dir():
@@ -84,6 +92,16 @@ class CloudFile:
         return self._piped, None
 
 
+def _scale_ranges(cloud: Cloud) -> dict[str, Range]:
+    """What the scale of the colours and the intensities will be judged by."""
+    ranges = colours.telling_ranges(
+        {name: cloud.field(name) for name in COLOURS if name in cloud.fields}
+    )
+    if "intensity" in cloud.unpacked:
+        ranges["intensity"] = Range.of(cloud.field("intensity"))
+    return merged_ranges(cloud.origin.ranges, ranges)
+
+
 def _format_of(source: Source) -> str:
     head = source.data[:4096]
     if not head:
@@ -95,14 +113,18 @@ def _format_of(source: Source) -> str:
         if head.startswith(signature):
             raise DataError(f"the file is {kind}")
     promised = READ_FORMATS.get(source.suffix)
-    if promised in ("text", "pcd"):  # PCD has no true signature
+    if promised in ("text", "pcd", "obj"):  # these have no true signature
         return promised
+    if source.suffix in _NOT_READ:
+        raise DataError(f"{source.suffix[1:].upper()} is not read", "export it as E57, LAS or PLY")
+    if source.suffix == ".bin" and not _TEXT.fullmatch(head):
+        return "raw"
     if promised:
         kind = "LiDAR LAS" if promised == "las" else promised.upper()
         raise DataError(f"not a {kind} file: it starts with {head[:8]!r}, not with the signature")
     if source.suffix and not source.columns:
         raise DataError(
             f"{source.suffix} is not one of {' '.join(READ_FORMATS)}",
-            Phrase("if it is text, give {}", Option("columns")),
+            Phrase("if it is a table of text with a point in each row, give {}", Option("columns")),
         )
     return "text"

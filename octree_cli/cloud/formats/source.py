@@ -80,6 +80,15 @@ def count_mismatch(declared: int, held: int) -> DataError:
     return DataError(f"{cause}: the header declares {declared:,} points, the file holds {held:,}")
 
 
+def refuse_second_file(data: Bytes, start: int, signature: bytes) -> None:
+    """Files that were joined end to end would read as the first alone."""
+    if found := re.compile(signature, re.S).search(data, start):
+        raise DataError(
+            f"there is a second header at byte {found.start():,}, as if two were joined end to end",
+            "give the files one by one",
+        )
+
+
 def refuse_further_records(data: Bytes, start: int, count: int, size: int) -> None:
     """Bytes after the last record are ignored, unless they are whole records and not padding."""
     held, odd_bytes = divmod(len(data) - start, size)

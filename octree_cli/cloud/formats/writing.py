@@ -9,11 +9,10 @@ is the one that the whole cloud would give.
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from itertools import chain
-from pathlib import Path
 from typing import Any, BinaryIO, Protocol, cast
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.formats.paths import output_format
+from octree_cli.cloud.formats.paths import Target, output_format
 from octree_cli.cloud.formats.source import BATCH
 from octree_cli.cloud.merging import LAS_RECORDS
 from octree_cli.cloud.ranges import Range, merged_ranges
@@ -27,7 +26,7 @@ class Writer(Protocol):
     def measure(self, cloud: Cloud) -> dict[Any, Range]:
         """The ranges in one chunk that the plan depends on."""
 
-    def plan(self, head: Cloud, ranges: dict[Any, Range], suffix: str) -> Any:
+    def plan(self, head: Cloud, ranges: dict[Any, Range], target: Target) -> Any:
         """The file's layout. Equal plans give equal files."""
 
     def write(self, file: BinaryIO, plan: Any, chunks: Iterable[Cloud]) -> list[str]:
@@ -38,15 +37,15 @@ class _PlanChangedError(Exception):
     pass
 
 
-def write_cloud(file: BinaryIO, path: StrPath, cloud: Cloud) -> list[str]:
+def write_cloud(file: BinaryIO, target: Target, cloud: Cloud) -> list[str]:
     """Write in the format of the path's extension. Returns the names of what is left out."""
-    with progress.task(f"writing {path}"):
-        return _Writing(file, path).whole(cloud)
+    with progress.task(f"writing {target.path}"):
+        return _Writing(file, target).whole(cloud)
 
 
-def write_chunks(file: BinaryIO, path: StrPath, chunks: Iterable[Cloud]) -> list[str]:
+def write_chunks(file: BinaryIO, target: Target, chunks: Iterable[Cloud]) -> list[str]:
     """As `write_cloud`, for chunks of one schema that can be iterated over twice."""
-    return _Writing(file, path).streamed(chunks)
+    return _Writing(file, target).streamed(chunks)
 
 
 def left_out_note(path: StrPath, left_out: list[str]) -> list[str]:
@@ -54,12 +53,8 @@ def left_out_note(path: StrPath, left_out: list[str]) -> list[str]:
 
 
 class _Writing:
-    def __init__(self, file: BinaryIO, path: StrPath) -> None:
-        self._file, self._suffix, self._format = (
-            file,
-            Path(path).suffix.lower(),
-            output_format(path),
-        )
+    def __init__(self, file: BinaryIO, target: Target) -> None:
+        self._file, self._target, self._format = file, target, output_format(target.path)
         self._writer = cast(Writer, import_module(f"{__package__}.writers.{self._format}"))
         self._ranges: dict[Any, Range] = {}
         self._left_out: dict[str, None] = {}
@@ -106,7 +101,7 @@ class _Writing:
         self._ranges = merged_ranges(self._ranges, self._writer.measure(cloud))
 
     def _plan(self) -> Any:
-        return self._writer.plan(self._head, self._ranges, self._suffix)
+        return self._writer.plan(self._head, self._ranges, self._target)
 
     def _write(self, plan: Any, chunks: Iterable[Cloud]) -> list[str]:
         unfit = self._writer.write(self._file, plan, filter(len, chunks))

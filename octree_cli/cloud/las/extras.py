@@ -1,5 +1,6 @@
 """The fields in the extra bytes that follow each point's standard ones."""
 
+import math
 import struct
 from typing import Any, NamedTuple, Self
 
@@ -9,12 +10,14 @@ from laspy.extradims import get_id_for_extra_dim_type
 from laspy.vlrs.known import ExtraBytesStruct
 from numpy.typing import NDArray
 
+from octree_cli.cloud.ranges import Range
+
 DESCRIPTOR_SIZE = 192
 NAME_BYTES = 32
 MOST_EXTRAS = 0xFFFF // DESCRIPTOR_SIZE
 
 # In a descriptor: the flags that say which of the later parts are given, and those parts.
-_OPTIONS, _HAS_RANGE = 3, 0b110
+_TYPE, _OPTIONS, _HAS_RANGE = 2, 3, 0b110
 _NO_DATA, _RANGE, _SCALES_AND_OFFSETS = slice(40, 64), slice(64, 112), slice(112, 160)
 _HAS_NO_DATA, _HAS_SCALE_OR_OFFSET = 0b1, 0b11000
 
@@ -46,22 +49,56 @@ class Extra(NamedTuple):
         scaling = self.descriptor[_SCALES_AND_OFFSETS] if options & _HAS_SCALE_OR_OFFSET else None
         return self.name, self.dtype, no_data, scaling
 
-    def without_range(self) -> Self:
-        """Without the declared minimum and maximum, which hold for one file only."""
+    @property
+    def declares_range(self) -> bool:
+        return self._has(_HAS_RANGE)
+
+    def values(self, stored: NDArray[Any]) -> NDArray[Any]:
+        """Scaled, and with NaN for a declared no-data value."""
+        values = stored
+        if self._has(_HAS_SCALE_OR_OFFSET):
+            parsed = ExtraBytesStruct.from_buffer_copy(self.descriptor)
+            scale, offset = parsed.scale, parsed.offset
+            values = stored * (1 if scale is None else scale) + (0 if offset is None else offset)
+        if self._has(_HAS_NO_DATA):
+            values = values.astype(np.result_type(values, np.float32))
+            values[self._is_no_data(stored)] = np.nan
+        return np.asarray(values)
+
+    def stored_ranges(self, stored: NDArray[Any]) -> list[Range]:
+        """Of each component, without no-data."""
+        columns = np.ascontiguousarray(stored.reshape(len(stored), -1).T)
+        if not self._has(_HAS_NO_DATA):
+            return list(map(Range.of, columns))
+        is_data = ~self._is_no_data(stored).reshape(len(stored), -1).T
+        return [Range.of(column[kept]) for column, kept in zip(columns, is_data, strict=True)]
+
+    def with_ranges(self, ranges: list[Range]) -> Self:
+        """Declaring these `stored_ranges`, or none if a component has no value."""
         descriptor = bytearray(self.descriptor)
-        if ExtraBytesStruct.from_buffer_copy(descriptor).data_type:  # else the flags are a size
+        ends = np.zeros((2, 3), self._declared_type)
+        if ranges and all(values.finite for values in ranges):
+            for component, values in enumerate(ranges):
+                ends[0, component], ends[1, component] = values.low, values.high
+        else:
             descriptor[_OPTIONS] &= ~_HAS_RANGE
-            descriptor[_RANGE] = bytes(_RANGE.stop - _RANGE.start)
+        descriptor[_RANGE] = ends.tobytes()
         return self._replace(descriptor=bytes(descriptor))
 
-    def scaled(self, stored: NDArray[Any]) -> NDArray[Any]:
-        parsed = ExtraBytesStruct.from_buffer_copy(self.descriptor)
-        if not parsed.data_type or (parsed.scale is None and parsed.offset is None):
-            return stored
-        scale, offset = parsed.scale, parsed.offset
-        return np.asarray(
-            stored * (1 if scale is None else scale) + (0 if offset is None else offset)
-        )
+    @property
+    def _declared_type(self) -> str:
+        """A descriptor gives values in 8 bytes."""
+        return f"<{self.dtype.base.kind}8"
+
+    def _has(self, flags: int) -> bool:
+        """In bytes of no type, the place of the flags holds their size."""
+        return bool(self.descriptor[_TYPE] and self.descriptor[_OPTIONS] & flags)
+
+    def _is_no_data(self, stored: NDArray[Any]) -> NDArray[np.bool_]:
+        declared = np.frombuffer(self.descriptor[_NO_DATA], self._declared_type)
+        with np.errstate(over="ignore"):
+            own = declared[: math.prod(self.dtype.shape)].astype(stored.dtype)
+        return np.asarray(stored == own)
 
 
 def read_extras(descriptors: bytes, size: int) -> tuple[Extra, ...]:

@@ -24,7 +24,7 @@ FORMATS = range(11)
 
 # Positions in the header.
 SOURCE_ID, ENCODING, _MINOR_VERSION, _HEADER_SIZE = slice(4, 6), 6, 25, 94
-STANDARD_GPS_TIME, _USES_WKT = 0b1, 0b10000  # flags at ENCODING
+_STANDARD_GPS_TIME, _USES_WKT = 0b1, 0b10000  # flags at ENCODING
 
 _HEADER_SIZES = 227, 227, 227, 235, 375  # by minor version
 _LEAST_MINOR_VERSIONS = 0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4  # by point format
@@ -94,6 +94,10 @@ class Layout:
         return self.header[_MINOR_VERSION]
 
     @property
+    def has_standard_time(self) -> bool:
+        return bool(self.header[ENCODING] & _STANDARD_GPS_TIME)
+
+    @property
     def point_format(self) -> Any:
         """laspy's, without the extra bytes."""
         return point_format(self.format_id)
@@ -147,6 +151,11 @@ class Layout:
         header = bytearray(known.ljust(_HEADER_SIZES[least], b"\0"))
         header[_MINOR_VERSION] = least
         struct.pack_into("<H", header, _HEADER_SIZE, len(header))
+        return replace(self, header=bytes(header))
+
+    def with_time_kind(self, is_standard: bool) -> Self:
+        header = bytearray(self.header)
+        header[ENCODING] = header[ENCODING] & ~_STANDARD_GPS_TIME | _STANDARD_GPS_TIME * is_standard
         return replace(self, header=bytes(header))
 
     def with_format(self, format_id: int) -> Self:

@@ -7,9 +7,7 @@ from dataclasses import replace
 from octree_cli.cloud.las.extras import Extra
 from octree_cli.cloud.las.grid import common_scale
 from octree_cli.cloud.las.layout import (
-    ENCODING,
     SOURCE_ID,
-    STANDARD_GPS_TIME,
     Layout,
     formats_that_hold,
 )
@@ -38,12 +36,8 @@ def merged_layout(layouts: Sequence[Layout]) -> tuple[Layout, list[str]]:
     layout = layout.with_minor_version(max(one.minor_version for one in layouts))
     layout = layout.with_format(formats_that_hold({one.format_id for one in layouts})[0])
 
-    timed = [one for one in layouts if "gps_time" in one.standard_names]
-    time_kinds = [one.header[ENCODING] & STANDARD_GPS_TIME for one in timed]
-    if time_kinds:
-        header = bytearray(layout.header)
-        header[ENCODING] = header[ENCODING] & ~STANDARD_GPS_TIME | time_kinds[0]
-        layout = replace(layout, header=bytes(header))
+    time_kinds = [one.has_standard_time for one in layouts if "gps_time" in one.standard_names]
+    layout = layout.with_time_kind(time_kinds[0]) if time_kinds else layout
     kinds = ", ".join(
         f"{user.decode()} {number}" for user, number in differing + differing_extended
     )
@@ -57,9 +51,8 @@ def merged_layout(layouts: Sequence[Layout]) -> tuple[Layout, list[str]]:
 
 def _common_extras(layouts: Sequence[Layout]) -> tuple[Extra, ...]:
     counts = [Counter(extra.meaning for extra in layout.extras) for layout in layouts]
-    descriptors = [{extra.descriptor for extra in layout.extras} for layout in layouts]
     return tuple(
-        extra if all(extra.descriptor in own for own in descriptors) else extra.without_range()
+        extra
         for extra in layouts[0].extras
         if all(count[extra.meaning] == counts[0][extra.meaning] for count in counts)
     )

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
+from octree_cli.cloud.names import SCAN_ANGLE_UNIT
 from octree_cli.runtime.indexing import take_rows
 
 _FLAGS, _WITHHELD = 15, (0x80, 0x04)  # the byte, and its bit in the old and the extended formats
-_SCAN_ANGLE_DEGREES = 0.006  # the unit of `scan_angle`; `scan_angle_rank` is in whole degrees
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class LasPoints:
     def field(self, name: str) -> NDArray[Any]:
         if (slot := self.layout.slots.get(name)) is None:
             return np.asarray(self.standard()[name])
-        values = self.layout.extras[slot.extra].scaled(self.extra(slot.extra))
+        values = self.layout.extras[slot.extra].values(self.extra(slot.extra))
         return values if slot.component is None else values[:, slot.component]
 
     def withheld(self) -> NDArray[np.bool_]:
@@ -82,7 +82,7 @@ class LasPoints:
             if name in target.layout.standard_names:
                 target.standard()[name] = self.field(name)
             else:
-                target.standard()["scan_angle"] = np.rint(self.field(name) / _SCAN_ANGLE_DEGREES)
+                target.standard()["scan_angle"] = np.rint(self.field(name) / SCAN_ANGLE_UNIT)
 
     def _columns(self) -> Any:
         return self.rows.view(self.layout.row_type)[:, 0]

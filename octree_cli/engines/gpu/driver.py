@@ -5,6 +5,8 @@ import os
 import threading
 from functools import cache
 
+_MAJOR, _MINOR = 75, 76  # the driver's numbers for those attributes of a card
+
 
 @cache
 def cuda_version() -> int:
@@ -13,6 +15,17 @@ def cuda_version() -> int:
     if driver is None or driver.cuDriverGetVersion(ctypes.byref(version)):
         return 0
     return version.value // 1000
+
+
+def compute_capability() -> tuple[int, int] | None:
+    """Of the first card."""
+    driver, major, minor = _started_driver(), ctypes.c_int(), ctypes.c_int()
+    if driver is None or any(
+        driver.cuDeviceGetAttribute(ctypes.byref(number), attribute, 0)
+        for number, attribute in ((major, _MAJOR), (minor, _MINOR))
+    ):
+        return None
+    return major.value, minor.value
 
 
 def wake_first_card() -> None:

@@ -1,5 +1,6 @@
 """Compiling and launching kernels."""
 
+import os
 import threading
 from functools import cache
 from typing import Any
@@ -8,7 +9,7 @@ import cupy
 import numpy as np
 
 from octree_cli.engines.gpu import sources
-from octree_cli.runtime.notices import announce_compiling
+from octree_cli.runtime.notices import announce_compiling, announce_uncached
 
 # A kernel file loads from CuPy's cache well within this time; CuPy does not report a miss.
 _CACHED_LOAD_SECONDS = 0.2
@@ -49,6 +50,10 @@ def _module(file: str, real_size: int, key_size: int, items: int) -> Any:
     notice = threading.Timer(_CACHED_LOAD_SECONDS, announce_compiling)
     notice.start()
     try:
+        module.compile()
+    except OSError as error:  # CuPy could not use its cache
+        announce_uncached(os.environ.get("CUPY_CACHE_DIR", "~/.cupy"), error.strerror or str(error))
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
         module.compile()
     finally:
         notice.cancel()

@@ -5,13 +5,16 @@ import warnings
 from functools import cache
 from typing import TYPE_CHECKING
 
-from octree_cli.engines.gpu.driver import cuda_version
+from octree_cli.engines.gpu.driver import compute_capability, cuda_version
+from octree_cli.runtime import forks
 from octree_cli.runtime.errors import DeviceError
 
 if TYPE_CHECKING:
     from octree_cli.engines.gpu.engine import GpuEngine
 
 log = logging.getLogger(__name__)
+
+_OLDEST_CARD, _OLDEST_FOR_CUDA_13 = (7, 0), (7, 5)  # compute capabilities
 
 
 def gpu_engine() -> "GpuEngine":
@@ -36,6 +39,10 @@ def _gpu_or_reason() -> "GpuEngine | str":
         return "no NVIDIA GPU with a working driver was found"
     if version < 12:
         return f"the NVIDIA driver supports CUDA {version}; install one for CUDA 12 or newer"
+    capability = compute_capability() or _OLDEST_FOR_CUDA_13
+    if capability < _OLDEST_CARD:
+        own, least = (".".join(map(str, pair)) for pair in (capability, _OLDEST_CARD))
+        return f"the NVIDIA GPU is too old: its compute capability is {own}, and {least} is needed"
     try:
         with warnings.catch_warnings(action="ignore"):
             from octree_cli.engines.gpu.engine import GpuEngine
@@ -45,7 +52,23 @@ def _gpu_or_reason() -> "GpuEngine | str":
         cause = next(filter(str.strip, str(error).replace("=", "").splitlines()), repr(error))
         if "out of memory" in cause.lower():
             return "the NVIDIA GPU has no free memory"
-        return (
-            f"there is an NVIDIA GPU, but CuPy does not work ({cause.strip()}); "
-            f"run: pip install 'cupy-cuda{min(version, 13)}x[ctk]'"
-        )
+        suited = 13 if version >= 13 and capability >= _OLDEST_FOR_CUDA_13 else 12
+        fault = f"there is an NVIDIA GPU, but CuPy does not work ({cause.strip()})"
+        return f"{fault}; {_to_install(suited)}"
+
+
+def _to_install(cuda: int) -> str:
+    """CuPy's packages overwrite each other."""
+    from importlib.metadata import packages_distributions
+
+    wanted = f"cupy-cuda{cuda}x"
+    others = {name.replace("_", "-") for name in packages_distributions().get("cupy", ())} - {
+        wanted
+    }
+    removal = f"pip uninstall {' '.join(sorted(others))} && " if others else ""
+    return f"run: {removal}pip install '{wanted}[ctk]'"
+
+
+# A forked process cannot use the card if its parent did, and the driver then says that it has none.
+for _probe in (cuda_version, gpu_is_usable, _gpu_or_reason):
+    forks.in_each_child(_probe.cache_clear)

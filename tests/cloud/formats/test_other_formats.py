@@ -13,6 +13,7 @@ from support.ply_files import FACES, XYZ, ascii_ply, binary_ply
 
 import octree_cli
 from octree_cli import DataError, OctreeError, read_points
+from octree_cli.cloud.formats.paths import Target
 from octree_cli.cloud.formats.writing import write_cloud
 
 POINTS = np.array([[1.5, 2, 3], [np.nan, 5, 6], [7, 8, 9]], np.float32)
@@ -168,6 +169,8 @@ def test_a_damaged_byte_gives_points_or_a_clear_error(read, tmp_path, which, see
         assert read(content, name="cloud").shape[1] == 3
         scan = octree_cli.read(tmp_path / "cloud")
         for name in ("out.ply", "out.las", "out.csv"):
-            write_cloud(io.BytesIO(), name, scan.with_fields({"new": np.zeros(len(scan.points))}))
+            write_cloud(
+                io.BytesIO(), Target(name), scan.with_fields({"new": np.zeros(len(scan.points))})
+            )
     except OctreeError as error:
         assert "cloud: " in str(error)

@@ -14,7 +14,7 @@ from support.las_files import WKT, full_survey
 
 import octree_cli
 from octree_cli import Cloud
-from octree_cli.cloud.formats.paths import WRITTEN_FORMATS
+from octree_cli.cloud.formats.paths import WRITTEN_FORMATS, Target
 from octree_cli.cloud.formats.writing import write_cloud
 
 POINTS = np.array([[1.5, 2, 3], [4, 5, 6.25], [7, 8.125, 9]])
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.usefixtures("in_a_folder")
 
 def write(name, cloud):
     with Path(name).open("wb") as file:
-        return write_cloud(file, name, cloud)
+        return write_cloud(file, Target(name), cloud)
 
 
 def cloud_of(content, name="cloud.txt", columns=None):
@@ -75,7 +75,7 @@ def test_no_points_make_a_valid_file(suffix):
 def test_a_full_disk_is_named_as_the_cause(suffix):
     cloud = Cloud(np.random.default_rng(0).random((50_000, 3)))
     with pytest.raises(OSError, match="No space left"), Path("/dev/full").open("wb") as file:
-        write_cloud(file, f"out{suffix}", cloud)
+        write_cloud(file, Target(f"out{suffix}"), cloud)
 
 
 LABELS = ["007", "two words", 'say "hi", go', "=1+1", "'=2", "-", "@me", "Höhe", " a", "", "a\tb"]
@@ -206,8 +206,9 @@ def test_las_keeps_everything(point_format, suffix):
             assert back.points.array[name].tobytes() == source.points.array[name][rows].tobytes()
     np.testing.assert_array_equal(back.cluster, labels)
     np.testing.assert_array_equal(back.height, source.height[rows])
-    for name in ("version", "scales", "offsets", "file_source_id", "creation_date"):
+    for name in ("scales", "offsets", "file_source_id", "creation_date"):
         np.testing.assert_array_equal(getattr(back.header, name), getattr(source.header, name))
+    assert back.header.version == "1.4"  # PDAL sees extra bytes in no other
     assert back.vlrs.get("WktCoordinateSystemVlr")[0].string == WKT
     assert [r.record_data for r in back.evlrs or ()] == [r.record_data for r in source.evlrs or ()]
     np.testing.assert_array_equal(back.header.maxs, back.xyz.max(axis=0))
@@ -260,10 +261,7 @@ def test_fields_reach_the_standard_places_that_can_hold_them():
     values = {"R": 255, "G": 0, "B": 1, "Classification": 6, "scalar_GpsTime": 0.5, "intensity": -9}
     points = np.vstack([POINTS[0], [np.nan, 0, 0]])
     left_out = write("out.las", Cloud(points, {n: np.array([v, v]) for n, v in values.items()}))
-    assert left_out == [
-        "the rows with NaN or infinity (1)",
-        "the standard intensity, which cannot hold the values (they are in intensity_raw)",
-    ]
+    assert left_out == ["the rows with NaN or infinity (1)"]
     back = laspy.read("out.las")
     names = "red", "blue", "classification", "gps_time", "intensity", "intensity_raw"
-    assert [back[name][0] for name in names] == [65280, 256, 6, 0.5, 0, -9]
+    assert [back[name][0] for name in names] == [65280, 256, 6, 0.5, 32631, -9]

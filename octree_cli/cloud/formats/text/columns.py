@@ -46,7 +46,8 @@ def chosen_axes(columns: str, from_header: list[int] | None) -> list[int]:
 
 def header_names(line: str, dialect: Dialect, model: list[str]) -> tuple[list[str], bool]:
     """The names in a line above rows like `model`, and whether they line up with its columns."""
-    width = 1 + max(column for column, field in enumerate(model) if field)
+    filled = 1 + max(column for column, field in enumerate(model) if field)
+    width = len(model) if dialect.separator == " " else filled  # a separator may end each row
     line = _uncommented(line)
     names = dialect.split(line)
     if dialect.separator == " " and len(names) != width:

@@ -20,7 +20,7 @@ def read_declared(
     source: Source,
     start: int,
     count: int,
-    columns: Sequence[tuple[str, np.dtype[Any]]],
+    columns: Sequence[tuple[str, np.dtype[Any] | None]],
     what: str,
     lists: Sequence[int] = (),
     rows_before: int = 0,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 _NUMBER = re.compile(
     r"(?ai)[-+]?(?:(?:\d+(?:\.\d*|,\d+)?|[.,]\d+)(?:[ed][-+]?\d+)?"
-    r"|nan(?:\(\w*\))?|inf(?:inity)?|1\.#\w+)"
+    r"|(?-i:NA)|nan(?:\(\w*\))?|inf(?:inity)?|1\.#\w+)"
 )
 COMMENT = re.compile(r"\s*(?:#(?!N/A|[A-Z/0]+[!?])|//|%)+")  # but not a spreadsheet's #VALUE!
 FORMULA = re.compile(r"'*[=+@\t-].")  # text that a spreadsheet would run, after any apostrophes
@@ -27,7 +27,7 @@ class Dialect(NamedTuple):
     def split(self, line: str) -> list[str]:
         """A line's fields, without their quotes and padding."""
         if self.separator == " ":
-            fields = re.findall(r'(?:"[^"]*")*[^ \t\r]+|(?:"[^"]*")+', line)
+            fields = re.findall(r'(?:"[^"]*")+[^ \t\r]*|[^ \t\r]+', line)
         else:
             mark = re.escape(self.separator)
             fields = re.findall(rf'((?: *(?:"[^"]*")+)?[^{mark}]*){mark}', line + self.separator)
@@ -40,11 +40,17 @@ class Dialect(NamedTuple):
 
 
 def guess_dialect(lines: list[str]) -> Dialect:
-    """The separator that gives the most rows of numbers, and among those the fewest words."""
+    """The separator that gives the most rows of numbers.
 
-    def merit(dialect: Dialect) -> tuple[int, int]:
-        rows = [[is_number(f) for f in dialect.split(line) if f] for line in lines]
+    Among those, one other than a space that fits a header row wins, and then the fewest words.
+    """
+
+    def merit(dialect: Dialect) -> tuple[int, bool, int]:
+        fields = [dialect.split(line) for line in lines]
+        rows = [[is_number(field) for field in row if field] for row in fields]
+        fits_header = len(set(map(len, fields))) == 1 and not any(rows[0])
         rows = [row for row in rows if sum(row) >= 3]
-        return len(rows), sum(2 * sum(row) - len(row) for row in rows)
+        fewest_words = sum(2 * sum(row) - len(row) for row in rows)
+        return len(rows), fits_header and dialect.separator != " ", fewest_words
 
     return max((Dialect(s) for s in ";\t|, " if s == " " or s in "".join(lines)), key=merit)

@@ -18,6 +18,7 @@ from octree_cli.cloud.formats.text.dialect import FORMULA
 from octree_cli.cloud.formats.text.rows import Layout, Parsed, Text
 from octree_cli.cloud.ranges import Range
 from octree_cli.runtime import parallel
+from octree_cli.runtime.limits import require_few_fields
 
 _GUARDED_FORMULA = re.compile(f"^'(?={FORMULA.pattern})")
 _INTEGERS = kernels.WHOLE | kernels.LONG
@@ -41,8 +42,17 @@ class ColumnType(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Numbers if every value is one or is empty, and if no digit of an integer is lost."""
-        if self.is_text or (self.kinds & kernels.LONG and self.kinds & ~_INTEGERS):
+        """Numbers if every value is one or is empty, and if no digit of an integer is lost.
+
+        Codes such as 12E1 are numbers only beside fractions, and NA only beside numbers.
+        """
+        is_code = self.kinds & kernels.CODE and not self.kinds & kernels.FRACTION
+        is_code = is_code or self.kinds & ~kernels.EMPTY == kernels.MISSING
+        if (
+            self.is_text
+            or (is_code and self.declared is None)
+            or (self.kinds & kernels.LONG and self.kinds & ~_INTEGERS)
+        ):
             return np.dtype(object)
         if self.declared is not None:
             return self.declared
@@ -95,7 +105,7 @@ def with_other_columns(
     text: Text,
     layout: Layout,
     parse: Callable[[int], Iterator[Parsed]],
-    declared: Mapping[int, np.dtype[Any]],
+    declared: Mapping[int, np.dtype[Any] | None],
 ) -> Iterator[Chunk]:
     """The chunks that `parse(rows)` gives, with the columns that are not wholly empty.
 
@@ -176,6 +186,7 @@ def _columns(
     for number in count():
         if not (cursors != kernels.ENDED).any():
             return
+        require_few_fields(number + 1)
         kinds, spans, values = take(cursors)
         if number in layout.lists:
             for taken in range(int(values.max())):

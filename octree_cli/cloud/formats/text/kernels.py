@@ -12,7 +12,7 @@ IGNORED, LIST_LENGTH = 3, 4
 SPACE, QUOTE, PLUS, MINUS, POINT, ZERO, HASH, SLASH, PERCENT, BRACKET = b' "+-.0#/%('
 TAB, LF, CR, LETTER_A, LETTER_D, LETTER_E, LETTER_Z = b"\t\n\radez"
 LOWER_CASE = 0x20
-INITY, BOM = tuple(b"inity"), tuple("\ufeff".encode())
+NA, INITY, BOM = tuple(b"NA"), tuple(b"inity"), tuple("\ufeff".encode())
 NAN, INF, MSVC = (int.from_bytes(word) for word in (b"nan", b"inf", b"1.#"))
 
 # Both an integer up to 2**53 and these powers are exact, so their product or quotient is rounded
@@ -22,7 +22,8 @@ _strtod = types.ExternalFunction("strtod", types.float64(types.uintp, types.uint
 SCRATCH_SIZE = 1024
 
 # The kinds of field, as bits. A LONG whole number may have more digits than float64 keeps.
-EMPTY, WHOLE, LONG, FRACTION, WORD = 1, 2, 4, 8, 16
+# A CODE, such as 12E1, has an exponent but no mark or sign. MISSING is R's NA.
+EMPTY, WHOLE, LONG, FRACTION, WORD, CODE, MISSING = 1, 2, 4, 8, 16, 32, 64
 _EXACT_DIGITS = 15
 ENDED = -1  # the cursor of a row that has no more fields
 
@@ -63,7 +64,10 @@ def _skip_blanks(text: Array, at: int, separator: int) -> int:
 
 @helper
 def _not_finite(text: Array, start: int) -> tuple[float, int]:
-    """Reads nan, nan(ind), inf, Infinity, 1.#IND and their like. Stays at `start` otherwise."""
+    """Reads nan, NA, inf, Infinity, 1.#IND and their like. Stays at `start` otherwise."""
+    is_na = _byte(text, start) == NA[0] and _byte(text, start + 1) == NA[1]
+    if is_na and not _is_letter(_byte(text, start + 2)):
+        return np.nan, start + 2
     at, word = start, 0
     while _byte(text, at) > SPACE and at < start + 3:
         word = word << 8 | _byte(text, at) | LOWER_CASE
@@ -230,10 +234,17 @@ def parse_rows(
 @helper
 def _kind(text: Array, start: int, stop: int) -> int:
     """The kind of a field that parses as a number. One such as 007 is a label."""
+    if stop - start == len(NA) and _byte(text, start) == NA[0]:
+        return MISSING
     start += _byte(text, start) == MINUS
+    letters = 0
     for at in range(start, stop):
         if not _is_digit(_byte(text, at)):
-            return FRACTION
+            if at == start or not _is_letter(_byte(text, at)):
+                return FRACTION
+            letters += 1
+    if letters:
+        return CODE
     if _byte(text, start) == ZERO and stop - start > 1:
         return WORD
     return WHOLE if stop - start <= _EXACT_DIGITS else LONG

@@ -18,6 +18,10 @@ from octree_cli.runtime.errors import DataError
 
 _SAMPLE_LINES, _MOST_LINES_SEEN = 100, 20_000
 _LONGEST_LINE = 1 << 16
+_OPENING_QUOTE = re.compile(r'(?:^|[,;|\s])"')
+_UNIT = re.compile(
+    r"(?i)|[\[(].*|[-=_]{2,}|°.*|(?:[kdcmuµn]?m|ft|in|rad|us)\b.*|.*(?:met[er]{2}|f[eo]{2}t|deg|inch).*"
+)
 COUNT_LINE = re.compile(r'[\s"]*([0-9]{1,18})[\s",;]*')
 
 
@@ -53,11 +57,17 @@ def sniff(text: Text, columns: str | None) -> Table:
 
     def is_data(at: int) -> bool:
         """A faulty first row must be reported, not skipped as a title."""
-        # Only units come between a header and its rows, and titles close their quotes.
-        is_no_title = header_at >= 0 or plain[at].count('"') % 2
-        if is_no_title and any(map(is_number, rows[at])) and not COUNT_LINE.fullmatch(plain[at]):
+        line, values = plain[at], [rows[at][axis] for axis in axes if axis < len(rows[at])]
+        if at in typical or _resembles(rows[at], model, axes):
             return True
-        return at in typical or _resembles(rows[at], model, axes)
+        if COUNT_LINE.fullmatch(line):
+            return False
+        if line.count('"') % 2 and _OPENING_QUOTE.search(line):  # titles close their quotes
+            return True
+        is_words = len(values) == 3 and not all(map(_UNIT.fullmatch, values))
+        if header_at >= 0:  # only units come between a header and its rows
+            return is_words or any(map(is_number, rows[at]))
+        return is_words and len(set(values)) == 1  # such as null,null,null
 
     first = next(filter(is_data, rows))
     heading = {at: line for at, line in lines.items() if at < first}

@@ -9,7 +9,6 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.writers import laz
 from octree_cli.cloud.formats.writers.las_plan import Plan, measure, plan
@@ -17,6 +16,7 @@ from octree_cli.cloud.las import grid
 from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
 from octree_cli.cloud.las.points import LasPoints
 from octree_cli.cloud.las.records import EXTRA_BYTES, LASZIP, WAVEFORMS, Record
+from octree_cli.cloud.ranges import Range, merged_ranges
 from octree_cli.runtime import parallel
 from octree_cli.space.bounds import NO_BOUNDS, Bounds, joined_bounds
 
@@ -26,6 +26,7 @@ _COMPRESSED = 0x80  # a flag in the point format
 _MOST_RETURNS = 15
 # Positions in the header.
 _SIZES_AND_LEGACY_COUNTS, _GRID_AND_BOUNDS, _WAVEFORMS_START, _EXTENDED_COUNTS = 96, 131, 227, 235
+_TIME_RANGE = 375
 
 
 @dataclass
@@ -36,24 +37,21 @@ class _Totals:
     by_return: NDArray[np.int64] = field(default_factory=lambda: np.zeros(_MOST_RETURNS + 1, int))
     rounding_error: float = 0
     not_finite: int = 0
+    ranges: dict[Any, Range] = field(default_factory=dict)  # see `_declared_ranges`
 
     def add(self, other: "_Totals") -> None:
         self.bounds = joined_bounds([self.bounds, other.bounds])
         self.by_return += other.by_return
         self.rounding_error = max(self.rounding_error, other.rounding_error)
         self.not_finite += other.not_finite
+        self.ranges = merged_ranges(self.ranges, other.ranges)
 
 
 def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
-    layout, records, totals = plan.layout, list(plan.layout.records), _Totals()
-    if layout.extras:
-        descriptors = b"".join(extra.descriptor for extra in layout.extras)
-        records.append(Record(*EXTRA_BYTES, descriptors, b"Extra Bytes Record"))
-    if plan.is_compressed:
-        records.append(Record(*LASZIP, laz.settings(layout), b"LASzip"))
-
+    """The header and the records are written again once the points have been counted."""
+    layout, totals = plan.layout, _Totals()
     file.write(layout.header)
-    _write_records(file, records, extended=False)
+    _write_records(file, _records(plan, totals), extended=False)
     file.write(layout.padding)
     points_start = file.tell()
     batches = _batches(plan, chunks, totals)
@@ -64,7 +62,9 @@ def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
     extended_starts = _write_records(file, layout.extended_records, extended=True)
     end = file.tell()
     file.seek(0)
+    records = _records(plan, totals)
     file.write(_header(plan, totals, points_start, len(records), extended_starts))
+    _write_records(file, records, extended=False)
     file.seek(end)
     dropped = [f"the rows with NaN or infinity ({totals.not_finite:,})"] * bool(totals.not_finite)
     return [*dropped, *grid.rounding_loss(totals.rounding_error), *plan.left_out]
@@ -92,8 +92,7 @@ def _pack(plan: Plan, cloud: Cloud, las: LasPoints, block: slice) -> _Totals:
     las.rows[:] = cloud.las.in_layout(plan.layout).rows if cloud.las else 0
     values: dict[str, Any] = {} if cloud.las else {"return_number": 1, "number_of_returns": 1}
     values |= dict.fromkeys(plan.cleared, 0) | {name: cloud.field(name) for name in plan.standard}
-    if plan.full_colour:
-        values |= colours.in_16_bits(cloud.unpacked, plan.full_colour)
+    values |= plan.conversions.values(cloud)
     standard = las.standard()
     for name, column in values.items():
         dtype = plan.layout.point_format.dimension_by_name(name).dtype or np.uint8
@@ -105,9 +104,39 @@ def _pack(plan: Plan, cloud: Cloud, las: LasPoints, block: slice) -> _Totals:
     error = grid.encode(cloud.points, plan.layout.scales, plan.layout.offsets, integers)
     axes = np.ascontiguousarray(integers.T)
     bounds = Bounds(axes.min(axis=1).tolist(), axes.max(axis=1).tolist(), len(cloud))
-    return _Totals(
-        bounds, np.bincount(las.field("return_number"), minlength=_MOST_RETURNS + 1), error
-    )
+    by_return = np.bincount(las.field("return_number"), minlength=_MOST_RETURNS + 1)
+    return _Totals(bounds, by_return, error, ranges=_declared_ranges(las))
+
+
+def _declared_ranges(las: LasPoints) -> dict[Any, Range]:
+    """Of `gps_time` in LAS 1.5, and by extra and component, of the extras that declare one."""
+    ranges: dict[Any, Range] = {}
+    for index, extra in enumerate(las.layout.extras):
+        for component, found in enumerate(
+            extra.stored_ranges(las.extra(index)) if extra.declares_range else ()
+        ):
+            ranges[index, component] = found
+    if _has_time_range(las.layout):
+        times = las.field("gps_time")
+        ranges["gps_time"] = Range.of(times[times != 0])  # 0 stands for none
+    return ranges
+
+
+def _has_time_range(layout: Layout) -> bool:
+    has_room = layout.minor_version >= 5 and len(layout.header) >= _TIME_RANGE + 16
+    return has_room and "gps_time" in layout.standard_names
+
+
+def _records(plan: Plan, totals: _Totals) -> list[Record]:
+    records, descriptors = list(plan.layout.records), b""
+    for index, extra in enumerate(plan.layout.extras):
+        ranges = [totals.ranges[index, part] for part in range(3) if (index, part) in totals.ranges]
+        descriptors += (extra.with_ranges(ranges) if extra.declares_range else extra).descriptor
+    if descriptors:
+        records.append(Record(*EXTRA_BYTES, descriptors, b"Extra Bytes Record"))
+    if plan.is_compressed:
+        records.append(Record(*LASZIP, laz.settings(plan.layout), b"LASzip"))
+    return records
 
 
 def _write_records(file: BinaryIO, records: Sequence[Record], extended: bool) -> list[int]:
@@ -139,6 +168,10 @@ def _header(
     if minor >= 4:
         extended = min(extended_starts, default=0), len(extended_starts)
         struct.pack_into("<QIQ15Q", header, _EXTENDED_COUNTS, *extended, count, *by_return)
+    if _has_time_range(layout):
+        times = totals.ranges.get("gps_time", Range())
+        ends = (times.high, times.low) if times.finite else (0, 0)
+        struct.pack_into("<2d", header, _TIME_RANGE, *ends)
     return header
 
 

@@ -5,13 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import AXES, is_numeric, unused_name
+from octree_cli.cloud.formats.paths import Target
+from octree_cli.cloud.formats.writers.las_units import Conversions, with_time_kind
 from octree_cli.cloud.las import grid
 from octree_cli.cloud.las.extras import MOST_EXTRAS, NAME_BYTES, Extra
 from octree_cli.cloud.las.layout import Layout, formats_that_hold, point_format, standard_names
-from octree_cli.cloud.names import COLOURS, LAS_NAMES
+from octree_cli.cloud.names import COLOURS, LAS_NAMES, SCAN_ANGLE_DEGREES
 from octree_cli.cloud.ranges import Range
 from octree_cli.space.bounds import host_bounds
 
@@ -22,7 +23,7 @@ _STAND_INS = {"b1": "u1", "f2": "f4"}
 class Plan(NamedTuple):
     layout: Layout
     is_compressed: bool
-    full_colour: int | None  # if the colours are to be converted to 16 bits, their depth
+    conversions: Conversions
     standard: list[str]  # unpacked fields that go to the standard field of their name
     cleared: list[str]  # standard fields that cannot hold the new values of their name
     extras: dict[str, int]  # the index of the new extra that each other field goes to
@@ -38,43 +39,49 @@ def measure(cloud: Cloud) -> dict[Any, Range]:
         for axis, name in enumerate(AXES):
             decimals = grid.decimals_needed(cloud.points[:, axis])
             ranges["decimals", name] = Range(decimals, decimals)
-    standard = {*LAS_NAMES, *COLOURS, *(cloud.las.layout.standard_names if cloud.las else ())}
-    return ranges | {name: Range.of(v) for name, v in cloud.unpacked.items() if name in standard}
+    standard = {
+        *LAS_NAMES,
+        *COLOURS,
+        SCAN_ANGLE_DEGREES,
+        *(cloud.las.layout.standard_names if cloud.las else ()),
+    }
+    return ranges | {n: cloud.range_in_source(n) for n in cloud.unpacked if n in standard}
 
 
-def plan(head: Cloud, ranges: dict[Any, Range], suffix: str) -> Plan:
+def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
     """A cloud from LAS keeps as much of its layout as its points and fields allow."""
     layout = _with_grid(head.las.layout if head.las else Layout.new(), ranges)
     layout, loose = _without_replaced_extras(layout, head)
-    full = _full_colour(head, ranges)
-    if full is not None:  # fractions lose digits in 16 bits, so they are also kept as they are
-        converted = [*COLOURS, *colours.deep_names(head.unpacked, full)]
-        loose = [name for name in loose if name not in converted or full == colours.FRACTIONS]
+    conversions = Conversions.of(head, ranges)
+    loose, filled = [name for name in loose if name not in conversions.absorbed], conversions.filled
 
     def held_by(format_id: int) -> list[str]:
         names = [name for name in loose if name in ranges and name in standard_names(format_id)]
-        if full is not None or "red" not in layout.standard_names:
+        names = [name for name in names if name not in filled]
+        if "red" not in layout.standard_names:
             names = [name for name in names if name not in COLOURS]
         return [n for n in names if _holds(format_id, n, head.field(n).dtype, ranges[n])]
 
     formats = formats_that_hold([layout.format_id])
-    formats = [one for one in formats if full is None or "red" in standard_names(one)]
+    formats = [one for one in formats if set(filled) <= set(standard_names(one))]
     layout = layout.with_format(max(formats, key=lambda one: len(held_by(one))))
     standard = held_by(layout.format_id)
-    if ranges["x"].finite > _MOST_LEGACY_POINTS:
-        layout = layout.with_minor_version(4)
+    layout = with_time_kind(layout, head, ranges)
     if head.system != (head.las.layout.system if head.las else None):
         layout = layout.with_system(head.system)
 
     others = [name for name in loose if name not in standard]
     layout, extras = _with_extras(layout, head, others)
-    cleared = [n for n in others if n in layout.standard_names and not (full and n in COLOURS)]
+    # PDAL looks for extra bytes only in LAS 1.4.
+    if extras or ranges["x"].finite > _MOST_LEGACY_POINTS:
+        layout = layout.with_minor_version(4)
+    cleared = [name for name in others if name in layout.standard_names and name not in filled]
     left_out = [f"the field {name}" for name in others if name not in extras] + [
         f"the standard {name}, which cannot hold the values (they are in {name}_raw)"
         for name in cleared
         if name in extras
     ]
-    return Plan(layout, suffix == ".laz", full, standard, cleared, extras, left_out)
+    return Plan(layout, target.suffix == ".laz", conversions, standard, cleared, extras, left_out)
 
 
 def _with_grid(layout: Layout, ranges: dict[Any, Range]) -> Layout:
@@ -98,15 +105,6 @@ def _without_replaced_extras(layout: Layout, head: Cloud) -> tuple[Layout, list[
     siblings = [name for name, slot in layout.slots.items() if slot.extra in replaced]
     kept = tuple(extra for index, extra in enumerate(layout.extras) if index not in replaced)
     return replace(layout, extras=kept), list(dict.fromkeys([*head.unpacked, *siblings]))
-
-
-def _full_colour(head: Cloud, ranges: dict[Any, Range]) -> int | None:
-    if not head.unpacked.keys() >= set(COLOURS):
-        return None
-    dtype = head.field("red").dtype
-    full = colours.full_colour(dtype, ranges)
-    # Dark colours that were read from LAS, and perhaps changed, are 16-bit already.
-    return colours.WORDS if head.las and full == colours.BYTES and dtype == np.uint16 else full
 
 
 def _holds(format_id: int, name: str, dtype: np.dtype[Any], values: Range) -> bool:

@@ -15,6 +15,7 @@ import lazrs
 from octree_cli.cloud.las import laspy
 from octree_cli.cloud.las.layout import Layout
 from octree_cli.cloud.las.records import LASZIP, POSITIONS, read_records
+from octree_cli.runtime import forks
 
 _TABLE_POINTER = struct.Struct("<q")  # leads the compressed points
 _ROW_SIZE = 105  # its position in the header
@@ -33,7 +34,9 @@ def compress(file: BinaryIO, layout: Layout, batches: Iterable[memoryview]) -> N
         _compress_with_laszip(file, layout, batches)
         return
     with _keeping_errors(file) as sink:
-        compressor = lazrs.ParLasZipCompressor(sink, _lazrs_settings(layout))
+        # After a fork, lazrs would wait for threads that are gone.
+        kind = lazrs.LasZipCompressor if forks.was_inherited("lazrs") else lazrs.ParLasZipCompressor
+        compressor = kind(sink, _lazrs_settings(layout))
         # One batch is compressed while the next is read, so that no core waits for the others.
         with ThreadPoolExecutor(1) as background:
             previous = background.submit(compressor.reserve_offset_to_chunk_table)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import AXES
+from octree_cli.cloud.formats.paths import Target
 from octree_cli.cloud.formats.writers.counted import interleaved, write_counted
 from octree_cli.cloud.ranges import Range
 
@@ -20,7 +21,7 @@ def measure(cloud: Cloud) -> dict[Any, Range]:
     return {name: Range.of(np.strings.str_len(v.astype(str))) for name, v in texts.items()}
 
 
-def plan(head: Cloud, ranges: dict[Any, Range], suffix: str) -> np.dtype[Any]:
+def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> np.dtype[Any]:
     """The type of a record, or that of a coordinate if there are no fields."""
     if not head.fields:
         return head.points.dtype

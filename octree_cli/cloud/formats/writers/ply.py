@@ -12,12 +12,14 @@ from plyfile import PlyData, PlyElement, PlyListProperty, PlyProperty
 from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import AXES, Fields, is_numeric, unused_name
-from octree_cli.cloud.formats.ply_header import system_comments
+from octree_cli.cloud.formats.paths import Target
+from octree_cli.cloud.formats.ply_header import TIME_COMMENTS, system_comments
 from octree_cli.cloud.formats.writers.counted import interleaved, write_counted
-from octree_cli.cloud.names import COLOURS
+from octree_cli.cloud.names import COLOURS, NORMALS
 from octree_cli.cloud.ranges import Range
 
 _TYPES = ("i1", "u1", "i2", "u2", "i4", "u4", "f4", "f8")
+_SCALAR = "scalar_"
 _ROWS, _LOW_BYTES = ("rows",), ("low bytes",)  # keys that no field can have
 
 
@@ -37,22 +39,22 @@ def measure(cloud: Cloud) -> dict[Any, Range]:
     ranges: dict[Any, Range] = {name: Range.of(cloud.field(name)) for name in wide}
     # A PLY's own colours are written as they were read.
     if cloud.origin.format != "ply" and all(name in cloud.fields for name in COLOURS):
-        channels = [np.ascontiguousarray(cloud.field(name)) for name in COLOURS]
-        ranges |= {name: Range.of(values) for name, values in zip(COLOURS, channels, strict=True)}
+        ranges |= {name: cloud.range_in_source(name) for name in COLOURS}
         if all(ranges[name].fits(np.uint16) for name in COLOURS):
             ranges[_LOW_BYTES] = Range.of(
-                np.concatenate([c.astype(np.uint16) & 255 for c in channels])
+                np.concatenate([c.astype(np.uint16) & 255 for c in map(cloud.field, COLOURS)])
             )
     return ranges | {_ROWS: Range(finite=len(cloud))}
 
 
-def plan(head: Cloud, ranges: dict[Any, Range], suffix: str) -> Plan:
+def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
     types = {
         name: _stored_type(head.field(name).dtype, ranges.get(name, Range()))
         for name in (*AXES, *head.fields)
     }
     sources = {name: name for name in types}
-    full = colours.full_colour(head.field("red").dtype, ranges) if "red" in ranges else None
+    has_whole_colours = _LOW_BYTES in ranges and colours.are_whole(ranges)
+    full = colours.full_colour(head.field("red").dtype, ranges) if has_whole_colours else None
     if full in (colours.BYTES, colours.WORDS):  # viewers take colours as bytes
         types |= dict.fromkeys(COLOURS, "u1")
     if full == colours.WORDS and ranges[_LOW_BYTES].high:
@@ -63,12 +65,17 @@ def plan(head: Cloud, ranges: dict[Any, Range], suffix: str) -> Plan:
     for name, code in types.items():
         if code:
             word = re.sub(r"[^!-~]", "_", _ascii(head.name_in_files(name))) or "_"
+            is_known = name in (*AXES, *COLOURS, *NORMALS) or name.endswith(colours.DEEP)
+            if target.scalar_prefix and not is_known:
+                word = _SCALAR + word.removeprefix(_SCALAR)
             properties[unused_name(word, properties)] = f"<{code}"
+    time_kind = head.origin.has_standard_time
+    time_comments = [] if time_kind is None else [TIME_COMMENTS[time_kind]]
     return Plan(
         sources=tuple(sources[name] for name in types if types[name]),
         record=np.dtype(list(properties.items())),
         halves_colours=full == colours.WORDS,
-        comments=(*head.origin.comments, *system_comments(head.system)),
+        comments=(*head.origin.comments, *system_comments(head.system), *time_comments),
         left_out=tuple(f"the field {name}" for name in types if not types[name]),
         rows_so_far=ranges[_ROWS].finite,
     )

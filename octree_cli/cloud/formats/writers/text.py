@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import AXES
+from octree_cli.cloud.formats.paths import Target
 from octree_cli.cloud.formats.text.dialect import FORMULA, is_number
 from octree_cli.cloud.ranges import Range
 from octree_cli.runtime import parallel
@@ -28,10 +29,12 @@ def measure(cloud: Cloud) -> dict[Any, Range]:
     return {}
 
 
-def plan(head: Cloud, ranges: dict[Any, Range], suffix: str) -> Plan:
+def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
     raw = [name for name in head.fields if head.field(name).dtype.kind == "V"]
     headings = {name: head.name_in_files(name) for name in (*AXES, *head.fields) if name not in raw}
-    return Plan(_SEPARATORS.get(suffix, " "), headings, [f"the field {name}" for name in raw])
+    return Plan(
+        _SEPARATORS.get(target.suffix, " "), headings, [f"the field {name}" for name in raw]
+    )
 
 
 def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
@@ -58,7 +61,8 @@ def _texts(values: NDArray[Any], separator: str) -> list[bytes]:
     kind = values.dtype.kind
     if kind not in "biuf":
         return [_field(str(value), separator) for value in values]
-    numbers = values.astype({"f": np.float64, "u": np.uint64}.get(kind, np.int64))
+    with np.errstate(invalid="ignore"):  # widening a signalling NaN
+        numbers = values.astype({"f": np.float64, "u": np.uint64}.get(kind, np.int64))
     texts = orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
     for row in np.flatnonzero(~np.isfinite(numbers)):
         texts[row] = str(numbers[row]).encode()
