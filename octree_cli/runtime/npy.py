@@ -1,5 +1,6 @@
 """The .npy layout, which clouds and the members of a tree file share."""
 
+import io
 import math
 from tokenize import TokenError
 from typing import IO, Any, Literal, NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.runtime.errors import DataError
+
+_LONGEST_HEADER = 1 << 14
 
 
 class Header(NamedTuple):
@@ -31,6 +34,7 @@ class Header(NamedTuple):
 
 
 def read_header(stream: IO[bytes]) -> Header:
+    stream = io.BytesIO(stream.read(_LONGEST_HEADER))  # NumPy would read any declared length
     try:
         short = np.lib.format.read_magic(stream) == (1, 0)
         read = np.lib.format.read_array_header_1_0 if short else np.lib.format.read_array_header_2_0

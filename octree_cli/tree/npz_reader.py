@@ -22,6 +22,7 @@ from octree_cli.runtime.output import open_replaceable
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 _PIECE = 1 << 20
+_BEST_RATIO = 1100  # deflate's is 1032
 _SMALL = 1 << 16  # such a file, as most indexes are, is copied, so that Windows can remove it
 
 
@@ -103,6 +104,8 @@ class Archive:
         """The member's bytes. They are cached, since a check reads every member twice."""
         if member in self._inflated_data:
             return self._inflated_data[member]
+        if member.file_size > _BEST_RATIO * min(member.compress_size, len(self._data)):
+            raise DataError("its compressed bytes are too few for its size")
         memory.require(member.file_size, f"inflating {member.filename}")
         data = np.zeros(member.file_size, np.uint8).data
         with self._zip.open(member) as stream:

@@ -109,12 +109,9 @@ def _check_layers(data: Bytes, header: Any, chunk_sizes: list[int]) -> None:
 
 def _chunk_table(source: Source, header: Any, settings: bytes) -> list[tuple[int, int]]:
     """The points and the bytes of each chunk."""
-    try:
-        with source.stream() as stream:
-            stream.seek(header.offset_to_point_data)
-            return list(lazrs.read_chunk_table(stream, lazrs.LazVlr(settings)))
-    except lazrs.LazrsError as error:
-        raise _damaged(error) from None
+    with source.stream() as stream, _decoding("its chunk table"):
+        stream.seek(header.offset_to_point_data)
+        return list(lazrs.read_chunk_table(stream, lazrs.LazVlr(settings)))
 
 
 def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
@@ -127,10 +124,11 @@ def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
     lazrs.write_chunk_table(stream, [(count, len(chunk))], layout)
     stream.seek(0)
     try:
-        decompressor = lazrs.LasZipDecompressor(stream, settings)
-        stream.truncate(8 + len(chunk) - 4)
-        decompressor.decompress_many(np.zeros(size, np.uint8).data)
-    except lazrs.LazrsError:
+        with _decoding("the last chunk"):
+            decompressor = lazrs.LasZipDecompressor(stream, settings)
+            stream.truncate(8 + len(chunk) - 4)
+            decompressor.decompress_many(np.zeros(size, np.uint8).data)
+    except DataError:
         return False
     return True
 
@@ -151,11 +149,9 @@ def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader
 
     def decompress(rows: Rows) -> None:
         nonlocal fill
-        try:
+        with _decoding(f"{header.point_count:,} points"):
             fill = fill or _open(stream, header, backend, position, source.with_fields)
             fill(rows.reshape(-1).data)
-        except Exception as error:  # each back end has errors of its own
-            raise _damaged(f"{header.point_count:,} points cannot be read ({error})") from None
 
     def read_into(rows: Rows) -> Rows:
         nonlocal backend, fill, position
@@ -164,9 +160,9 @@ def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader
                 rows[:] = _from_whole_chunks(source, header, settings, position, len(rows))
             else:
                 decompress(rows)
-        except BaseException as error:
-            # After an ordinary error the data is bad, and LASzip would make points out of it.
-            if type(error).__name__ != "PanicException" and "not supported" not in str(error):
+        except DataError as error:
+            # After any other error the data is bad. LASzip would make points of it, or crash.
+            if "not supported" not in str(error):
                 raise
             backend, fill = laspy.LazBackend.Laszip, None
             decompress(rows)
@@ -197,10 +193,8 @@ def _from_whole_chunks(
     low, high = points.searchsorted(first, side="right") - 1, points.searchsorted(first + count)
     records = np.zeros((points[high] - points[low]) * size, np.uint8)
     packed = source.data[starts[low] : starts[high]]
-    try:
+    with _decoding(f"{header.point_count:,} points"):
         lazrs.decompress_points_with_chunk_table(packed, settings, records, chunks[low:high])
-    except lazrs.LazrsError as error:
-        raise _damaged(error) from None
     return records.reshape(-1, size)[first - points[low] :][:count]
 
 
@@ -222,6 +216,17 @@ def _settings(header: Any) -> tuple[bytes, int, int]:
 def _items(settings: bytes) -> list[bytes]:
     """The type and size of each part of a point, without its version."""
     return [settings[at : at + 4] for at in range(_SETTINGS.size, len(settings) - 5, 6)]
+
+
+@contextmanager
+def _decoding(what: str) -> Iterator[None]:
+    """Each decoder has errors of its own, and a panic in lazrs is no `Exception`."""
+    try:
+        yield
+    except BaseException as error:
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        raise _damaged(f"{what} cannot be read ({error})") from None
 
 
 def _damaged(cause: object) -> DataError:

@@ -187,10 +187,12 @@ FIRST_LAYER = int.from_bytes(LAYERED[96:100], "little") + 8 + 30 + 4
     [
         (patched(LAZ, 94, "<H", 5), "damaged LAS header"),
         (patched(LAYERED, FIRST_LAYER, "<I", 2**32 - 1), "layers are larger than the chunk"),
+        (patched(LAYERED, FIRST_LAYER + 36, "<I", 2**32 - 1), "12 points cannot be read"),
+        (b"\x93NUMPY\2\0\xff\xff\xff\xff{", "damaged .npy header"),
         (PCD.format(30_000_000, 1, "ascii") + "1 2 3 4\n", "the limit is 4,096"),
         (PCD.format(30_000_000, 0, "binary"), "the limit is 4,096"),
     ],
-    ids=["header", "layer", "ascii count", "binary count"],
+    ids=["header", "layer", "panic", "npy", "ascii count", "binary count"],
 )
 def test_sizes_are_checked_before_they_are_used(content, cause):
     with pytest.raises(DataError, match=cause):
