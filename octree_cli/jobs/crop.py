@@ -21,7 +21,7 @@ from octree_cli.tree.region import (
     rows_inside,
 )
 
-_SAMPLES = 32
+_SAMPLES = 32  # the first rows: a grid's corner, or a fair sample if they are shuffled
 _EVERYWHERE = (-np.inf,) * 3, (np.inf,) * 3
 
 
@@ -48,9 +48,7 @@ class Crop(PointwiseJob):
             self._polygon = Polygon(polygon)
 
     def rows(self, points: Array, system: ReferenceSystem | None = None, offsets: Any = 0) -> Array:
-        with on_its_device(points):
-            sample = to_host(points[:: len(points) // _SAMPLES + 1].copy())
-        offsets = np.maximum(np.abs(offsets), likely_offsets(sample))
+        offsets = np.maximum(np.abs(offsets), likely_offsets(to_host(points[:_SAMPLES])))
         rows = rows_inside(points, widened_box(self.region(system), points.dtype, offsets))
         if self._polygon is None:
             return rows

@@ -91,8 +91,9 @@ class Denoise(Job):
             return index.rows.astype(np.int64)
         nearest = Nearest(self.k or NEIGHBOURS, exclude_self=True)
         (means,) = reduced(nearest, _mean_distances, engine, index, own)
-        strays = stray_places(engine, index.points, lambda places: means[index.rows[places]])
-        means[index.rows[strays]] = np.nan
+        strays = stray_places(index, lambda places: means[index.rows[places]])
+        if len(strays):
+            means[index.rows[strays]] = np.nan
         finite = means[~xp.isnan(means)] if own.dropped or len(strays) else means
         mean = xp.maximum(finite.mean(), finite.min())  # the mean of equal values may round down
         deviation = xp.sqrt(xp.square(finite - mean).sum() / (len(finite) - 1))

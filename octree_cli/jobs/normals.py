@@ -95,7 +95,7 @@ class EstimateNormals(Job):
         if metric and centre is not None:
             (centre,) = metric.cartesian(centre[None])
         if self.outward:
-            points, strays = index.points, stray_places(engine, index.points)
+            points, strays = index.points, stray_places(index)
             points = namespace(points).delete(points, strays, axis=0) if len(strays) else points
             centre = [column.mean(dtype=np.float64) for column in points.T]
         return reduced(search, partial(_fit, centre, self.outward), engine, index, own)

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from octree_cli.engines.base import Engine
+from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime.arrays import Array, namespace
 
-_SAMPLES = 2048
+_SAMPLES = 500
 _MOST_WIDTHS, _MOST_SPACINGS = 5, 2000
 _OVER_SPARSEST = 4  # a gap must also be this many times the greatest spacing on its near side
 _MOST_CLOSE_TOGETHER = 100  # more points than this, if they are not sparse, are a site of their own
@@ -28,23 +28,22 @@ class _Scales(NamedTuple):
     sparsest: float  # the greatest spacing of the points that are not looked at
 
 
-def stray_places(
-    engine: Engine, points: Array, spacings: Callable[[Array | slice], Array] | None = None
-) -> Array:
-    """The indices of the finite `points` that lie beyond a wide, empty gap along some axis.
+def stray_places(index: Index, spacings: Callable[[Array | slice], Array] | None = None) -> Array:
+    """The places of the points that lie beyond a wide, empty gap along some axis.
 
     A gap is wide if it is _MOST_WIDTHS times as wide as the cloud before it, or just as wide where
     no other point lies that far out. `spacings` gives some points' distances to their neighbours.
     With those, _MOST_SPACINGS typical ones make a wide gap too, however large the cloud is.
     """
-    xp, sample = namespace(points), slice(None, None, len(points) // _SAMPLES + 1)
+    points, xp = index.points, namespace(index.points)
+    sample = slice(None, None, len(points) // _SAMPLES + 1)
     ordered = np.sort(to_host(points[sample].copy()), axis=0).astype(np.float64)
     trimmed = max(len(ordered) // 50, min(len(ordered) // 10, 5))
     low, high = ordered[[trimmed, -1 - trimmed]]  # the core of the cloud
-    typical = float(np.median(to_host(spacings(sample).copy()))) if spacings else np.inf
+    typical = float(np.sort(to_host(spacings(sample)))[len(ordered) // 2]) if spacings else np.inf
     width, widest = (high - low).max(), _MOST_SPACINGS * typical or np.inf
-    least_gap, bounds = min(width, widest), engine.bounds(points)
-    if not 0 < least_gap < max(*(low - bounds.low), *(bounds.high - high)):
+    least_gap, boxes = min(width, widest), to_host(index.boxes[0])  # of the root's children
+    if not 0 < least_gap < max((low - boxes[:3].T).max(), (boxes[3:].T - high).max()):
         return xp.zeros(0, np.int64)
 
     is_far = xp.zeros(len(points), np.bool_)

@@ -1,6 +1,7 @@
 import struct
 
 import laspy
+import lazrs
 import numpy as np
 import pytest
 from laspy.vlrs.vlrlist import VLRList
@@ -64,16 +65,13 @@ def test_a_chunk_size_far_over_the_count_is_not_allocated(read):
     np.testing.assert_array_equal(read(patched(content, chunk_size, "<I", 2**32 - 2)), data.xyz)
 
 
-def test_laszip_takes_over_where_lazrs_panics(read, monkeypatch):
-    class PanicException(BaseException):
-        pass
-
-    def panic(*_):
-        raise PanicException
+def test_laszip_takes_over_where_lazrs_lacks_a_version(read, monkeypatch):
+    def refuse(*_):
+        raise lazrs.LazrsError("Item Point14 with compression version: 4 is not supported")
 
     data = survey()
     content = written(data, compress=True)
-    monkeypatch.setattr("lazrs.ParLasZipDecompressor", panic)
+    monkeypatch.setattr("lazrs.ParLasZipDecompressor", refuse)
     np.testing.assert_array_equal(read(content), data.xyz)
 
 

@@ -96,7 +96,8 @@ def _pack(plan: Plan, cloud: Cloud, las: LasPoints, block: slice) -> _Totals:
     standard = las.standard()
     for name, column in values.items():
         dtype = plan.layout.point_format.dimension_by_name(name).dtype or np.uint8
-        standard[name] = np.broadcast_to(column, len(cloud)).astype(dtype)
+        with np.errstate(invalid="ignore"):  # widening a signalling NaN
+            standard[name] = np.broadcast_to(column, len(cloud)).astype(dtype)
     for name, index in plan.extras.items():
         las.extra(index)[:] = cloud.field(name)
 
