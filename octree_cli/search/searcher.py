@@ -99,9 +99,10 @@ class Searcher:
                 if targets.ordered_within is None:
                     points, order = in_order(engine, points, self._bounds)
                     rows = order if rows is None else rows[order]
-                largest = np.abs([self._bounds.low, self._bounds.high]).max(axis=0)
+                low, high, _ = self._bounds
+                magnitude = sum(max(-start, stop) for start, stop in zip(low, high, strict=True))
                 index = make_index(engine, points, rows)._replace(
-                    rounding=rounding_of(targets.points.dtype), magnitude=float(largest.sum())
+                    rounding=rounding_of(targets.points.dtype), magnitude=magnitude
                 )
                 self._indexes[key] = index, engine.mark()
             index, wait_until_built = self._indexes[key]

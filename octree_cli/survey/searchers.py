@@ -36,11 +36,10 @@ def searcher_of(cloud: Any, queries: Any = None) -> Searcher | ShardSearcher:
 
 def metric_of(cloud: Any, other: Any = None) -> Metric | None:
     """How to measure within a cloud, or between two. It is an error if their systems differ."""
-    system = common_system(
-        (one.name, one.system) for one in (other, cloud) if isinstance(one, Cloud | Tree)
-    )
-    if system is None:
+    declaring = [one for one in (other, cloud) if isinstance(one, (Cloud, Tree)) and one.system]
+    if not declaring:
         return None
+    system = common_system((one.name, one.system) for one in declaring)
     if not isinstance(cloud, Tree):
         return metric_for(
             system, cloud.points if isinstance(cloud, Cloud) else to_host(as_points(cloud))

@@ -1,7 +1,6 @@
 """The commands, as a shell script or a person sees them."""
 
 import os
-import pty
 import shutil
 import subprocess
 import sys
@@ -187,7 +186,7 @@ def test_names_are_printed_as_text(octree, monkeypatch, is_terminal):
 
 
 def test_a_terminal_gets_tables(octree):
-    ours, theirs = pty.openpty()
+    ours, theirs = pytest.importorskip("pty").openpty()
     line = ["neighbours", "out.npz", "--node", "1"]
     with subprocess.Popen([*COMMAND, *line], stdout=theirs, env=os.environ | {"PYTHONUTF8": "1"}):
         shown = b""

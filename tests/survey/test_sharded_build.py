@@ -60,7 +60,8 @@ def test_a_local_cluster_is_on_loopback_and_survives_a_killed_worker(survey):
     assert_same_tree(load("out.octree"), build(survey, leaf_size=16))
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.skipif(os.name == "nt", reason="needs process groups")
+@pytest.mark.parametrize("stop", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_a_stopped_build_spares_the_earlier_tree_and_is_resumed(survey, octree, scheduler, stop):
     assert octree(f"build torus.ply -d 3 -o s.octree --scheduler {scheduler}").code == 0
     earlier = shards_in("s.octree")
