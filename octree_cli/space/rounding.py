@@ -14,7 +14,7 @@ LEAST_SLACK = 2.0**-32
 # Where coordinates are nearly as coarse as a cell or a radius, the slack stops at this much of it.
 MOST_CELL_SLACK, _MOST_RADIUS_SLACK = 1 / 4, 1 / 8
 
-_FLOAT32 = np.dtype(np.float32)
+_FLOAT32: Any = np.dtype(np.float32)
 _LARGEST, _LARGEST_OFFSET = np.finfo(np.float64).max, 1e7
 
 
@@ -24,7 +24,7 @@ def rounding_of(*dtypes: DTypeLike) -> float:
     A float64 has mostly been scaled and shifted, and so rounded several times. The result is a
     power of two, so that products with it are exact on every engine.
     """
-    return 2.0**-23 if _FLOAT32 in map(np.dtype, dtypes) else 2.0**-50
+    return 2.0**-23 if _FLOAT32 in dtypes else 2.0**-50
 
 
 def face_slack(faces: Any, dtype: DTypeLike, offsets: Any = 0) -> Any:

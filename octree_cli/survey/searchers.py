@@ -40,9 +40,8 @@ def metric_of(cloud: Any, other: Any = None) -> Metric | None:
     if not declaring:
         return None
     system = common_system((one.name, one.system) for one in declaring)
-    if not isinstance(cloud, Tree):
-        return metric_for(
-            system, cloud.points if isinstance(cloud, Cloud) else to_host(as_points(cloud))
-        )
-    middle = len(cloud.points) // 2
-    return metric_for(system, to_host(cloud.points[middle : middle + 1]))
+    if isinstance(cloud, Tree):  # it may be on a disk; any strays are at the ends of its order
+        middle = len(cloud.points) // 2
+        return metric_for(system, to_host(cloud.points[middle : middle + 1]))
+    points = cloud.points if isinstance(cloud, Cloud) else to_host(as_points(cloud))
+    return metric_for(system, points)
