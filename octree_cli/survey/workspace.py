@@ -4,6 +4,7 @@ Shards lie in a subfolder that is named after all that determines them. So a bui
 those of another tree, a shard file that exists is right, and replacing the index replaces the tree.
 """
 
+import gc
 import hashlib
 import json
 import logging
@@ -121,11 +122,20 @@ def _tidy(folder: Path, keep: tuple[Path, ...] = ()) -> None:
             continue
         may_be_in_use = path == tree.shard_folder if tree else (folder / INDEX).exists()
         if kind[1] == "scratch" or not may_be_in_use:
-            # Under another name, it is out of reach of tasks that are still running. Windows
-            # refuses while a file in it is open, which leaves it to the next build.
-            with suppress(PermissionError):
-                path = path.rename(folder / f"scratch-{os.urandom(8).hex()}")
-                shutil.rmtree(path)
+            _remove(path)
+
+
+def _remove(subfolder: Path) -> None:
+    """Windows refuses while a file in it is in use. That leaves it to the next build."""
+    for is_retry in (False, True):
+        if is_retry:
+            gc.collect()  # a tree that was dropped keeps its shards open until then
+        with suppress(OSError):
+            # Under another name, it is out of reach of tasks that are still running.
+            subfolder = subfolder.rename(subfolder.with_name(f"scratch-{os.urandom(8).hex()}"))
+            shutil.rmtree(subfolder)
+            return
+    log.warning("%s could not be removed; the next build tries again", subfolder)
 
 
 def _remove_if_empty(folder: Path) -> None:
