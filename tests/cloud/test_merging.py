@@ -86,7 +86,7 @@ def test_what_cannot_merge_is_named(octree):
     for name, content, time_kind, big in (("a.las", b"1", 0, 2**60 + 1), ("b.las", b"2", 1, 0.5)):
         las = tile(name, big=big)
         las.vlrs.append(laspy.VLR("maker", 7, "", content))
-        las.header.global_encoding.gps_time_type = time_kind
+        las.header.global_encoding.value |= time_kind
         las.write(name)
     (note,) = octree("convert a.las b.las -o c.las").err.splitlines()
     assert all(part in note for part in ("differ (maker 7)", "GPS week time", "last digits of big"))

@@ -84,9 +84,9 @@ def test_a_task_does_not_run_on_another_version(tmp_path):
 
 
 def test_another_version_of_dask_is_named(client, tmp_path, monkeypatch):
-    theirs = roster._versions() | {"Dask": "2025.1.0"}
+    theirs = roster._versions() | {"Dask": "2019.1.0"}
     monkeypatch.setattr(client, "run_on_scheduler", lambda *_, **__: theirs)
     with pytest.raises(
-        ClusterError, match=r"scheduler has another version of Dask: 2025\.1\.0, where"
+        ClusterError, match=r"scheduler has another version of Dask: 2019\.1\.0, where"
     ):
         Cluster(client, tmp_path, 1)

@@ -23,6 +23,8 @@ POINTS = synthetic.cloud("scan", 200)
 POINTS[5] = np.nan
 EXPECTED = brute_force_tree(POINTS, 4)
 
+POSIX_ONLY = pytest.mark.skipif(os.name == "nt", reason="needs signals, links and permissions")
+
 
 @pytest.fixture
 def path(tmp_path):
@@ -154,6 +156,7 @@ def test_a_failed_write_leaves_the_earlier_file_alone(path, monkeypatch, nameles
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
 
 
+@POSIX_ONLY
 def test_a_kill_leaves_the_earlier_file_alone(path):
     script = (
         "import os, sys; from octree_cli.runtime.output import replacing\n"
@@ -165,6 +168,7 @@ def test_a_kill_leaves_the_earlier_file_alone(path):
 
 
 @pytest.mark.parametrize("nameless", [True, False])
+@POSIX_ONLY
 def test_replacing_keeps_permissions_and_links(path, monkeypatch, nameless):
     if not nameless:
         monkeypatch.delattr(os, "O_TMPFILE", raising=False)
