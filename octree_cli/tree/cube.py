@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime.arrays import Array, namespace
-from octree_cli.runtime.errors import DataError, Option, Phrase
+from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.bounds import Bounds, joined_bounds
 from octree_cli.space.morton import Cube
@@ -42,7 +42,7 @@ def cube_for(pieces: Sequence[Piece], cell_size: float | None, dtype: DTypeLike)
         raise DataError(
             error.cause,
             f"far from the rest, counting from 0: {listed}{more}",
-            Phrase("leave strays out with {} or `octree denoise`", Option("where")),
+            "remove those first, as denoise does",
         ) from None
 
 

@@ -105,7 +105,7 @@ def test_cluster_takes_little_memory_with_fine_cells(cell_size):
 
 def test_a_build_that_strays_prevent_names_them(device):
     points = np.insert(TERRAIN, [7, 300], [(0, 0, 0), (np.nan, 0, 0)], axis=0)
-    with pytest.raises(DataError, match=r"counting from 0: row 7 at \(0.0, 0.0, 0.0\); leave"):
+    with pytest.raises(DataError, match=r"counting from 0: row 7 at \(0.0, 0.0, 0.0\); remove"):
         build(points, cell_size=1, device=device)
     with pytest.raises(DataError, match=r"smallest cell size is 0.000482$"):
         build(TERRAIN, cell_size=1e-6, device=device)

@@ -35,6 +35,7 @@ _OTHER_SIGNATURES = {
 }
 # As a table, their counts, poses or faces would be misread as points.
 _NOT_READ = (".ptx", ".off", ".stl", ".vtk", ".dxf")
+_OBJ = re.compile(rb"(?:[ \t]*(?:#.*|(?:mtllib|usemtl|[ogs])[ \t].*|\r?)\n)*v[ \t]")
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\r\n -~]*")
 _READERS = {name: name for name in (*_SIGNATURES, "obj", "raw")} | {"text": "text.table"}
 
@@ -115,6 +116,8 @@ def _format_of(source: Source) -> str:
     promised = READ_FORMATS.get(source.suffix)
     if promised in ("text", "pcd", "obj"):  # these have no true signature
         return promised
+    if not promised and _OBJ.match(head):  # as a table, its normals and faces would be points
+        return "obj"
     if source.suffix in _NOT_READ:
         raise DataError(f"{source.suffix[1:].upper()} is not read", "export it as E57, LAS or PLY")
     if source.suffix == ".bin" and not _TEXT.fullmatch(head):

@@ -49,7 +49,7 @@ class Part(NamedTuple):
 
 
 # Whole LAZ chunks of the usual size, and several of them for each thread.
-BATCH = 50_000 * max(16, 4 * parallel.THREADS)
+BATCH = 50_000 * max(8, 4 * parallel.THREADS)
 
 WHOLE, STREAMED = Part(), Part(chunk_rows=BATCH)
 HEAD = Part(chunk_rows=0)  # only the names and types of the first chunk matter

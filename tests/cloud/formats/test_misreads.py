@@ -145,7 +145,10 @@ def test_a_packed_colour_as_a_float_or_as_its_bits(value, colour):
 @pytest.mark.parametrize("columns", [None, "2,3,4"])
 def test_obj_gives_its_vertices_and_ptx_is_refused(columns):
     mesh = "# cube\r\nv 1 2 3\r\nvn 0 0 1\r\nv 4 5 6\r\nvt 0 1\r\nf 1 2 1\r\n"
-    assert cloud_of(mesh, "in.obj", columns).points.tolist() == [[1, 2, 3], [4, 5, 6]]
+    for name in ("in.obj", "piped"):
+        assert cloud_of(mesh, name, columns).points.tolist() == [[1, 2, 3], [4, 5, 6]]
+    with pytest.raises(DataError, match="line 2: this looks like a point"):
+        cloud_of("v 1 2 3\nw 4 5 6\n", "piped", columns)
     with pytest.raises(DataError, match="PTX is not read"):
         cloud_of("1\n1\n100 200 10\n1 0 0\n", "in.ptx", columns)
 

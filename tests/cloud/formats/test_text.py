@@ -171,7 +171,7 @@ def test_faults_and_ambiguities_name_the_file_and_the_cause(read, content, cause
 
 def test_an_unknown_extension_is_text_only_with_columns(read):
     with pytest.raises(DataError, match=r"if it is a table of text.*, give columns"):
-        read(table("v {} {} {}"), name="cloud.dat")
+        read(table("p {} {} {}"), name="cloud.dat")
     assert read(PLAIN, "x,y,z", name="cloud.dat").tolist() == POINTS
     assert read(PLAIN, name="CLOUD.XYZ").tolist() == POINTS
 
