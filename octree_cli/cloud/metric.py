@@ -171,9 +171,9 @@ def _is_plainly_in_one_unit(system: ReferenceSystem) -> bool:
     """Most files say so plainly enough to spare the import of pyproj."""
     if not system.text:
         return geokeys.is_plainly_in_one_unit(system.keys)
-    # In the first version of WKT, the only unit of angle is that of the system within.
-    lengths = re.findall(r'UNIT\["(?![Dd]egree")[^"]*",\s*([\d.]+)', system.text)
-    return "PROJCS[" in system.text and len(set(lengths)) == 1
+    lengths = re.findall(r'(?:\b|LENGTH)UNIT\["(?![Dd]egree")[^"]*",\s*([\d.]+)', system.text)
+    is_projected = re.match(r'(?:COMP\w+\["[^"]*",\s*)?PROJCR?S\[', system.text)
+    return bool(is_projected) and len(set(lengths)) == 1
 
 
 def _sample(points: Points) -> Points:

@@ -36,7 +36,7 @@ def reprojected(cloud: Cloud, target: ReferenceSystem) -> Cloud:
     reprojection = _reprojection(cloud.system, target)
     points = reprojection.moved(cloud.points)
     las = cloud.las and cloud.las.in_layout(reprojection.las_layout(cloud.las.layout))
-    moved = cloud.replaced(points=points, system=target, las=las)
+    moved = cloud.replaced(points=points, system=target, las=las).with_origin(offsets=(0, 0, 0))
     if all(name in cloud for name in NORMALS):
         return moved.with_fields(reprojection.turned_normals(cloud, points))
     return moved

@@ -50,7 +50,11 @@ def stray_places(index: Index, spacings: Callable[[Array | slice], Array] | None
     for column, start, stop in zip(points.T, low, high, strict=True):
         is_far |= (column < start - least_gap / 2) | (column > stop + least_gap / 2)
     far = xp.flatnonzero(is_far)
-    outer = to_host(points[far]).astype(np.float64)
+    outer = points[far].astype(np.float64)
+    outside = xp.pad(outer - outer.clip(xp.asarray(low), xp.asarray(high)), ((0, 1), (0, 0)))
+    if not any(xp.diff(xp.sort(column)).max() > least_gap for column in outside.T):
+        return far[:0]  # as in any long, narrow survey
+    outer = to_host(outer)
     own = to_host(spacings(far)) if spacings else np.zeros(len(far))
     sparsest = float(spacings(~is_far).max()) if spacings else 0.0
     scales = _Scales(width, widest, least_gap / 2, typical, sparsest)
