@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -30,6 +30,7 @@ Result = TypeVar("Result")
 _USUAL_WORKER_BYTES = 2 * 10**9
 _MOST_LOCAL_WORKERS = 8
 _SECONDS_BETWEEN_ROLL_CALLS = 1.0
+_GREETINGS = 5
 _LOCAL_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -108,8 +109,7 @@ def connect(request: Request, shared_file: Path) -> Iterator[Cluster]:
     with ExitStack() as stack:
         address = _start(stack, *local) if scheduler == LOCAL else scheduler
         try:
-            with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-                client = stack.enter_context(distributed.Client(address, set_as_default=False))
+            client = stack.enter_context(_client(address))
         except (OSError, ValueError, TypeError, AssertionError, LookupError) as error:
             raise ClusterError(
                 f"no Dask scheduler answers at {scheduler}: {error}",
@@ -119,6 +119,16 @@ def connect(request: Request, shared_file: Path) -> Iterator[Cluster]:
             yield Cluster(client, shared_file, request.worker_timeout)
         except (CancelledError, distributed.comm.CommClosedError) as error:
             raise ClusterError(f"the cluster stopped or dropped the work: {error}") from None
+
+
+def _client(address: Any) -> Any:
+    """Dask's greeting fails an assertion if news of another client's tasks arrives with it."""
+    with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+        for _ in range(_GREETINGS - 1):
+            with suppress(AssertionError):
+                return distributed.Client(address, set_as_default=False)
+            time.sleep(0.1)
+        return distributed.Client(address, set_as_default=False)
 
 
 def _start(stack: ExitStack, workers: int | None, memory_limit: int | None) -> Any:

@@ -90,3 +90,13 @@ def test_another_version_of_dask_is_named(client, tmp_path, monkeypatch):
         ClusterError, match=r"scheduler has another version of Dask: 2019\.1\.0, where"
     ):
         Cluster(client, tmp_path, 1)
+
+
+def test_a_greeting_that_fails_is_tried_again(octree, scheduler, monkeypatch):
+    def failing_once(*arguments, **options):
+        monkeypatch.setattr(distributed, "Client", client_class)
+        raise AssertionError
+
+    client_class = distributed.Client
+    monkeypatch.setattr(distributed, "Client", failing_once)
+    assert octree(f"build torus.ply -d 3 -o tree --scheduler {scheduler}").code == 0
