@@ -135,11 +135,11 @@ def _searcher(cloud: Any, queries: Any, extent: tuple[int, float]) -> Any:
     """`extent` is the most neighbours of a query, and their greatest distance."""
     from octree_cli.search import nearby
     from octree_cli.search.searcher import Searcher
-    from octree_cli.survey.searchers import metric_of, searcher_of
+    from octree_cli.survey.searchers import metric_of, searcher_in
     from octree_cli.tree.file import StoredTree
 
     is_few = queries is not None and len(queries) <= nearby.FEW and queries.points.dtype == "f8"
-    if is_few and type(cloud) is StoredTree and not metric_of(cloud, queries):
-        part = nearby.part_around(cloud, queries.points, *extent)
-        return Searcher(part) if part else searcher_of(cloud)
-    return searcher_of(cloud, queries)
+    metric = metric_of(cloud, queries)
+    takes_part = is_few and type(cloud) is StoredTree and not metric
+    part = takes_part and nearby.part_around(cloud, queries.points, *extent)
+    return Searcher(part) if part else searcher_in(metric, cloud)

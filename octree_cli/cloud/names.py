@@ -63,12 +63,10 @@ def renamings_by_meaning(types: Mapping[str, np.dtype[Any]]) -> dict[str, str]:
     """As `renamings`. A scan angle is in degrees unless it has LAS's type or laspy's company."""
     renamed = renamings(types)
     for name, dtype in types.items():
-        is_from_las = dtype == np.int16 or {name, "scanner_channel"} <= types.keys() & set(
-            LAS_NAMES
-        )
-        is_angle = renamed.get(name, name) == "scan_angle" and SCAN_ANGLE_DEGREES not in types
-        if is_angle and not is_from_las:
-            renamed[name] = SCAN_ANGLE_DEGREES
+        if renamed.get(name, name) == "scan_angle" and SCAN_ANGLE_DEGREES not in types:
+            is_from_laspy = name == "scan_angle" and "scanner_channel" in types
+            if not (dtype == np.int16 or is_from_laspy):
+                renamed[name] = SCAN_ANGLE_DEGREES
     return renamed
 
 

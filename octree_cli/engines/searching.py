@@ -22,9 +22,7 @@ class Index(NamedTuple):
     tiles: Array  # (leaves, 3, W): the points again, axis by axis
     boxes: Array  # (nodes, 6, W): low x y z and high x y z of the children of each node but leaves
     first_leaf: int
-    rounding: float = (
-        0.0  # of the points or the queries, whichever are coarser; see `space.rounding`
-    )
+    rounding: float = 0.0  # of the points or the queries, whichever are coarser
     magnitude: float = 0.0  # no point's |x| + |y| + |z| is greater
 
 

@@ -52,10 +52,8 @@ class Cluster(Job):
         return adding(cloud, {"cluster": labels}, Report(facts))
 
     def _label(self, engine: Engine, points: Array) -> Array:
-        xp, (rows, offsets, cells) = (
-            namespace(points),
-            group_by_cell(engine, points, self.cell_size),
-        )
+        xp = namespace(points)
+        rows, offsets, cells = group_by_cell(engine, points, self.cell_size)
         point_count = xp.diff(offsets).astype(np.int32)
         roots, sizes = engine.jobs.join_cells(cells(), point_count)
         del offsets, cells

@@ -15,10 +15,10 @@ from octree_cli.space.rounding import likely_offsets, widened_box
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.region import (
     box_corners,
-    offsets_of,
     points_in_box,
     rows_in_box,
     rows_inside,
+    tree_offsets,
 )
 
 _SAMPLES = 32  # the first rows: a grid's corner, or a fair sample if they are shuffled
@@ -61,7 +61,9 @@ class Crop(PointwiseJob):
         if self._polygon is None:
             return rows
         on_host = tree.to_host() if on_gpu(tree.points) else tree
-        inside = self._polygon.holds(points_in_box(on_host, corners), tree.system, offsets_of(tree))
+        inside = self._polygon.holds(
+            points_in_box(on_host, corners), tree.system, tree_offsets(tree)
+        )
         return moved_to(to_host(rows)[inside], rows)
 
     def transform(self, chunk: Cloud) -> Cloud:

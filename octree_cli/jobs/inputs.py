@@ -19,7 +19,7 @@ from octree_cli.tree.arrays import Tree
 from octree_cli.tree.check import input_points
 from octree_cli.tree.file import StoredTree
 from octree_cli.tree.npz_reader import is_tree
-from octree_cli.tree.region import offsets_of, points_in_box
+from octree_cli.tree.region import points_in_box, tree_offsets
 
 
 class TreeFile:
@@ -51,7 +51,7 @@ class TreeFile:
         left_out = ("all but the coordinates, since a tree file has no more",)
         cloud = Cloud(points, crs=self.tree.system)
         return cloud.with_origin(
-            name=self.name, left_out=left_out, offsets=tuple(offsets_of(self.tree))
+            name=self.name, left_out=left_out, offsets=tuple(tree_offsets(self.tree))
         )
 
 

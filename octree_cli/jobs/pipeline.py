@@ -96,10 +96,11 @@ class Pipeline:
     def _source_chunks(self) -> Iterator[Cloud]:
         first = next((job for job in self._streamed if not isinstance(job, Select)), None)
         for file in self._inputs.files:
-            region = (
-                first.region(file.tree.system) if first and isinstance(file, TreeFile) else None
-            )
-            if region is not None and isinstance(file, TreeFile):
+            if (
+                first
+                and isinstance(file, TreeFile)
+                and (region := first.region(file.tree.system)) is not None
+            ):
                 self._count(len(file.tree.points), file.tree.input_rows)
                 yield file.within(region)
                 continue

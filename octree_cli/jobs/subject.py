@@ -12,7 +12,7 @@ from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.limits import require_indexable
 from octree_cli.search.queries import Queries
 from octree_cli.search.searcher import Searcher
-from octree_cli.survey.searchers import metric_of, searcher_of
+from octree_cli.survey.searchers import metric_of, searcher_in
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.check import input_points
 
@@ -31,7 +31,7 @@ class Subject:
         if self.tree:
             self.tree.require_unsharded()
         self._points = self.tree.points if self.tree else as_points(cloud)
-        self._cloud, self.device = cloud, device_for(cloud, device)
+        self.device = device_for(cloud, device)
         self.metric = metric_of(cloud)
 
     @property
@@ -43,7 +43,7 @@ class Subject:
 
     def search(self, search: Callable[[Engine, Index, Queries], Result]) -> Result:
         """Run a search in which each of the points is a query."""
-        searcher = cast(Searcher, searcher_of(self._cloud))
+        searcher = cast(Searcher, searcher_in(self.metric, self.tree or self._points))
         return searcher.run(search, None, self.device)
 
     def work(self, work: Callable[[Engine, Array], Result]) -> Result:

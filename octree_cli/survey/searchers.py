@@ -21,7 +21,10 @@ _lock = threading.Lock()
 
 def searcher_of(cloud: Any, queries: Any = None) -> Searcher | ShardSearcher:
     """`queries` matter only for their reference system, if they are a cloud or a tree."""
-    metric = metric_of(cloud, queries)
+    return searcher_in(metric_of(cloud, queries), cloud)
+
+
+def searcher_in(metric: Metric | None, cloud: Any) -> Searcher | ShardSearcher:
     if not isinstance(cloud, Tree):
         return Searcher(Targets(as_points(cloud)), metric)
     with _lock:

@@ -22,7 +22,7 @@ _LARGEST = np.finfo(np.float64).max
 
 def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """The input rows of the points in a box, ascending."""
-    corners = widened_box(corners, tree.points.dtype, offsets_of(tree))
+    corners = widened_box(corners, tree.points.dtype, tree_offsets(tree))
     if on_gpu(tree.points):
         from octree_cli.engines.gpu import places
 
@@ -34,11 +34,11 @@ def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
 
 def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """The points in a box, in the input's order, of a tree on the host."""
-    places = places_in_box(tree, widened_box(corners, tree.points.dtype, offsets_of(tree)))
+    places = places_in_box(tree, widened_box(corners, tree.points.dtype, tree_offsets(tree)))
     return tree.points.take(places[np.argsort(tree.point_index[places])], axis=0)
 
 
-def offsets_of(tree: Tree) -> NDArray[np.float64]:
+def tree_offsets(tree: Tree) -> NDArray[np.float64]:
     return likely_offsets(tree.origin[None])
 
 

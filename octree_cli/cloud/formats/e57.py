@@ -49,7 +49,7 @@ def read(source: Source) -> Iterator[Cloud]:
 def _chunks(file: Any, scans: list[Any], with_fields: bool) -> Iterator[Cloud]:
     """The scans' descriptions give the fields and their types, so the first chunk is empty."""
     dtype = np.float32 if all(map(_stays_float32, scans)) else np.float64
-    scan_fields = ScanFields(scans)
+    scan_fields = ScanFields(scans if with_fields else [])
     scan_numbers = narrowed(np.arange(len(scans)))
     text = (
         file.root["coordinateMetadata"].value() if file.root.isDefined("coordinateMetadata") else ""
@@ -57,7 +57,7 @@ def _chunks(file: Any, scans: list[Any], with_fields: bool) -> Iterator[Cloud]:
     system = ReferenceSystem(text) if text.strip() else None
 
     def chunk(number: int, points: Points, values: Fields) -> Cloud:
-        fields = scan_fields.of_batch(number, len(points), values) if with_fields else {}
+        fields = scan_fields.of_batch(number, len(points), values)
         if with_fields and len(scans) > 1:
             fields[unused_name("scan", fields)] = scan_numbers[number].repeat(len(points))
         cloud = Cloud(points, fields, system).with_origin(

@@ -37,9 +37,6 @@ def read(source: Source) -> Iterator[Cloud]:
     names, dtypes, count = _parse_header(data[: last.start()].decode("utf-8-sig", "replace"))
     axis_positions(names, "fields")  # this fault is named before any in the data
 
-    packed_size = count * sum(dtype.itemsize for dtype in dtypes) * (encoding == "binary")
-    refuse_second_file(data, min(start + packed_size, len(data)), _HEADER)
-
     if encoding == "ascii":
         from octree_cli.cloud.formats.text.declared import read_declared
 
@@ -52,12 +49,15 @@ def read(source: Source) -> Iterator[Cloud]:
             for name, dtype in zip(names, dtypes, strict=True)
             for index in range(dtype.itemsize // dtype.base.itemsize)
         ]
-        clouds = read_declared(source, start, count, declared, "fields")
+        clouds = read_declared(source, start, count, declared, "fields", _HEADER)
     elif encoding == "binary":
         columns = packed_columns(data, start, count, dtypes)
-        refuse_further_records(data, start, count, sum(dtype.itemsize for dtype in dtypes))
+        size = sum(dtype.itemsize for dtype in dtypes)
+        refuse_second_file(data, start + count * size, _HEADER)
+        refuse_further_records(data, start, count, size)
         clouds = clouds_of_columns(source, names, columns, "fields")
     elif encoding == "binary_compressed":
+        refuse_second_file(data, start, _HEADER)
         starts = [0, *accumulate(count * dtype.itemsize for dtype in dtypes)]
         body = _decompress(memoryview(data)[start:], count, starts[-1])  # one after another
         columns = [np.ndarray(count, dtypes[i], body, starts[i]) for i in range(len(names))]

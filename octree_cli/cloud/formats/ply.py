@@ -50,13 +50,13 @@ def _read_ascii(
 ) -> Iterator[Cloud]:
     from octree_cli.cloud.formats.text.declared import read_declared
 
-    refuse_second_file(source.data, header.length, _HEADER)
     return read_declared(
         source,
         header.length,
         vertex.count,
         [(own.name + "[]" * bool(own.length_size), own.dtype) for own in vertex.properties],
         _PROPERTIES,
+        _HEADER,
         lists=[place for place, own in enumerate(vertex.properties) if own.length_size],
         rows_before=sum(element.count for element in before),
         is_last=is_last,

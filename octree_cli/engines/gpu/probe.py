@@ -62,9 +62,8 @@ def _to_install(cuda: int) -> str:
     from importlib.metadata import packages_distributions
 
     wanted = f"cupy-cuda{cuda}x"
-    others = {name.replace("_", "-") for name in packages_distributions().get("cupy", ())} - {
-        wanted
-    }
+    installed = {name.replace("_", "-") for name in packages_distributions().get("cupy", ())}
+    others = installed - {wanted}
     removal = f"pip uninstall {' '.join(sorted(others))} && " if others else ""
     return f"run: {removal}pip install '{wanted}[ctk]'"
 

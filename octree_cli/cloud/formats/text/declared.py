@@ -8,7 +8,13 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import named_fields
-from octree_cli.cloud.formats.source import Part, Source, axis_positions, count_mismatch
+from octree_cli.cloud.formats.source import (
+    Part,
+    Source,
+    axis_positions,
+    count_mismatch,
+    refuse_second_file,
+)
 from octree_cli.cloud.formats.text.dialect import COMMENT, Dialect, is_number
 from octree_cli.cloud.formats.text.fields import with_other_columns
 from octree_cli.cloud.formats.text.rows import CHUNK, Layout, Parsed, Text, parse
@@ -22,13 +28,15 @@ def read_declared(
     count: int,
     columns: Sequence[tuple[str, np.dtype[Any] | None]],
     what: str,
+    signature: bytes,
     lists: Sequence[int] = (),
     rows_before: int = 0,
     is_last: bool = True,
 ) -> Iterator[Cloud]:
     """The chunks of `count` rows, which follow `rows_before` other rows from byte `start` on.
 
-    With `is_last`, a further row is an error. `what` is the format's word for its `columns`.
+    With `is_last`, a further row is an error. `what` is the format's word for its `columns`, and
+    `signature` the pattern of its header.
     """
     if source.part.number:
         return
@@ -55,6 +63,7 @@ def read_declared(
                 held += len(stretches[-1].points)
                 position = _next_word(text, stop)
             yield _joined(stretches)
+        refuse_second_file(data, position, signature)
         if is_last and position < len(data):
             fields = dialect.split(text.line(position))
             if len(fields) == width and all(map(is_number, fields)):

@@ -30,7 +30,7 @@ class Conversions(NamedTuple):
         if "intensity" in head.unpacked and is_numeric(head.field("intensity").dtype):
             limits = intensities.limits_for(head, ranges["intensity"])
             if limits == intensities.AS_IN_LAS and ranges["intensity"].fits(np.uint16):
-                absorbed.append("intensity")
+                limits = None  # the standard field holds them as they are
         return cls(full, limits, angles, absorbed)
 
     @property
