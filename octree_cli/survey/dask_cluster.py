@@ -11,7 +11,7 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from queue import Empty, SimpleQueue
+from queue import Empty
 from typing import Any, TypeVar
 
 import dask
@@ -80,9 +80,8 @@ class Cluster:
 
     def _finished(self, futures: list[Any]) -> Iterator[Any]:
         """Each future once it is done. Dask itself would wait for ever without workers."""
-        finished, due = SimpleQueue[Any](), time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
-        for future in futures:
-            future.add_done_callback(finished.put)
+        finished = distributed.as_completed(futures, loop=self._client.loop).queue
+        due = time.monotonic() + _SECONDS_BETWEEN_ROLL_CALLS
         waiting = len(futures)
         while waiting:
             try:
