@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from typing import Any
 
 import click
@@ -80,13 +81,24 @@ def main() -> None:
     logger = logging.getLogger("octree_cli")
     logger.addHandler(output.NoteHandler())
     logger.setLevel(logging.INFO)
-    logging.getLogger("distributed.client").disabled = True  # its errors also arrive as exceptions
+    # Dask's errors also arrive as exceptions, and Ctrl-C can trip a callback in its event loop.
+    for name in ("distributed.client", "tornado.application"):
+        logging.getLogger(name).disabled = True
+    sys.unraisablehook = _interrupt_again
     if sys.stderr.isatty():
         progress.display.set(output.progress_bar)
     trim_start_up()
     code = run()
     gc.freeze()  # spares a last search for cycles
     sys.exit(code)
+
+
+def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that lands in a finalizer."""
+    if isinstance(unraisable.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(unraisable)
 
 
 def trim_start_up() -> None:

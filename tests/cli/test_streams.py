@@ -39,3 +39,28 @@ def test_closed_standard_input_is_named(octree, line):
     failed = shell(f"octree {line} <&-")
     assert failed.returncode == 1 and failed.stderr.endswith("standard input is closed\n")
     assert failed.stderr.count("\n") == 1
+
+
+def test_ctrl_c_in_a_finalizer_still_stops_the_command():
+    program = """
+import time
+from octree_cli.cli import main
+
+class Interrupted:
+    def __del__(self):
+        raise KeyboardInterrupt
+
+def work():
+    try:
+        Interrupted()
+        for _ in range(2000):
+            time.sleep(0.01)
+    except KeyboardInterrupt:
+        return 130
+
+main.signal.signal(main.signal.SIGINT, main.signal.default_int_handler)
+main.run = work
+main.main()
+"""
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (130, "")
