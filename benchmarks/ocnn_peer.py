@@ -23,6 +23,18 @@ def build(unit_points, depth):
     return tree
 
 
+def build_batch(clouds, depth):
+    """All clouds in one pass, which is quicker than merging their trees."""
+    sizes = torch.tensor(list(map(len, clouds)), device=clouds[0].device)
+    numbers = torch.repeat_interleave(sizes)[:, None]
+    tree = ocnn.octree.Octree(depth, full_depth=0, batch_size=len(clouds), device=sizes.device)
+    tree.build_octree(
+        ocnn.octree.Points(torch.cat(clouds), batch_id=numbers, batch_size=len(clouds))
+    )
+    tree.construct_all_neigh()
+    return tree
+
+
 def main(cloud, depth, device, out):
     from plyfile import PlyData
 

@@ -1,4 +1,4 @@
-"""`octree convert` beside laspy, and `octree run` beside PDAL, as whole processes.
+"""`octree convert` beside laspy, and `run` and `thin --spacing` beside PDAL, as whole processes.
 
 python benchmarks/pipelines.py SURVEY.laz
 """
@@ -68,6 +68,12 @@ def main(source, folder):
         (folder / "pipeline.json").write_text(json.dumps(pdal_pipeline(source, out)))
         commands["PDAL"] = ["pdal", "pipeline", folder / "pipeline.json"]
     compare("run", commands, rounds=4, once=["PDAL"])
+
+    commands = {"octree": [*OCTREE, "thin", source, "--spacing", "1", *on_cpu]}
+    if shutil.which("pdal"):
+        sample = "sample", "--filters.sample.radius=1", "--writers.las.forward=all"
+        commands["PDAL"] = ["pdal", "translate", source, out, *sample]
+    compare("thin --spacing 1", commands, rounds=3)
 
 
 if __name__ == "__main__":

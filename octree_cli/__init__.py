@@ -14,7 +14,7 @@ from octree_cli.runtime.errors import (
 )
 
 if TYPE_CHECKING:
-    from octree_cli.api.building import build, build_sharded
+    from octree_cli.api.building import build, build_many, build_sharded
     from octree_cli.api.cloud import Cloud, read, read_points
     from octree_cli.api.tree import Tree, load
     from octree_cli.drawing.view import view
@@ -22,25 +22,30 @@ if TYPE_CHECKING:
     from octree_cli.jobs.crop import crop
     from octree_cli.jobs.denoise import denoise
     from octree_cli.jobs.distance import distance, distance_statistics
+    from octree_cli.jobs.features import features
     from octree_cli.jobs.normals import normals
     from octree_cli.jobs.thin import thin
+    from octree_cli.tree.level import Level
 
 __all__ = [
     "Cloud",
     "ClusterError",
     "DataError",
     "DeviceError",
+    "Level",
     "OctreeError",
     "Option",
     "TooLargeError",
     "Tree",
     "build",
+    "build_many",
     "build_sharded",
     "cluster",
     "crop",
     "denoise",
     "distance",
     "distance_statistics",
+    "features",
     "load",
     "normals",
     "read",
@@ -52,14 +57,17 @@ __all__ = [
 # Imported on first use, so that `octree --help` does not wait for NumPy.
 _MODULE_OF = {
     "Cloud": "api.cloud",
+    "Level": "tree.level",
     "Tree": "api.tree",
     "build": "api.building",
+    "build_many": "api.building",
     "build_sharded": "api.building",
     "cluster": "jobs.cluster",
     "crop": "jobs.crop",
     "denoise": "jobs.denoise",
     "distance": "jobs.distance",
     "distance_statistics": "jobs.distance",
+    "features": "jobs.features",
     "load": "api.tree",
     "normals": "jobs.normals",
     "read": "api.cloud",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from octree_cli.engines.transfer import as_array, as_queries, moved_to
 from octree_cli.runtime.arrays import Array
@@ -13,6 +13,9 @@ from octree_cli.survey import tree as folder
 from octree_cli.tree import arrays, file, lookup
 from octree_cli.tree.region import box_corners, rows_in_box
 
+if TYPE_CHECKING:
+    from octree_cli.tree.level import Level
+
 # Searches and checks are imported on first use, so that a lookup starts quickly.
 
 
@@ -22,6 +25,12 @@ class Tree(arrays.Tree):
     @staticmethod
     def of(tree: arrays.Tree) -> "Tree":
         return tree if isinstance(tree, Tree) else Tree(**tree.attributes())
+
+    def level(self, level: int) -> "Level":
+        """The occupied nodes of one level, with their cells and neighbours, to compute on."""
+        from octree_cli.tree.level import Level
+
+        return Level(self, level)
 
     def knn(
         self, queries: Any = None, k: int = 1, *, exclude_self: bool = False

@@ -1,28 +1,34 @@
 """`octree build`."""
 
 import time
-from dataclasses import replace
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from octree_cli.cli import files, options, output
 from octree_cli.cloud.formats.paths import cloud_files
-from octree_cli.runtime.checks import only_with
-from octree_cli.runtime.errors import DiskFullError, Option, Phrase, TooLargeError, naming
+from octree_cli.runtime.checks import at_most_one, only_with
+from octree_cli.runtime.errors import DiskFullError, Option, Phrase, TooLargeError
 from octree_cli.runtime.limits import MAX_SHARD_POINTS, WORKER_TIMEOUT
 
 if TYPE_CHECKING:
-    from octree_cli.cloud.selection import Selection
+    from octree_cli.jobs.build import FileBuild
     from octree_cli.survey.request import Request
     from octree_cli.tree.arrays import Tree
-    from octree_cli.tree.options import Options
+
+Summary = dict[str, Any]
 
 _ABOUT_ONE_POINT = 1.5
 _IN_SHARDS = Phrase("{} builds it in shards, at any size", Option("scheduler", "local"))
 
 
-@click.command(epilog="Example: octree build north.laz south.laz --cell-size 0.5 -o site.npz")
+@click.command(
+    cls=options.Command,
+    epilog="Example: octree build north.laz south.laz --cell-size 0.5 -o site.npz",
+)
 @click.argument("clouds", metavar="CLOUD...", nargs=-1, required=True, type=files.PATH)
 @click.option(
     "-d",
@@ -33,6 +39,9 @@ _IN_SHARDS = Phrase("{} builds it in shards, at any size", Option("scheduler", "
     "or 21 with --leaf-size.",
 )
 @options.output("The tree to write.  [default: out.npz, or out.octree with --scheduler]")
+@click.option(
+    "--each", is_flag=True, help="Write a tree for each file, under its name, in the folder OUT."
+)
 @options.device
 @click.option(
     "--leaf-size",
@@ -42,6 +51,18 @@ _IN_SHARDS = Phrase("{} builds it in shards, at any size", Option("scheduler", "
     help="Do not split nodes of at most K points.",
 )
 @options.cell_size("Instead of a depth: make the edge of the deepest cells exactly S.")
+@click.option(
+    "--cube",
+    type=(float,) * 4,
+    metavar="X Y Z SIZE",
+    help="The low corner and the edge of the root, so that trees of one depth share a grid.",
+)
+@click.option(
+    "--fields",
+    cls=options.Names,
+    metavar="[NAMES]",
+    help="Store the points' fields in the tree: all, or some such as intensity,red,green,blue.",
+)
 @click.option("--no-neighbours", is_flag=True, help="Leave out the table, most of the file's size.")
 @click.option("--compress", is_flag=True, help="Deflate the arrays: smaller, but slower to open.")
 @click.option(
@@ -75,9 +96,12 @@ def build(
     clouds: tuple[str, ...],
     depth: int | None,
     out: str | None,
+    each: bool,
     device: str,
     leaf_size: int,
     cell_size: float | None,
+    cube: tuple[float, ...] | None,
+    fields: str | None,
     no_neighbours: bool,
     compress: bool,
     scheduler: str | None,
@@ -88,11 +112,12 @@ def build(
     where: tuple[str, ...],
     columns: str | None,
     as_json: bool,
-) -> None:
+) -> int:
     """Build the octree of one or more clouds and write it as .npz.
 
     CLOUD is a PLY, LAS, LAZ, XYZ, CSV, PTS, NPY, PCD or E57 file, a folder of those, or - for
-    standard input. Several form one cloud, and its rows are numbered in their order.
+    standard input. Several form one cloud, and its rows are numbered in their order,
+    unless --each is given.
 
     With --scheduler, the tree is a folder of shards, and may be larger than memory.
     """
@@ -102,78 +127,80 @@ def build(
     from octree_cli.cloud.selection import Selection
     from octree_cli.tree.options import Options
 
-    settings, selection = (
-        Options(depth, leaf_size, not no_neighbours, cell_size),
-        Selection.parse(where),
-    )
+    grid = cube and (cube[:3], cube[3])
+    settings = Options.of(depth, leaf_size, not no_neighbours, cell_size, grid)
+    selection = Selection.parse(where)
+    wanted = fields is not None and (tuple(filter(None, map(str.strip, fields.split(",")))) or True)
+    at_most_one(each=each, scheduler=scheduler)
+    only_with(Option("output", "FOLDER"), out is not None, each=each)
     out = ("out.npz" if scheduler is None else "out.octree") if out is None else out
-    files.check_npz_output(out, clouds)
-    if scheduler is None:
-        only_with(Option("scheduler", "local"), False, workers=workers, memory_limit=memory_limit)
-        only_with(Option("scheduler"), False, shard_points=shard_points)
-        tree, facts = _build_file(clouds, columns, selection, settings, compress, device, out)
-    else:
+    if not each:
+        files.check_npz_output(out, clouds)
+    if cube and not (depth or cell_size or leaf_size):
+        output.note(
+            "keys compare only at one depth, and the default depends on the points; give -d"
+        )
+    if scheduler is not None:
         from octree_cli.survey.request import Request
 
         cluster = scheduler, workers, memory_limit, shard_points, worker_timeout
-        request = Request(
-            cloud_files(clouds), columns, settings, compress, device, *cluster, selection
-        )
-        tree, facts = _build_folder(request, out)
+        how = settings, compress, device, *cluster, selection, wanted
+        summary = _build_folder(Request(cloud_files(clouds), columns, *how), out, started)
+    else:
+        from octree_cli.jobs.build import FileBuild
 
-    summary = {"output": out, "engine": None, **tree.summary(), **facts}
+        only_with(Option("scheduler", "local"), False, workers=workers, memory_limit=memory_limit)
+        only_with(Option("scheduler"), False, shard_points=shard_points)
+        job = FileBuild(settings, columns, selection, wanted, compress, device)
+        if each:
+            return _build_each(job, clouds, out, as_json)
+        options.require(device)
+        summary = _build_file(job, clouds, out, started)
     if dropped := summary["dropped"]:
         which = "that are not selected or not finite" if selection else "with NaN or infinity"
-        output.note(f"dropped {dropped:,} of {tree.input_rows:,} rows {which}")
-    summary["seconds"] = output.seconds_since(started)
-    output.fields(summary | _depth_advice(tree), as_json)
+        output.note(f"dropped {dropped:,} of {dropped + summary['points']:,} rows {which}")
+    output.fields(summary, as_json)
+    return 0
 
 
-def _build_file(
-    clouds: tuple[str, ...],
-    columns: str | None,
-    selection: "Selection",
-    settings: "Options",
-    compress: bool,
-    device: str,
-    out: str,
-) -> tuple["Tree", dict[str, Any]]:
+def _build_each(job: "FileBuild", clouds: Sequence[str], folder: str, as_json: bool) -> int:
+    from octree_cli.cli.build_each import build_each, outputs_for
+    from octree_cli.engines.choice import choose
+
+    outputs = outputs_for(clouds, folder)
+    choose(job.device)  # once, before the threads ask
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    return build_each(partial(_build_file, job), outputs, as_json)
+
+
+def _build_file(job: "FileBuild", clouds: Sequence[str], out: str, started: float) -> Summary:
     from octree_cli.engines.choice import last_used
-    from octree_cli.jobs.inputs import Inputs
-    from octree_cli.runtime.output import free_space, replacing
-    from octree_cli.tree.builder import build_somewhere
-    from octree_cli.tree.file import write
-    from octree_cli.tree.sizing import Disk
 
-    with replacing(out) as file:
-        settings = replace(settings, disk=Disk(free_space(out), compress))
-        options.require(device)
-        inputs = Inputs(clouds, columns)
-        try:
-            cloud = inputs.bare(selection)
-            with naming(inputs.name):
-                tree = build_somewhere(cloud.points, settings, device)
-        except DiskFullError:
-            raise
-        except TooLargeError as error:
-            raise TooLargeError(error.cause, *error.advice, _IN_SHARDS) from None
-        tree.system = cloud.system
-        del cloud
-        write(tree, file, compress=compress)
-        return tree, {"engine": last_used.get(), "bytes": file.tell()}
+    try:
+        tree = job.write(clouds, out)
+    except DiskFullError:
+        raise
+    except TooLargeError as error:
+        raise TooLargeError(error.cause, *error.advice, _IN_SHARDS) from None
+    return _summary(
+        tree, out, {"engine": last_used.get(), "bytes": Path(out).stat().st_size}, started
+    )
 
 
-def _build_folder(request: "Request", out: str) -> tuple["Tree", dict[str, Any]]:
+def _build_folder(request: "Request", out: str, started: float) -> Summary:
     from octree_cli.survey.build import build_in_shards
     from octree_cli.survey.tree import ShardedTree
 
     engines, reused = build_in_shards(request, out)
     tree = ShardedTree(out)
-    return tree, {
-        "engine": " and ".join(engines) or None,
-        "reused": reused,
-        "bytes": tree.stored_bytes(),
-    }
+    facts = {"engine": " and ".join(engines) or None, "reused": reused}
+    return _summary(tree, out, facts | {"bytes": tree.stored_bytes()}, started)
+
+
+def _summary(tree: "Tree", out: str, facts: Summary, started: float) -> Summary:
+    stored = {"fields": list(tree.fields)} if tree.fields else {}
+    summary = {"output": out, "engine": None, **tree.summary(), **stored, **facts}
+    return summary | {"seconds": output.seconds_since(started)} | _depth_advice(tree)
 
 
 def _depth_advice(tree: "Tree") -> dict[str, Any]:

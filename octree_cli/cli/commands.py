@@ -11,6 +11,7 @@ _BEFORE_JOBS = {
     "info": "info",
     "build": "build",
     "neighbours": "neighbours",
+    "nodes": "nodes",
     "knn": "search",
     "radius": "search",
 }

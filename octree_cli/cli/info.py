@@ -92,6 +92,7 @@ def _describe_tree(file: str, check: bool) -> tuple[dict[str, Any], list[dict[st
         "neighbours": tree.has_neighbours,
         "bytes": tree.stored_bytes(),
         "checked": check,
+        **({"fields": list(tree.fields)} if tree.fields else {}),
         **(system_facts(tree.system) if tree.system else {}),
     }
     levels = [

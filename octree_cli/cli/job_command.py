@@ -54,6 +54,7 @@ def job_command(
 
         @click.command(
             name,
+            options.Command,
             help=f"{inspect.getdoc(make_job)}\n\n{SOURCES_HELP}",
             epilog=f"Example: octree {name} {example}",
         )
@@ -65,7 +66,7 @@ def job_command(
 
         command.params[1:1] = own = [*own[1:], own[0]]  # after SOURCE..., and --where last
         COMMANDS[name] = command
-        STEP_PARSERS[name] = click.Command(
+        STEP_PARSERS[name] = options.Command(
             name, params=own, callback=make_step, add_help_option=False
         )
         return make_job
@@ -93,9 +94,9 @@ def run_steps(
 
     steps = make_steps()
     jobs = [job for step in steps for job in step.jobs]
-    outputs = _checked_outputs(jobs, sources, out)
-    if scalar_prefix and "ply" not in map(output_format, outputs):
-        raise click.UsageError("--scalar-prefix is for a .ply output")
+    inputs = [*sources, *(path for job in jobs for path in job.other_inputs())]
+    outputs = [*([] if out is None else [out]), *(p for job in jobs for p in job.side_outputs())]
+    check_outputs(outputs, inputs, scalar_prefix)
     with ExitStack() as stack:
         opened = {path: stack.enter_context(replacing(path)) for path in outputs}
         options.require(device)
@@ -121,13 +122,12 @@ def run_steps(
     return 0 if all(report.has_passed for report in result.reports) else FAILED_TEST
 
 
-def _checked_outputs(jobs: "list[Job]", sources: Sequence[str], out: str | None) -> list[str]:
-    inputs = [*sources, *(path for job in jobs for path in job.other_inputs())]
-    outputs = [*([] if out is None else [out]), *(p for job in jobs for p in job.side_outputs())]
+def check_outputs(outputs: Sequence[str], inputs: Sequence[str], scalar_prefix: bool) -> None:
     files.refuse_stdin_twice(inputs)
     for path in outputs:
         files.refuse_to_overwrite(path, inputs)
         output_format(path)
     if len(set(map(os.path.realpath, outputs))) < len(outputs):
         raise click.UsageError(f"{outputs[-1]}: two outputs cannot be the same file")
-    return outputs
+    if scalar_prefix and "ply" not in map(output_format, outputs):
+        raise click.UsageError("--scalar-prefix is for a .ply output")

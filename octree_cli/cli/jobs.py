@@ -81,9 +81,15 @@ def denoise(**settings: Any) -> "Job":
 @job_command("scan.laz --cell-size 0.05 -o thinned.laz")
 @options.cell_size("The edge of the cells.")
 @options.level("Instead: the cells of this level of the tree.")
+@click.option(
+    "--spacing",
+    type=float,
+    metavar="D",
+    help="Instead: keep points no two of which are nearer than D, with the others within D of one.",
+)
 @click.option("--centroid", is_flag=True, help="Move each kept point to its cell's centroid.")
 def thin(**settings: Any) -> "Job":
-    """Keep in each cell the point nearest to its points' centroid."""
+    """Keep in each cell the point nearest to its points' centroid, or keep a least spacing."""
     from octree_cli.jobs.thin import Thin
 
     return Thin(**settings)
@@ -108,6 +114,30 @@ def normals(**settings: Any) -> "Job":
     from octree_cli.jobs.normals import EstimateNormals
 
     return EstimateNormals(**settings)
+
+
+@job_command("plot.laz -r 0.5 1 2 -o features.laz")
+@click.option(
+    "-r",
+    cls=options.Numbers,
+    metavar="R...",
+    help="Use the points within R. With several radii, each field gets a suffix such as _r0.5.",
+)
+@click.option("-k", type=int, metavar="K", help="Instead: the K nearest points, itself included.")
+@click.option(
+    "--queries",
+    type=files.PATH,
+    metavar="CLOUD",
+    help="Write this cloud instead, with the features of SOURCE around each of its points.",
+)
+def features(**settings: Any) -> "Job":
+    """Add the covariance's eigenvalues and the features that follow from them.
+
+    These are linearity, planarity, sphericity, verticality, roughness and neighbour_count.
+    """
+    from octree_cli.jobs.features import Features
+
+    return Features(**settings)
 
 
 @job_command("trees.laz --cell-size 0.3 -o crowns.laz")

@@ -1,4 +1,4 @@
-"""The command group, and the one place where errors become messages and exit codes."""
+"""The command group, and the process around it."""
 
 import gc
 import logging
@@ -12,10 +12,9 @@ import click
 
 from octree_cli.cli import options, output, streams
 from octree_cli.cli.commands import Commands
+from octree_cli.cli.errors import BAD_DATA, BAD_USAGE, SIGNALLED, USERS_ERRORS, message_of
 from octree_cli.runtime import progress
-from octree_cli.runtime.errors import DataError, OctreeError, OptionError
-
-BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
+from octree_cli.runtime.errors import DataError, OptionError
 
 
 class _Group(click.Group):
@@ -29,7 +28,7 @@ class _Group(click.Group):
             own = click.Context(self.commands[name], ctx, name)
             raise click.UsageError(error.text(options.as_flag), own) from None
         except EOFError as error:  # click would take it for Ctrl-D, and say nothing
-            raise DataError(f"a file ended too soon: {error}") from None
+            raise DataError(message_of(error)) from None
         return code
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -64,12 +63,8 @@ def run(arguments: list[str] | None = None) -> int:
         return BAD_USAGE
     except click.Abort:
         return SIGNALLED + signal.SIGINT
-    except OctreeError as error:
-        output.note(error.text(options.as_flag))
-    except OSError as error:
-        output.note(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    except MemoryError as error:
-        output.note(f"out of memory. {error}")
+    except USERS_ERRORS as error:
+        output.note(message_of(error))
     return BAD_DATA
 
 

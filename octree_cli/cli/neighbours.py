@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     "--points",
     "with_points",
     is_flag=True,
-    help="List the input rows and coordinates in the node and its neighbours.",
+    help="List the points in the node and its neighbours: rows, coordinates and stored fields.",
 )
 @options.as_json
 def neighbours(

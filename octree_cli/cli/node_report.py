@@ -1,6 +1,7 @@
 """What `octree neighbours` prints about each node."""
 
 import json
+import math
 import sys
 from collections.abc import Iterator
 from itertools import islice
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cli import output
+from octree_cli.cloud.fields import unused_name
 from octree_cli.space.adjacency import COLUMNS, OFFSETS, SELF
 from octree_cli.tree import lookup
 from octree_cli.tree.arrays import Tree
@@ -36,7 +38,7 @@ def show(tree: Tree, nodes: list[int], with_points: bool, as_json: bool) -> None
             _draw(tree, record, with_points)
     elif with_points:
         rows = ((record["node"], *row) for record in records for row in _points(tree, record))
-        output.table(("query", *_POINT_COLUMNS), rows)
+        output.table(("query", *_point_columns(tree)), rows)
     else:
         _pipe(records)
 
@@ -74,7 +76,23 @@ def _points(tree: Tree, record: Record) -> Iterator[list[Any]]:
         for start in places[::_BATCH]:
             block = slice(start, min(start + _BATCH, places.stop))
             rows, points = tree.point_index[block].tolist(), tree.points[block].tolist()
-            yield from ([node, row, *point] for row, point in zip(rows, points, strict=True))
+            fields = (_plain(values[block]) for values in tree.fields.values())
+            for row, point, *values in zip(rows, points, *fields, strict=True):
+                yield [node, row, *point, *values]
+
+
+def _point_columns(tree: Tree) -> list[str]:
+    columns = list(_POINT_COLUMNS)
+    for name in tree.fields:
+        columns.append(unused_name(name, ["query", *columns]))
+    return columns
+
+
+def _plain(values: Any) -> list[Any]:
+    """Python's values, with None for NaN and infinity, which JSON lacks."""
+    if values.dtype.kind != "f":
+        return list(values.tolist())
+    return [value if math.isfinite(value) else None for value in values.astype(float).tolist()]
 
 
 def _pipe(records: Iterator[Record]) -> None:
@@ -100,7 +118,8 @@ def _print_json(tree: Tree, record: Record, with_points: bool) -> None:
         output.json_line(record)
         return
     # In pieces, since a node near the root holds the whole cloud.
-    points = (dict(zip(_POINT_COLUMNS, row, strict=True)) for row in _points(tree, record))
+    columns = _point_columns(tree)
+    points = (dict(zip(columns, row, strict=True)) for row in _points(tree, record))
     sys.stdout.write(json.dumps(record | {"points": []}).removesuffix("]}"))
     separator = ""
     while some := list(islice(points, _BATCH)):
@@ -129,5 +148,5 @@ def _draw(tree: Tree, record: Record, with_points: bool) -> None:
     output.table(_NEIGHBOUR_COLUMNS, around)
     if with_points:
         print()
-        output.table(_POINT_COLUMNS, _points(tree, record))
+        output.table(_point_columns(tree), _points(tree, record))
     print()

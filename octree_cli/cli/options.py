@@ -1,18 +1,23 @@
 """Options that several commands share. They only parse: the library checks the values."""
 
+import os
 import re
 from collections.abc import Callable
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 import click
 
 from octree_cli.cli.files import PATH
+from octree_cli.cloud.formats.paths import STDIN
 from octree_cli.engines.gpu.driver import wake_first_card
 from octree_cli.runtime.errors import Option
 
 Decorator = Callable[[Any], Any]
 Position = tuple[float, float, float]
+
+_NUMBER = re.compile(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf")
 
 
 def as_flag(option: Option) -> str:
@@ -48,6 +53,41 @@ def byte_count(text: str) -> int:
     if not (count := _amount(text)):
         raise click.BadParameter(f"{text!r} is not a size, such as 2GB or 1.5GiB")
     return count
+
+
+class Numbers(click.Option):
+    """Takes all the numbers that follow it, as in `-r 1 2 4`, and may be repeated."""
+
+    def __init__(self, names: Any, **settings: Any) -> None:
+        super().__init__(names, type=float, multiple=True, **settings)
+
+
+class Names(click.Option):
+    """May take a list of names with commas between. Alone, it has the value ""."""
+
+    def __init__(self, names: Any, **settings: Any) -> None:
+        super().__init__(names, is_flag=False, flag_value="", **settings)
+
+
+class Command(click.Command):
+    """Spells out for click where the values of `Numbers` and `Names` end."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        kinds = {flag: type(own) for own in self.params for flag in own.opts}
+        spelt = list[str]()
+        for word in args:
+            if len(spelt) > 1 and kinds.get(spelt[-2]) is Numbers and _NUMBER.fullmatch(word):
+                spelt.append(spelt[-2])
+            elif spelt and kinds.get(spelt[-1]) is Names and _is_input(word):
+                spelt.append("")
+            spelt.append(word)
+        return super().parse_args(ctx, spelt)
+
+
+def _is_input(word: str) -> bool:
+    path = Path(word)
+    is_like_a_path = path.suffix or path.name != word
+    return word == STDIN or bool(is_like_a_path and os.path.exists(word))  # noqa: PTH110
 
 
 def together(*decorators: Decorator) -> Decorator:

@@ -136,7 +136,7 @@ def _draw(columns: Sequence[str] | None, rows: Sequence[Row]) -> None:
     for index, values in enumerate(zip(*rows, strict=True)):
         is_text = not columns or any(isinstance(value, str) for value in values)
         drawn.add_column(
-            columns[index].replace("_", " ") if columns else "",
+            Text(printable(columns[index]).replace("_", " ")) if columns else "",
             justify="left" if is_text else "right",
             style="bold" if not columns and index == 0 else None,
             overflow="fold",

@@ -92,6 +92,9 @@ class Selection:
         points = cloud.measured_points()
         return cloud.bare(np.where(self.mask(cloud)[:, None], points, np.nan) if self else points)
 
+    def masked_with_fields(self, cloud: Cloud) -> Cloud:
+        return cloud.replaced(points=self.masked(cloud).points)
+
 
 EVERY_POINT = Selection(())
 

@@ -2,31 +2,18 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from numpy.typing import DTypeLike
 
+from octree_cli.engines.forest import ForestKernels
 from octree_cli.engines.jobs import JobKernels
+from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.lattice import CellNumbering, Lattice
 from octree_cli.space.morton import Cube
-
-
-class Splits(NamedTuple):
-    """How many nodes have children. Engines count them in spans of the sorted keys."""
-
-    per_level: list[int]  # for levels 0 to depth - 1
-    before_span: Array  # for each level and span, how many lie in earlier spans
-
-
-class Nodes(NamedTuple):
-    keys: Array
-    first_point: Array
-    point_count: Array
-    parent: Array
-    first_child: Array
 
 
 class Engine(Protocol):
@@ -37,6 +24,9 @@ class Engine(Protocol):
 
     @property
     def jobs(self) -> JobKernels: ...
+
+    @property
+    def forest(self) -> ForestKernels: ...
 
     def hardware(self) -> str: ...
 

@@ -2,15 +2,28 @@
 
 from typing import NamedTuple, Protocol
 
-from octree_cli.engines.searching import Lists
+import numpy as np
+
+from octree_cli.engines.searching import Batch, Index, Lists
 from octree_cli.runtime.arrays import Array
+from octree_cli.space.rounding import Reach, Spacing
 
 # A neighbourhood fixes no plane if its two least variances differ by under this much of its
 # greatest: it is a line, or as thick one way as another.
 LEAST_VARIANCE_GAP = 1e-6
 
+# A variance under this much of the mean's square is only the rounding of the sums.
+LEAST_VARIANCE = 2.0**-32
+
+# The moments of some points are their count, and the sums of x, y, z, xx, yy, zz, xy, xz and yz,
+# in float64. They are taken about a position nearby, so that map coordinates lose nothing.
+MOMENTS = 10
+
 # Offsets in a cell are summed as integers, which is exact in any order. This is their range.
 CELL_STEPS = 2.0**60
+
+SUM, LEAST, GREATEST = range(3)
+REDUCED_TYPES = "float32", "float64", "int64", "uint64"
 
 
 class Cells(NamedTuple):
@@ -21,12 +34,56 @@ class Cells(NamedTuple):
     stride: int
 
 
-class JobKernels(Protocol):
-    def fit_planes(self, points: Array, piece: slice, lists: Lists) -> tuple[Array, Array]:
-        """The normal and the curvature of each of `points[piece]`, from its list of neighbours.
+class Grouped(NamedTuple):
+    """Points by cell. Cell i has those from `offsets[i]` up to `offsets[i + 1]`."""
 
-        Both are float32. They are NaN where the list fixes no plane, or fixes one only through the
-        rounding of its coordinates. A normal's largest component is positive.
+    points: Array
+    rows: Array
+    offsets: Array
+    cells: Cells
+
+
+class Runs(NamedTuple):
+    """Ranges of an array, none of them empty. Both arrays are int64."""
+
+    starts: Array
+    sizes: Array
+
+
+class Shapes(NamedTuple):
+    """What the covariance of each query's neighbours shows. The arrays are float32.
+
+    All but the eigenvalues are NaN where the neighbours fix no plane, or fix one only through the
+    rounding of their coordinates. The last two arrays have no rows if they are not wanted.
+    """
+
+    normals: Array  # (n, 3); the largest component is positive
+    curvature: Array
+    eigenvalues: Array  # (n, 3), falling
+    roughness: Array  # from the query to the plane of its neighbours other than itself
+
+    def part(self, rows: slice) -> "Shapes":
+        return Shapes(*(array[rows] for array in self))
+
+
+def half_ulp(points: Array) -> float:
+    """How far storing a coordinate may have moved it, as a fraction of its size."""
+    return float(np.finfo(points.dtype).eps) / 2
+
+
+class JobKernels(Protocol):
+    def fit_to_lists(self, index: Index, batch: Batch, lists: Lists, shapes: Shapes) -> None:
+        """Fill the shapes of lists of one length, which hold places in the index."""
+
+    def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:
+        """Fill the moments of one level's nodes, each about the low corner of its box."""
+
+    def fit_to_balls(
+        self, index: Index, moments: Array, batch: Batch, limit: float, reach: Reach, shapes: Shapes
+    ) -> Array:
+        """Fill the shapes of the neighbours that `SearchKernels.count` finds. Returns their counts.
+
+        Both are in the batch's order. A node that lies wholly in a ball is added in one step.
         """
 
     def centre_cells(self, points: Array, offsets: Array, edge: float) -> tuple[Array, Array]:
@@ -40,4 +97,17 @@ class JobKernels(Protocol):
 
         Returns for each cell its root, which is the first cell of its component; and the number of
         points in its component if it is a root, or else 0.
+        """
+
+    def space_out(self, grouped: Grouped, chosen: Array, spacing: Spacing, kept: Array) -> None:
+        """In each chosen cell, keep in turn the points that are not too near to a kept one.
+
+        The chosen cells ascend, and no two touch. A cell's kept points and rows move to its start,
+        and `kept` counts them.
+        """
+
+    def reduce_runs(self, values: Array, rows: Array, runs: Runs, how: int, results: Array) -> None:
+        """Row i of `results` gets the sum, least or greatest of `values[rows[run i]]`, in order.
+
+        `values` has two axes and one of the REDUCED_TYPES. `results` has that type in 64 bits.
         """

@@ -57,8 +57,10 @@ def as_points(points: Any) -> Array:
         raise DataError(
             f"points must be numbers of shape (n, 3), not {points.dtype} of shape {points.shape}"
         )
+    if (dtype := coordinate_dtype(points.dtype)) == points.dtype and points.flags.c_contiguous:
+        return points
     with on_its_device(points):
-        return points.astype(coordinate_dtype(points.dtype), order="C", copy=False)
+        return points.astype(dtype, order="C")
 
 
 def as_queries(queries: Any) -> tuple[Array, bool]:

@@ -25,7 +25,7 @@ from octree_cli.runtime.checks import (
 from octree_cli.runtime.errors import DataError, Option
 from octree_cli.search.kinds import Ball, Nearest
 from octree_cli.search.queries import Queries
-from octree_cli.search.reduction import reduced
+from octree_cli.search.reduction import by_row
 
 
 def denoise(
@@ -90,7 +90,8 @@ class Denoise(Job):
         if len(index.rows) == 1:
             return index.rows.astype(np.int64)
         nearest = Nearest(self.k or NEIGHBOURS, exclude_self=True)
-        (means,) = reduced(nearest, _mean_distances, engine, index, own)
+        pieces = nearest.in_pieces(engine, index, own)
+        (means,) = by_row(engine, own, ((piece, [_means(lists)]) for piece, lists in pieces))
         strays = stray_places(index, lambda places: means[index.rows[places]])
         if len(strays):
             means[index.rows[strays]] = np.nan
@@ -106,8 +107,8 @@ class Denoise(Job):
         return namespace(counts).flatnonzero(counts == least)
 
 
-def _mean_distances(engine: Engine, points: Array, piece: slice, lists: Lists) -> tuple[Array]:
-    return (lists.distances.reshape(-1, lists.longest).mean(axis=1, dtype=np.float64),)
+def _means(lists: Lists) -> Array:
+    return lists.distances.reshape(-1, lists.longest).mean(axis=1, dtype=np.float64)
 
 
 def _marked(cloud: Cloud, kept: Array) -> Cloud:

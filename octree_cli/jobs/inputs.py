@@ -1,6 +1,6 @@
 """The inputs of a command: cloud files, folders of them and trees, which form one cloud."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
@@ -11,15 +11,19 @@ from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import Points
 from octree_cli.cloud.formats.paths import cloud_files
 from octree_cli.cloud.formats.reading import CloudFile
-from octree_cli.cloud.merging import group_name, merged
+from octree_cli.cloud.merging import concatenated, group_name, merged
 from octree_cli.cloud.selection import EVERY_POINT, Selection
+from octree_cli.runtime import memory
+from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError, StrPath, naming
+from octree_cli.runtime.indexing import put_rows, take_rows
 from octree_cli.survey.tree import ShardedTree
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.check import input_points
+from octree_cli.tree.fields import restored
 from octree_cli.tree.file import StoredTree
 from octree_cli.tree.npz_reader import is_tree
-from octree_cli.tree.region import points_in_box, tree_offsets
+from octree_cli.tree.region import places_by_row, tree_offsets
 
 
 class TreeFile:
@@ -33,26 +37,58 @@ class TreeFile:
         return ShardedTree(self.name) if Path(self.name).is_dir() else StoredTree(self.name)
 
     def read(self, with_fields: bool = True) -> Cloud:
+        """A row that the build dropped has NaN, or else 0 or no text."""
+        tree = self.tree
         with naming(self.name):
-            return self._cloud(input_points(self.tree))
+            points = input_points(tree)
+            if not (with_fields and tree.fields):
+                return self._cloud(points, None)
+            size = sum(values.dtype.itemsize for values in tree.fields.values())
+            memory.require(3 * size * tree.input_rows, "putting the fields in order")
+            places = np.zeros(tree.input_rows, np.int32)
+            put_rows(places, tree.point_index[:], np.arange(len(tree.points), dtype=np.int32))
+            cloud = self._cloud(points, places)
+        return _blanked(cloud) if len(tree.points) < tree.input_rows else cloud
 
     def head(self, with_fields: bool = True) -> Cloud:
-        return self._cloud(np.empty((0, 3), self.tree.points.dtype))
+        with naming(self.name):
+            no_places = np.zeros(0, np.intp) if with_fields else None
+            return self._cloud(np.empty((0, 3), self.tree.points.dtype), no_places)
 
     def chunks(self, with_fields: bool = True) -> Iterator[Cloud]:
-        yield self.read()
+        yield self.read(with_fields)
 
     def within(self, corners: NDArray[np.float64]) -> Cloud:
         """The points in a box. Only the nodes that touch it are read."""
         with naming(self.name):
-            return self._cloud(points_in_box(self.tree, corners))
+            places = places_by_row(self.tree, corners)
+            return self._cloud(self.tree.points.take(places, axis=0), places)
 
-    def _cloud(self, points: Points) -> Cloud:
-        left_out = ("all but the coordinates, since a tree file has no more",)
-        cloud = Cloud(points, crs=self.tree.system)
-        return cloud.with_origin(
-            name=self.name, left_out=left_out, offsets=tuple(tree_offsets(self.tree))
-        )
+    def _cloud(self, points: Points, places: Array | None) -> Cloud:
+        """With the fields at `places` in the tree, if those are given."""
+        if places is None:
+            cloud = Cloud(points, crs=self.tree.system)
+        else:
+            cloud = restored(self.tree, points, lambda values: _taken(values, places))
+        if not self.tree.fields:
+            cloud = cloud.with_left_out("all but the coordinates, since the tree stores no fields")
+        offsets = np.maximum(np.abs(cloud.origin.offsets), tree_offsets(self.tree))
+        return cloud.with_origin(name=self.name, offsets=tuple(offsets.tolist()))
+
+
+def _taken(values: Array, places: Array) -> Array:
+    """A sharded array is joined first, if all of it is wanted."""
+    is_whole = isinstance(values, np.ndarray) or len(places) >= len(values)
+    return take_rows(values[:], places) if is_whole else values.take(places)
+
+
+def _blanked(cloud: Cloud) -> Cloud:
+    dropped = np.isnan(cloud.points[:, 0])
+    for values in cloud.unpacked.values():
+        values[dropped] = {"f": np.nan, "O": ""}.get(values.dtype.kind, 0)
+    if cloud.las:
+        cloud.las.rows[dropped] = 0
+    return cloud
 
 
 class Inputs:
@@ -75,15 +111,24 @@ class Inputs:
         """Each file's fields and reference system, with no points."""
         return [file.head(with_fields) for file in self.files]
 
+    def head(self) -> Cloud:
+        """The merged cloud's fields and reference system, with no points."""
+        return merged(self.heads())
+
     def read(self, with_fields: bool = True) -> Cloud:
         return merged([file.read(with_fields) for file in self.files])
 
     def bare(self, selection: Selection = EVERY_POINT) -> Cloud:
         """The cloud without fields, and with NaN in any rows that are not selected."""
-        if not selection:
-            return self.read(with_fields=False)
+        return self._masked(selection, selection.masked) if selection else self.read(False)
+
+    def masked(self, selection: Selection) -> Cloud:
+        """As `bare`, with the fields."""
+        return self._masked(selection, selection.masked_with_fields) if selection else self.read()
+
+    def _masked(self, selection: Selection, mask: Callable[[Cloud], Cloud]) -> Cloud:
         selection.require_fields(file.head() for file in self.files)
-        cloud = merged([selection.masked(chunk) for file in self.files for chunk in file.chunks()])
+        cloud = merged([concatenated(list(map(mask, file.chunks()))) for file in self.files])
         if np.isnan(cloud.points[:, 0]).all():
             raise DataError(f"{self.name}: no point meets the conditions")
         return cloud.with_origin(name=self.name)

@@ -41,9 +41,9 @@ class Context:
     tree: Tree | None = None  # if the cloud at hand is all the points of this tree
     _opened: dict[str, Inputs] = field(default_factory=dict)
 
-    def subject(self, cloud: Cloud) -> Subject:
+    def subject(self, cloud: Cloud, queries: Cloud | None = None) -> Subject:
         """The points to compute on. A tree of them saves sorting them."""
-        return Subject(self.tree or cloud, self.device)
+        return Subject(self.tree or cloud, self.device, queries)
 
     def open(self, path: str) -> Inputs:
         """Another input. It is opened once, since a pipe cannot be read twice."""

@@ -10,7 +10,7 @@ from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.metric import Metric
 from octree_cli.cloud.names import NORMALS
 from octree_cli.engines.base import Engine
-from octree_cli.engines.searching import Index, Lists
+from octree_cli.engines.searching import Batch, Index
 from octree_cli.engines.transfer import as_position, to_host
 from octree_cli.jobs.defaults import NEIGHBOURS
 from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
@@ -23,9 +23,9 @@ from octree_cli.runtime.checks import (
     require_count,
     require_distance,
 )
-from octree_cli.search.kinds import Ball, Nearest
+from octree_cli.search.kinds import Ball, Fitted, Nearest
 from octree_cli.search.queries import Queries
-from octree_cli.search.reduction import reduced
+from octree_cli.search.reduction import by_row
 
 
 class Normals(NamedTuple):
@@ -98,18 +98,17 @@ class EstimateNormals(Job):
             points, strays = index.points, stray_places(index)
             points = namespace(points).delete(points, strays, axis=0) if len(strays) else points
             centre = [column.mean(dtype=np.float64) for column in points.T]
-        return reduced(search, partial(_fit, centre, self.outward), engine, index, own)
+        pieces = search.shapes(engine, index, own, in_full=False)
+        return by_row(engine, own, (_oriented(piece, centre, self.outward) for piece in pieces))
 
 
-def _fit(
-    centre: Any, away: bool, engine: Engine, points: Array, piece: slice, lists: Lists
-) -> tuple[Array, Array]:
+def _oriented(fitted: Fitted, centre: Any, away: bool) -> tuple[Batch, list[Array]]:
     """Normals that face `centre`, or away from it, or else upwards; and the curvatures."""
-    found, curvature = engine.jobs.fit_planes(points, piece, lists)
+    batch, (found, curvature, *_), _ = fitted
     facing = found[:, 2]
     if centre is not None:
-        facing = sum((centre[a] - points[piece, a]) * found[:, a] for a in range(3))
-    return _flipped(found, facing > 0 if away else facing < 0), curvature
+        facing = sum((centre[a] - batch.points[:, a]) * found[:, a] for a in range(3))
+    return batch, [_flipped(found, facing > 0 if away else facing < 0), curvature]
 
 
 def _flipped(normals: Array, which: Array) -> Array:

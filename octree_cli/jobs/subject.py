@@ -13,6 +13,7 @@ from octree_cli.runtime.limits import require_indexable
 from octree_cli.search.queries import Queries
 from octree_cli.search.searcher import Searcher
 from octree_cli.survey.searchers import metric_of, searcher_in
+from octree_cli.survey.tree import ShardedTree
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.check import input_points
 
@@ -26,13 +27,17 @@ def device_for(cloud: Any, device: str | None) -> str:
 class Subject:
     """An array, a cloud or a tree, and the device to work on: by default the tree's, or "auto"."""
 
-    def __init__(self, cloud: Any, device: str | None) -> None:
-        self.tree = cloud if isinstance(cloud, Tree) else None
-        if self.tree:
-            self.tree.require_unsharded()
-        self._points = self.tree.points if self.tree else as_points(cloud)
+    def __init__(self, cloud: Any, device: str | None, queries: Any = None) -> None:
+        """`queries` matter only for their reference system."""
+        self.cube = cloud.cube if isinstance(cloud, Tree) else None
+        given = input_points(cloud) if isinstance(cloud, ShardedTree) else cloud
+        self.tree = given if isinstance(given, Tree) else None
+        self._points = self.tree.points if self.tree else as_points(given)
         self.device = device_for(cloud, device)
-        self.metric = metric_of(cloud)
+        self.metric = metric_of(cloud, queries)
+
+    def __len__(self) -> int:
+        return self.tree.input_rows if self.tree else len(self._points)
 
     @property
     def is_empty(self) -> bool:
@@ -41,10 +46,12 @@ class Subject:
     def in_input_order(self) -> Array:
         return input_points(self.tree) if self.tree else self._points
 
-    def search(self, search: Callable[[Engine, Index, Queries], Result]) -> Result:
-        """Run a search in which each of the points is a query."""
+    def search(
+        self, search: Callable[[Engine, Index, Queries], Result], queries: Array | None = None
+    ) -> Result:
+        """Run a search among the points. By default each of them is a query."""
         searcher = cast(Searcher, searcher_in(self.metric, self.tree or self._points))
-        return searcher.run(search, None, self.device)
+        return searcher.run(search, queries, self.device)
 
     def work(self, work: Callable[[Engine, Array], Result]) -> Result:
         """Run `work(engine, points)`, with the points on that engine, in the input's order.

@@ -1,4 +1,4 @@
-"""One point for each occupied cell."""
+"""One point for each occupied cell, or points that keep a least distance."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +10,7 @@ from octree_cli.cloud.cloud import Cloud
 from octree_cli.engines.base import Engine, gathered
 from octree_cli.jobs.cells import group_by_cell, run_offsets
 from octree_cli.jobs.job import Context, Job, Outcome, Report, kept_and_removed
+from octree_cli.jobs.spacing import spaced_rows
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import (
@@ -20,7 +21,6 @@ from octree_cli.runtime.checks import (
 )
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.morton import Cube
-from octree_cli.tree.arrays import Tree
 
 
 def thin(
@@ -29,14 +29,18 @@ def thin(
     level: int | None = None,
     *,
     centroid: bool = False,
+    spacing: float | None = None,
     device: str | None = None,
 ) -> Any:
     """The row of the point nearest to each cell's centroid, ascending; of equals, the first.
 
     The cells have the edge `cell_size` and start at its multiples, or are those of a `level` of the
     cloud's tree. With `centroid`, the result is `(rows, centroids)`.
+
+    With `spacing` instead, no two kept points are nearer than that, and every other point is
+    within that of a kept one.
     """
-    rows, *centroids = Thin(cell_size, level, centroid).kept(Subject(cloud, device))
+    rows, *centroids = Thin(cell_size, level, centroid, spacing).kept(Subject(cloud, device))
     return (rows, *centroids) if centroid else rows
 
 
@@ -45,10 +49,13 @@ class Thin(Job):
     cell_size: float | None = None
     level: int | None = None
     centroid: bool = False
+    spacing: float | None = None
 
     def __post_init__(self) -> None:
-        at_least_one(cell_size=self.cell_size, level=self.level)
-        at_most_one(cell_size=self.cell_size, level=self.level)
+        at_least_one(cell_size=self.cell_size, level=self.level, spacing=self.spacing)
+        at_most_one(cell_size=self.cell_size, level=self.level, spacing=self.spacing)
+        at_most_one(spacing=self.spacing, centroid=bool(self.centroid))
+        require_size("spacing", self.spacing)
         require_size("cell_size", self.cell_size)
         require_count("level", self.level, 0, MAX_DEPTH)
 
@@ -56,9 +63,11 @@ class Thin(Job):
         """The kept rows, followed with `centroid` by their cells' centroids."""
         if subject.is_empty:
             found = [np.zeros(0, np.int32), subject.in_input_order()][: 1 + bool(self.centroid)]
+        elif self.spacing is not None:
+            found = [subject.work(partial(spaced_rows, float(self.spacing)))]
         else:
-            tree = None if subject.metric else subject.tree  # its cells would not be cubes
-            rows, *centroids = subject.work(partial(self._one_for_each_cell, tree))
+            cube = None if subject.metric else subject.cube  # its cells would not be cubes
+            rows, *centroids = subject.work(partial(self._one_for_each_cell, cube))
             found = [rows, *(subject.stored(positions, rows) for positions in centroids)]
         return list(map(subject.beside_points, found))
 
@@ -67,8 +76,8 @@ class Thin(Job):
         thinned = cloud.take(rows).replaced(points=centroids[0] if centroids else None)
         return Outcome(thinned, Report(kept_and_removed(len(cloud), len(rows))))
 
-    def _one_for_each_cell(self, tree: Tree | None, engine: Engine, points: Array) -> list[Array]:
-        xp, (rows, offsets, edge) = namespace(points), self._cells(tree, engine, points)
+    def _one_for_each_cell(self, cube: Cube | None, engine: Engine, points: Array) -> list[Array]:
+        xp, (rows, offsets, edge) = namespace(points), self._cells(cube, engine, points)
         nearest, centroids = engine.jobs.centre_cells(gathered(engine, points, rows), offsets, edge)
         kept = rows[nearest]
         if not self.centroid:
@@ -77,14 +86,14 @@ class Thin(Job):
         return [kept[order], centroids.take(order, axis=0).astype(points.dtype, copy=False)]
 
     def _cells(
-        self, tree: Tree | None, engine: Engine, points: Array
+        self, cube: Cube | None, engine: Engine, points: Array
     ) -> tuple[Array, Array, float]:
         """The rows by cell, where each cell's rows start, and the cells' edge."""
         if self.cell_size is not None:
             rows, offsets, _ = group_by_cell(engine, points, self.cell_size)
             return rows, offsets, float(self.cell_size)
         low, high, finite = engine.bounds(points).not_empty(len(points))
-        cube, depth = tree.cube if tree else Cube.around(low, high), int(self.level or 0)
+        cube, depth = cube or Cube.around(low, high), int(self.level or 0)
         if not depth:  # a sort needs a depth of 1, and the root is such a cell of a larger cube
             cube, depth = cube._replace(size=4 * cube.size), 1
         keys, rows = engine.sort_by_key(points, finite, cube, depth)

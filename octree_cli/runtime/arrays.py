@@ -1,5 +1,6 @@
 """Arrays that may live on the host or on a GPU."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
@@ -44,3 +45,15 @@ def parallel_copy(target: NDArray[Any], source: NDArray[Any]) -> None:
     """Copy to the start of `target`. Threads share the page faults of a fresh array."""
     parts = parallel.parts(len(source), (2 << 20) // source.itemsize)
     parallel.each(lambda part: np.copyto(target[part], source[part]), parts)
+
+
+def blockwise(rows_of: Callable[[Array], Array], indices: Array, size: int = 1 << 14) -> Array:
+    """`rows_of(indices)`. On the host it works on blocks, which stay in the threads' caches."""
+    if on_gpu(indices) or len(indices) <= size:
+        with on_its_device(indices):
+            return rows_of(indices)
+    first = rows_of(indices[:1])
+    result = np.empty((len(indices), *first.shape[1:]), first.dtype)
+    blocks = parallel.blocks(len(indices), size)
+    parallel.each(lambda block: np.copyto(result[block], rows_of(indices[block])), blocks)
+    return result

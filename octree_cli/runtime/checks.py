@@ -35,7 +35,8 @@ def at_most_one(**options: Any) -> None:
 
 def at_least_one(**options: Any) -> None:
     if not _given(options):
-        raise OptionError(Phrase("give either {} or {}", *map(Option, options)))
+        choices = " or ".join(["{}"] * len(options))
+        raise OptionError(Phrase(f"give either {choices}", *map(Option, options)))
 
 
 def only_with(needed: Option, is_given: bool, **options: Any) -> None:

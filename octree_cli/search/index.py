@@ -8,22 +8,24 @@ from octree_cli.runtime.arrays import Array
 def make_index(engine: Engine, points: Array, rows: Array) -> Index:
     """Any order of `points` gives right answers, and that of `order.in_order` quick ones."""
     width = engine.search.width
-
-    def parents(count: int) -> int:
-        return -(-count // width)
-
-    levels = [parents(len(points))]  # the number of nodes, from the leaves up to below the root
-    while levels[-1] > width:
-        levels.append(parents(levels[-1]))
-    first_leaf = sum(width**level for level in range(len(levels)))
-
+    leaves, *upper = node_levels(len(points), width)
     engine.reserve(2 * points.nbytes)
-    tiles = engine.empty((levels[0], 3, width), points.dtype)
-    boxes = engine.empty((first_leaf // width + parents(levels[0]), 6, width), points.dtype)
-    index = Index(points, rows, tiles, boxes, first_leaf)
+    tiles = engine.empty((len(leaves), 3, width), points.dtype)
+    boxes = engine.empty(((leaves[-1] - 1) // width + 1, 6, width), points.dtype)
+    index = Index(points, rows, tiles, boxes, leaves.start)
     engine.search.fit_leaves(index)
-    first = first_leaf
-    for count in levels[1:]:
-        first //= width
-        engine.search.fit_nodes(index, range(first, first + count))
+    for nodes in upper:
+        engine.search.fit_nodes(index, nodes)
     return index
+
+
+def node_levels(points: int, width: int) -> list[range]:
+    """The nodes of each level, from the leaves up to below the root."""
+    sizes = [-(-points // width)]
+    while sizes[-1] > width:
+        sizes.append(-(-sizes[-1] // width))
+    levels, first = [], 0
+    for size in reversed(sizes):
+        first = width * first + 1
+        levels.append(range(first, first + size))
+    return levels[::-1]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,15 +10,16 @@ from numpy.typing import DTypeLike
 
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
+from octree_cli.engines.jobs import MOMENTS, Shapes
 from octree_cli.engines.searching import Batch, Index, Lists
-from octree_cli.engines.transfer import to_host
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import require_count, require_distance
 from octree_cli.runtime.errors import Option, OutOfMemoryError, Phrase
 from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.runtime.memory import size_text
-from octree_cli.search.queries import OwnQueries, Queries
+from octree_cli.search.index import node_levels
+from octree_cli.search.queries import Queries
 from octree_cli.space.rounding import Reach
 
 
@@ -29,6 +29,14 @@ class Neighbourhoods(NamedTuple):
     offsets: Array
     indices: Array
     distances: Array
+
+
+class Fitted(NamedTuple):
+    """Some queries, and in their order the shapes and the sizes of their neighbourhoods."""
+
+    queries: Batch
+    shapes: Shapes
+    counts: Array | int
 
 
 @dataclass(frozen=True)
@@ -49,15 +57,27 @@ class Nearest:
             engine.search.nearest(index, batch, math.inf, lists)
         return lists.distances.reshape(-1, self.k), lists.indices.reshape(-1, self.k)
 
-    def in_pieces(self, engine: Engine, index: Index) -> Iterator[tuple[slice, Lists]]:
-        """The lists of the index's own points, in pieces; shorter than k if points are few."""
+    def in_pieces(
+        self, engine: Engine, index: Index, queries: Queries
+    ) -> Iterator[tuple[Batch, Lists]]:
+        """Some queries at a time, with lists of places in the index; under k if points are few."""
         k, width = min(int(self.k), len(index.rows) - self.exclude_self), engine.search.width
-        for piece in parallel.blocks(
-            len(index.rows), width * (engine.search.piece // (k * width) + 1)
-        ):
-            lists = self._lists(engine, index, piece.stop - piece.start, k)
-            engine.search.nearest(index, _own(index, piece), math.inf, lists)
-            yield piece, lists
+        xp, size = namespace(index.rows), width * (engine.search.piece // (k * width) + 1)
+        by_place = index._replace(rows=xp.arange(len(index.rows), dtype=np.int32))
+        for batch in queries:
+            for piece in map(batch.part, parallel.blocks(len(batch.rows), size)):
+                lists = self._lists(engine, index, len(piece.rows), k)
+                in_order = piece._replace(rows=xp.arange(len(piece.rows), dtype=np.int32))
+                engine.search.nearest(by_place, in_order, math.inf, lists)
+                yield piece, lists
+
+    def shapes(
+        self, engine: Engine, index: Index, queries: Queries, in_full: bool
+    ) -> Iterator[Fitted]:
+        for piece, lists in self.in_pieces(engine, index, queries):
+            shapes = _no_shapes(engine, piece, in_full)
+            engine.jobs.fit_to_lists(index, piece, lists, shapes)
+            yield Fitted(piece, shapes, lists.longest)
 
     def _lists(self, engine: Engine, index: Index, rows: int, k: int) -> Lists:
         arrays = allocate_result(engine, rows * k, index.points.dtype, np.int32, "a smaller k")
@@ -94,16 +114,19 @@ class Ball:
             engine.search.nearest(index, batch, self._widest_limit(index), lists)
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
 
-    def in_pieces(self, engine: Engine, index: Index) -> Iterator[tuple[slice, Lists]]:
-        """The lists of the index's own points, in pieces. `index.rows` must count up from 0."""
-        counts = self.counts(engine, index, OwnQueries(index, len(index.rows)))
-        width = engine.search.width
-        pieces_before = to_host(offsets_of(counts)[:-1:width] // engine.search.piece)
-        starts = width * np.flatnonzero(np.diff(pieces_before, prepend=-1))
-        for piece in (slice(*ends) for ends in pairwise([*starts.tolist(), len(counts)])):
-            lists = self._lists(engine, index, counts[piece])
-            engine.search.nearest(index, _own(index, piece), self._widest_limit(index), lists)
-            yield piece, lists
+    def shapes(
+        self, engine: Engine, index: Index, queries: Queries, in_full: bool
+    ) -> Iterator[Fitted]:
+        """From the moments of the index's nodes, so that no neighbour is listed."""
+        levels = node_levels(len(index.rows), engine.search.width)
+        moments = engine.empty((levels[0].stop, MOMENTS), np.float64)
+        for nodes in levels:
+            engine.jobs.sum_moments(index, nodes, moments)
+        ball = self._limit(index.points.dtype), self._reach(index)
+        for batch in queries:
+            shapes = _no_shapes(engine, batch, in_full)
+            counts = engine.jobs.fit_to_balls(index, moments, batch, *ball, shapes)
+            yield Fitted(batch, shapes, counts)
 
     def _lists(self, engine: Engine, index: Index, counts: Array) -> Lists:
         offsets, longest = offsets_of(counts), int(counts.max()) if len(counts) else 0
@@ -145,10 +168,10 @@ def offsets_of(counts: Array) -> Array:
     return offsets
 
 
-def _own(index: Index, piece: slice) -> Batch:
-    """A slice of the index's points as queries, with result rows counted from 0."""
-    rows = namespace(index.rows).arange(piece.stop - piece.start, dtype=np.int32)
-    return Batch(index.points[piece], rows, piece.start)
+def _no_shapes(engine: Engine, batch: Batch, in_full: bool) -> Shapes:
+    rows = len(batch.rows)
+    sizes = (rows, 3), (rows,), (rows * in_full, 3), (rows * in_full,)
+    return Shapes(*(engine.empty(size, np.float32) for size in sizes))
 
 
 def allocate_result(

@@ -1,30 +1,26 @@
-"""Reductions over neighbourhoods: each point's list becomes a few numbers, and is dropped."""
+"""Reductions over neighbourhoods come in pieces along the curve. This puts them in row order."""
 
 import math
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Iterable, Sequence
 
 from octree_cli.engines.base import Engine
-from octree_cli.engines.searching import Index, Lists
-from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.engines.searching import Batch
+from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.indexing import put_rows
-from octree_cli.search.kinds import Ball, Nearest
 from octree_cli.search.queries import Queries
 
-# Takes all the points, the slice of them that are the queries, and lists that index all the points.
-Reduce = Callable[[Engine, Array, slice, Lists], tuple[Array, ...]]
 
-
-def reduced(
-    search: Nearest | Ball, reduce: Reduce, engine: Engine, index: Index, own: Queries
+def by_row(
+    engine: Engine, queries: Queries, pieces: Iterable[tuple[Batch, Sequence[Array]]]
 ) -> list[Array]:
-    """The float arrays that `reduce` makes, by input row. A row that is not finite gets NaN."""
-    xp, results = namespace(index.rows), list[Array]()
-    by_place = index._replace(rows=xp.arange(len(index.rows), dtype=np.int32))
-    for piece, lists in search.in_pieces(engine, by_place):
-        parts = reduce(engine, index.points, piece, lists)
-        results = results or [xp.full((own.rows, *p.shape[1:]), math.nan, p.dtype) for p in parts]
+    """The pieces' arrays, joined. A query that is not finite gets NaN, or 0 in whole numbers."""
+    results = list[Array]()
+    for batch, parts in pieces:
+        if not results:
+            engine.reserve(queries.rows * sum(part[:1].nbytes for part in parts))
+            results = [engine.empty((queries.rows, *p.shape[1:]), p.dtype) for p in parts]
+            for result in results if queries.dropped else ():
+                result.fill(math.nan if result.dtype.kind == "f" else 0)
         for result, part in zip(results, parts, strict=True):
-            put_rows(result, index.rows[piece], part)
+            put_rows(result, batch.rows, part)
     return results

@@ -7,9 +7,9 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
 from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK, rounding_of
@@ -38,11 +38,12 @@ class Cube(NamedTuple):
     @classmethod
     def around(cls, low: list[float], high: list[float]) -> Self:
         """The smallest cube from `low` to `high`."""
-        size = max(top - bottom for bottom, top in zip(low, high, strict=True))
-        if math.isinf(size):
+        x, y, z = low
+        size = max(high[0] - x, high[1] - y, high[2] - z)
+        if size == math.inf:
             raise DataError("the cube's size is too large for float64")
         # Adding zero turns -0.0 into 0.0, so the origin does not depend on the order of points.
-        return cls(tuple(value + 0.0 for value in low), size or 1.0)
+        return cls((x + 0.0, y + 0.0, z + 0.0), size or 1.0)
 
     @classmethod
     def of_cells(
@@ -104,10 +105,11 @@ def encode(cells: Array) -> Array:
     return cells[:, 0] << 2 | cells[:, 1] << 1 | cells[:, 2]
 
 
-def decode(keys: NDArray[np.integer], depth: int) -> NDArray[np.int64]:
-    """The (n, 3) cells of keys."""
+def decode(keys: Array) -> Array:
+    """The (n, 3) cells of keys, as int64, on the keys' device."""
     wide = keys.astype(np.int64)
-    cells = np.zeros((len(keys), 3), np.int64)
-    for bit in range(depth):
-        cells |= OCTANTS[wide >> 3 * bit & 7] << bit
-    return cells
+    cells = namespace(keys).stack([wide >> 2, wide >> 1, wide], axis=1)
+    for shift, mask in reversed(SPREADING):
+        cells &= mask
+        cells |= cells >> shift
+    return cells & (1 << MAX_DEPTH) - 1

@@ -4,6 +4,7 @@ Scans and grids are spaced in decimals, which binary numbers miss by a little ei
 this slack, a grid of 10 cm would fall unevenly into cells of 10 cm.
 """
 
+import sys
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -68,3 +69,21 @@ class Reach(NamedTuple):
     def around(self, queries: NDArray[Any]) -> Any:
         x, y, z = np.abs(queries.T, dtype=np.float64)
         return self.at(x + y + z)
+
+
+class Spacing(NamedTuple):
+    """Two points are too near if their squared distance is under `square`, unless along some axis
+    they lie `max(most - rounding * the larger coordinate, least)` apart. So the slack helps only
+    the rows and columns of a grid, and all other points keep the whole distance.
+    """
+
+    square: float
+    least: float
+    most: float
+    rounding: float
+
+    @classmethod
+    def of(cls, distance: float, rounding: float) -> Self:
+        square = max(distance * distance, sys.float_info.min)
+        least, most = distance * (1 - _MOST_RADIUS_SLACK), distance * (1 - LEAST_SLACK)
+        return cls(square, least, most, rounding)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from octree_cli.engines import choice
-from octree_cli.engines.base import Nodes
+from octree_cli.engines.nodes import Nodes
 from octree_cli.runtime import memory, progress
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError, naming
@@ -12,7 +12,8 @@ from octree_cli.survey.numbering import Numbering, joined_stats, numbered
 from octree_cli.survey.plan import Frame, Span
 from octree_cli.survey.shard import Shard, describe
 from octree_cli.survey.tree import ShardedTree
-from octree_cli.tree.check import compare, verify_cube, verify_rows
+from octree_cli.tree.check import compare, verify_cube, verify_fields, verify_rows
+from octree_cli.tree.file import member_of
 from octree_cli.tree.npz_reader import Archive
 
 
@@ -22,6 +23,7 @@ def verify(tree: ShardedTree) -> None:
             Archive(path).verify_checksums()
     with progress.task("checking the points"):
         shards = _verify_points(tree)
+    verify_fields(tree)
     numbering, stats = Numbering.of(shards), []
     compare("shard_nodes", tree.layout.shard_nodes, numbering.layout.shard_nodes)
     compare("shard_boxes", tree.shard_boxes, np.array([shard.boxes for shard in shards]))
@@ -44,6 +46,8 @@ def _verify_points(tree: ShardedTree) -> list[Shard]:
     shards, last = [], (0, -1)
     for number in range(tree.layout.shards):
         rows = tree.shard_array("point_index", number)
+        for name in tree.fields:
+            tree.shard_array(member_of(name), number)  # which checks its shape and type
         with naming(tree.layout.file(tree.shard_folder, "points", number)):
             keys, shard, _ = _rebuilt(tree, number)
             verify_rows(tree, rows)

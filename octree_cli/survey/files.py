@@ -18,3 +18,9 @@ def save(path: Path, arrays: Mapping[str, Array], compress: bool = False) -> Non
 def mapped(path: Path, *names: str) -> list[Array]:
     with naming(path):
         return list(map(Archive(path).array, names))
+
+
+def every_array(path: Path) -> dict[str, Array]:
+    with naming(path):
+        archive = Archive(path)
+        return {name: archive.array(name).copy() for name in archive}

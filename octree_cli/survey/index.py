@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.runtime.arrays import Array
 from octree_cli.survey import files
 from octree_cli.survey.layout import INDEX, Layout
 from octree_cli.survey.plan import Frame
@@ -17,6 +18,7 @@ def write_index(
     shard_folder: Path,
     frame: Frame,
     system: ReferenceSystem | None,
+    field_arrays: dict[str, Array],
     shards: list[Shard],
     layout: Layout,
     level_stats: NDArray[np.int64],
@@ -32,4 +34,4 @@ def write_index(
         "is_compressed": np.array(is_compressed),
     }
     header = header_arrays(frame, system, level_stats, layout.level_offsets())
-    files.save(shard_folder.with_name(INDEX), own | header)
+    files.save(shard_folder.with_name(INDEX), own | field_arrays | header)

@@ -14,7 +14,6 @@ from octree_cli.cloud.formats.paths import SHARD_INDEX
 from octree_cli.runtime.limits import MAX_INDEX
 
 INDEX = SHARD_INDEX
-POINT_ARRAYS = ("points", "point_index")
 
 
 class Layout(NamedTuple):

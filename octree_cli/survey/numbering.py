@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.engines.base import Nodes
+from octree_cli.engines.nodes import Nodes
 from octree_cli.runtime.arrays import Array
 from octree_cli.survey import files
 from octree_cli.survey.array import ShardedArray

@@ -3,6 +3,7 @@
 A bucket becomes one shard, or several if it has too many nodes for a worker.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -21,6 +22,7 @@ class Frame(NamedTuple):
     leaf_size: int
     input_rows: int
     point_size: int  # the bytes of one coordinate
+    field_types: Mapping[str, str] = {}  # by the names of their arrays
 
     @classmethod
     def from_json(cls, values: list[Any]) -> Self:

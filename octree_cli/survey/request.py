@@ -25,6 +25,7 @@ class Request:
     shard_points: int | None
     worker_timeout: float
     selection: Selection = EVERY_POINT
+    fields: bool | tuple[str, ...] = False
 
     def __post_init__(self) -> None:
         require_count("shard_points", self.shard_points, 1, MAX_SHARD_POINTS)

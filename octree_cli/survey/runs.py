@@ -12,11 +12,13 @@ from octree_cli.cloud.formats.source import Part
 from octree_cli.cloud.selection import Selection
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
+from octree_cli.engines.transfer import to_host
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.bounds import Bounds, host_bounds
 from octree_cli.space.morton import Cube
 from octree_cli.survey import files
 from octree_cli.survey.cuts import Keys
+from octree_cli.survey.fields import Found, Storing
 from octree_cli.survey.plan import run_file
 from octree_cli.tree.steps import sorted_points
 
@@ -27,25 +29,32 @@ class Chunk(NamedTuple):
     bounds: Bounds
     point_size: int  # the bytes of one coordinate
     system: ReferenceSystem | None
+    fields: Found | None
 
     def points(self) -> Array:
         return files.mapped(self.path, "points")[0]
 
 
 def read_part(
-    stem: Path, cloud: str, columns: str | None, selection: Selection, part: Part
+    stem: Path,
+    cloud: str,
+    columns: str | None,
+    selection: Selection,
+    storing: Storing | None,
+    part: Part,
 ) -> list[Chunk]:
     """Save a part of an input in chunks, which can be sorted only once the cube is known."""
     chunks = list[Chunk]()
-    for chunk in CloudFile(cloud, columns).chunks(bool(selection), part):
+    for chunk in CloudFile(cloud, columns).chunks(bool(selection or storing), part):
         points, path = (
             selection.masked(chunk).points,
             stem.with_name(f"{stem.name}-{len(chunks)}.npz"),
         )
         bounds = host_bounds(points)
+        fields, found = storing.arrays(chunk) if storing else ({}, None)
         if bounds.finite:
-            files.save(path, {"points": points})
-        chunks.append(Chunk(path, len(points), bounds, points.itemsize, chunk.system))
+            files.save(path, {"points": points} | fields)
+        chunks.append(Chunk(path, len(points), bounds, points.itemsize, chunk.system, found))
     return chunks
 
 
@@ -56,7 +65,11 @@ def sort_chunk(chunk: Chunk, run: Path, cube: Cube, depth: int, device: str) -> 
         return sorted_points(engine, engine.adopt(points), chunk.bounds.finite, cube, depth)
 
     keys, rows, ordered = choice.first_that_fits(device, sort, "a chunk")
-    files.save(run, {"keys": keys.astype(np.uint64, copy=False), "rows": rows, "points": ordered})
+    arrays = {"keys": keys.astype(np.uint64, copy=False), "rows": rows, "points": ordered}
+    if chunk.fields:
+        names, order = chunk.fields.types, to_host(rows)
+        arrays |= zip(names, (a.take(order) for a in files.mapped(chunk.path, *names)), strict=True)
+    files.save(run, arrays)
 
 
 def count_below(scratch: Path, runs: range, edges: Keys) -> NDArray[np.int64]:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from octree_cli.engines import choice
-from octree_cli.engines.base import Engine, Nodes, Splits
+from octree_cli.engines.base import Engine
+from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.bounds import host_bounds
@@ -50,12 +51,12 @@ def build_bucket(
     device: str,
 ) -> list[Shard]:
     def build(engine: Engine) -> list[Shard]:
-        keys, rows, points = _merged(engine, bucket, frame, scratch)
+        keys, arrays = _merged(engine, bucket, frame, scratch)
         shards = []
         for span, part in _small_enough(engine, frame, bucket.span, keys, most_nodes):
-            shard, nodes = describe(engine, frame, span, keys[part], points[part])
+            shard, nodes = describe(engine, frame, span, keys[part], arrays["points"][part])
             if not (path := shard_file(folder, "points", span.first_point)).exists():
-                files.save(path, {"points": points[part], "point_index": rows[part]}, compress)
+                files.save(path, {name: array[part] for name, array in arrays.items()}, compress)
             files.save(shard_file(scratch, "nodes", span.first_point), nodes._asdict())
             shards.append(shard)
         return shards
@@ -89,17 +90,23 @@ def describe(
     return shard, nodes._replace(first_point=nodes.first_point + shift)
 
 
-def _merged(engine: Engine, bucket: Bucket, frame: Frame, scratch: Path) -> tuple[Array, ...]:
+def _merged(
+    engine: Engine, bucket: Bucket, frame: Frame, scratch: Path
+) -> tuple[Keys, dict[str, Array]]:
+    """The bucket's sorted keys, and in that order the arrays of its file of points."""
     points = np.empty((bucket.points, 3), f"f{frame.point_size}")
     rows, filled = np.empty(bucket.points, index_dtype(frame.input_rows)), 0
+    fields = {name: np.empty(bucket.points, kind) for name, kind in frame.field_types.items()}
     for run, first_row, start, stop in bucket.stretches:
-        run_points, run_rows = files.mapped(run_file(scratch, run), "points", "rows")
+        run_rows, *others = files.mapped(run_file(scratch, run), "rows", "points", *fields)
         room = slice(filled, filled := filled + stop - start)
-        points[room] = run_points[start:stop]
         np.add(run_rows[start:stop], rows.dtype.type(first_row), out=rows[room])
+        for joined, of_run in zip((points, *fields.values()), others, strict=True):
+            joined[room] = of_run[start:stop]
     found = sorted_points(engine, engine.adopt(points), len(points), frame.cube, frame.depth)
     keys, order, points = map(to_host, found)
-    return keys.astype(np.uint64, copy=False), rows.take(order), points
+    arrays = {name: array.take(order) for name, array in ({"point_index": rows} | fields).items()}
+    return keys.astype(np.uint64, copy=False), {"points": points} | arrays
 
 
 def _small_enough(

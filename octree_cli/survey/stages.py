@@ -22,8 +22,9 @@ from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.runtime.memory import size_text
 from octree_cli.runtime.output import try_to_remove
 from octree_cli.space.bounds import joined_bounds
-from octree_cli.survey import histogram, plan, runs
+from octree_cli.survey import files, histogram, plan, runs
 from octree_cli.survey.dask_cluster import Cluster
+from octree_cli.survey.fields import Storing
 from octree_cli.survey.index import write_index
 from octree_cli.survey.numbering import Numbering, joined_stats, link_shard
 from octree_cli.survey.plan import Bucket, Frame
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 
 # A task's peak memory, and sizes past which larger tasks gain nothing.
 _BYTES_PER_POINT, _BYTES_PER_NODE = 160, 500
+_COPIES_OF_FIELDS = 4
 USUAL_POINTS, USUAL_NODES = 1 << 21, 1 << 23
 _KEY_AND_ROW_BYTES = 12  # that a run has more than its chunk
 _MOST_SHARDS = 10**6
@@ -56,17 +58,21 @@ class Build:
             return 1 << int(math.log2(cluster.task_bytes / size))
 
         self.request, self.inputs, self.cluster = request, inputs, cluster
-        self.chunk_rows = min(fitting(_BYTES_PER_POINT), USUAL_POINTS)
+        self.storing = Storing.of(request)
+        field_bytes = _COPIES_OF_FIELDS * self.storing.point_bytes if self.storing else 0
+        self.chunk_rows = min(fitting(_BYTES_PER_POINT + field_bytes), USUAL_POINTS)
         self.most_points = request.shard_points or self.chunk_rows
         self.most_nodes = min(fitting(_BYTES_PER_NODE), USUAL_NODES)
         settings = (
             request.columns,
             request.options,
+            request.fields,
             request.compress,
             self.most_points,
             self.most_nodes,
         )
         self.work = Workspace(folder, (package_checksum(), inputs, request.selection, settings))
+        self._fields_file = self.work.scratch / "fields.npz"
 
     def run(self) -> list[str]:
         if self.request.device not in (
@@ -81,18 +87,20 @@ class Build:
             log.info("going on from the sorted points of an earlier run")
         else:
             chunks, system = self._read()
-            frame, buckets = self._split(chunks)
+            frame, buckets = self._split(chunks, self._describe_fields(chunks))
             self.work.remember("plan", (frame, buckets, system and astuple(system)))
         shards = self._build_shards(frame, buckets)
         numbering = Numbering.of(shards)
         level_stats = self._link(numbering)
         flags = self.request.options.neighbours, self.request.compress
-        write_index(self.work.shards, frame, system, shards, numbering.layout, level_stats, *flags)
+        fields = files.every_array(self._fields_file) if self.storing else {}
+        header = frame, system, fields
+        write_index(self.work.shards, *header, shards, numbering.layout, level_stats, *flags)
         return sorted({shard.engine for shard in shards})
 
     def _read(self) -> tuple[list[runs.Chunk], ReferenceSystem | None]:
         tasks, subjects = list[partial[list[runs.Chunk]]](), []
-        how = self.request.columns, self.request.selection
+        how = self.request.columns, self.request.selection, self.storing
         for path, size, *_ in self.inputs:
             parts = max(1, -(-size // PART_BYTES))
             for part in range(parts):
@@ -111,7 +119,17 @@ class Build:
                 raise DataError(f"{before[0]}: the file changed while it was read")
         return list(chain.from_iterable(by_task)), system
 
-    def _split(self, chunks: list[runs.Chunk]) -> tuple[Frame, list[Bucket]]:
+    def _describe_fields(self, chunks: list[runs.Chunk]) -> dict[str, str]:
+        """Keep what the index will say about the fields. Returns the types of their arrays."""
+        if not self.storing:
+            return {}
+        found = [chunk.fields for chunk in chunks if chunk.fields]
+        files.save(self._fields_file, arrays := self.storing.index_arrays(found))
+        return {name: arrays[name].dtype.str for name in found[0].types}
+
+    def _split(
+        self, chunks: list[runs.Chunk], field_types: dict[str, str]
+    ) -> tuple[Frame, list[Bucket]]:
         options, scratch = self.request.options, self.work.scratch
         *first_rows, rows = accumulate((chunk.rows for chunk in chunks), initial=0)
         points = joined_bounds([chunk.bounds for chunk in chunks]).not_empty(rows).finite
@@ -123,10 +141,10 @@ class Build:
         first_rows = [row for row, c in zip(first_rows, chunks, strict=True) if c.bounds.finite]
         chunks = [chunk for chunk in chunks if chunk.bounds.finite]
         pieces = [Piece(row, c.bounds, c.points) for row, c in zip(first_rows, chunks, strict=True)]
-        cube = cube_for(pieces, options.cell_size, f"f{point_size}")
+        cube = cube_for(pieces, options, f"f{point_size}")
 
         def split_at(depth: int, is_final: bool) -> tuple[Frame, list[Bucket]]:
-            frame = Frame(cube, depth, options.leaf_size, rows, point_size)
+            frame = Frame(cube, depth, options.leaf_size, rows, point_size, field_types)
             sort = partial(runs.sort_chunk, cube=cube, depth=depth, device=self.request.device)
             tasks = [partial(sort, c, plan.run_file(scratch, run)) for run, c in enumerate(chunks)]
             with _stage("sorting", len(chunks), "chunk"):

@@ -15,9 +15,9 @@ from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.space.adjacency import COLUMNS
 from octree_cli.space.morton import key_dtype
 from octree_cli.survey.array import ShardedArray
-from octree_cli.survey.layout import INDEX, POINT_ARRAYS, Layout, index_dtype
-from octree_cli.tree.arrays import Tree
-from octree_cli.tree.file import StoredTree
+from octree_cli.survey.layout import INDEX, Layout, index_dtype
+from octree_cli.tree.arrays import POINT_ARRAYS, Tree
+from octree_cli.tree.file import StoredTree, field_type, member_of
 from octree_cli.tree.npz_reader import Archive
 
 # Each holds a file open, or if it is compressed its whole contents.
@@ -60,9 +60,14 @@ class ShardedTree(StoredTree):
         }
         kept = _INFLATED_ARRAYS if self._flag("is_compressed") else _OPEN_ARRAYS
         self.shard_array = lru_cache(kept)(self._shard_array)
-        for name, kind in kinds.items():
-            starts = layout.shard_points[None] if name in POINT_ARRAYS else layout.shard_nodes
-            setattr(self, name, ShardedArray(starts, partial(self._segment, name), *kind))
+        members = {name: member_of(name) for name in self._field_names()}
+        of_fields = {member: (field_type(self.archive, n), ()) for n, member in members.items()}
+        self._of_points, self._arrays = {*POINT_ARRAYS, *of_fields}, dict[str, ShardedArray]()
+        for name, kind in (kinds | of_fields).items():
+            starts = layout.shard_points[None] if name in self._of_points else layout.shard_nodes
+            self._arrays[name] = ShardedArray(starts, partial(self._segment, name), *kind)
+        vars(self).update({name: self._arrays[name] for name in kinds})
+        self.fields = {name: self._arrays[member] for name, member in members.items()}
         if not self._flag("has_neighbours"):
             self.neighbours = None
 
@@ -83,13 +88,15 @@ class ShardedTree(StoredTree):
         if max(self.input_rows, self.node_count) > MAX_INDEX:
             raise TooLargeError(f"a tree in one piece has at most {MAX_INDEX:,} rows and nodes")
         arrays = self.large_arrays()
-        memory.require(sum(array.nbytes for array in arrays.values()), "the tree in one piece")
+        size = sum(array.nbytes for array in (*arrays.values(), *self.fields.values()))
+        memory.require(size, "the tree in one piece")
         joined: dict[str, Array] = {name: np.asarray(array) for name, array in arrays.items()}
+        joined["fields"] = {name: np.asarray(array) for name, array in self.fields.items()}
         return Tree(**self.attributes() | joined)
 
     def require_unsharded(self) -> NoReturn:
         raise DataError(
-            f"{self.name}: this cannot work on a sharded tree yet, unless it is a search with "
+            f"{self.name}: a sharded tree cannot be drawn, or searched without "
             "queries; take out a part with `octree crop`, and work on that"
         )
 
@@ -118,14 +125,14 @@ class ShardedTree(StoredTree):
         return layout
 
     def _segment(self, name: str, level: int, shard: int) -> Array:
-        if name in POINT_ARRAYS:
+        if name in self._of_points:
             return self.shard_array(name, shard)
         start, stop = self.layout.level_starts(shard)[level : level + 2]
         return self.shard_array(name, shard)[start:stop]
 
     def _shard_array(self, name: str, shard: int) -> NDArray[Any]:
-        whole, layout = getattr(self, name), self.layout
-        if name in POINT_ARRAYS:
+        whole, layout = self._arrays[name], self.layout
+        if name in self._of_points:
             kind, rows = "points", np.ptp(layout.shard_points[shard : shard + 2])
         else:
             kind, rows = "nodes", layout.level_starts(shard)[-1]

@@ -10,7 +10,8 @@ Invariants, which `check.verify` tests:
 - Row i of `neighbours` holds the nodes of i's level around it, or -1; see `adjacency`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
@@ -27,9 +28,9 @@ from octree_cli.space.morton import Cube
 if TYPE_CHECKING:
     from pyproj import CRS
 
+POINT_ARRAYS = ("points", "point_index")
 LARGE_ARRAYS = (
-    "points",
-    "point_index",
+    *POINT_ARRAYS,
     "keys",
     "first_point",
     "point_count",
@@ -62,6 +63,9 @@ class Tree:
     device: str = "auto"  # where searches run
     verified: bool = False  # whether the arrays are known to keep the invariants
     system: ReferenceSystem | None = None
+    # Both are on the host. `tree.fields` says what they hold.
+    fields: Mapping[str, Array] = field(default_factory=dict)  # in the order of `points`
+    source: Mapping[str, Array] = field(default_factory=dict)
 
     name = "the tree"  # in errors
 

@@ -1,11 +1,16 @@
 """Builds a tree on an engine where it fits, or says why there is none."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
-from octree_cli.runtime.arrays import Array
-from octree_cli.runtime.errors import OutOfMemoryError, TooLargeError
+from octree_cli.runtime.arrays import Array, on_gpu, on_its_device
+from octree_cli.runtime.errors import OutOfMemoryError, TooLargeError, naming
 from octree_cli.runtime.limits import require_indexable
+from octree_cli.tree import forest
 from octree_cli.tree.arrays import Tree
+from octree_cli.tree.forest import AnyTree
 from octree_cli.tree.options import Options
 from octree_cli.tree.sizing import NodesDoNotFitError
 from octree_cli.tree.steps import make_tree
@@ -30,3 +35,36 @@ def build_on(engine: Engine, points: Array, options: Options) -> Tree:
         if size is None:
             raise OutOfMemoryError(f"{obstacle}, too little to sort {len(points):,} points")
         raise OutOfMemoryError(*size.refusal(obstacle, engine, options.disk))
+
+
+def build_each(
+    clouds: Sequence[Array], options: Options, device: str, kind: type[AnyTree]
+) -> list[Callable[[], AnyTree]]:
+    """Builds all the trees. Each function gives one: on a GPU only if its cloud is there."""
+    choice.choose(device)
+    trees: dict[int, Callable[[], AnyTree]] = {}
+    for numbers in forest.groups(clouds):
+        members = {number: clouds[number] for number in numbers}
+        if len(numbers) > 1 and (built := _build_forest(members, options, device)):
+            trees |= {
+                number: partial(built.tree, place, kind) for place, number in enumerate(numbers)
+            }
+            continue
+        for number, cloud in members.items():
+            with naming(forest.cloud_name(number)):
+                tree = build_somewhere(cloud, options, device)
+            trees[number] = partial(
+                kind, **(tree if on_gpu(cloud) else tree.to_host()).attributes()
+            )
+    return [trees[number] for number in range(len(clouds))]
+
+
+def _build_forest(clouds: dict[int, Array], options: Options, device: str) -> forest.Forest | None:
+    """None if it does not fit. Single trees may, and otherwise their error has advice."""
+    engine, first = choice.choose(device), next(iter(clouds.values()))
+    try:
+        with on_its_device(first):
+            built = forest.make_forest(engine, clouds, options)
+            return built if on_gpu(first) else built.to_host()
+    except MemoryError:
+        return None

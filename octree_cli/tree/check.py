@@ -14,9 +14,11 @@ from octree_cli.runtime import memory, parallel
 from octree_cli.runtime.arrays import Array, namespace, on_gpu, on_its_device
 from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.indexing import put_rows
+from octree_cli.runtime.limits import require_indexable
 from octree_cli.space.bounds import Bounds, host_bounds
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.builder import build_on
+from octree_cli.tree.fields import restored
 from octree_cli.tree.file import StoredTree
 from octree_cli.tree.options import Options
 
@@ -27,6 +29,7 @@ def verify_file(tree: StoredTree) -> None:
     """Raise DataError unless every checksum and every invariant holds."""
     tree.archive.verify_checksums()
     verify(tree)
+    verify_fields(tree)
 
 
 def verify(tree: Tree) -> None:
@@ -37,12 +40,16 @@ def verify(tree: Tree) -> None:
         compare(name, getattr(tree, name), getattr(rebuilt, name))
 
 
+def verify_fields(tree: Tree) -> None:
+    """Raise DataError unless the fields have the right shapes, and fit their description."""
+    restored(tree, tree.points[:1], lambda values: values[:1])
+
+
 def verify_points(tree: Tree) -> None:
     """Raise DataError unless the points are finite and each has a row of its own."""
-    tree.require_unsharded()
     if tree.verified or tree in _with_checked_points:
         return
-    rows, points = tree.point_index, tree.points
+    rows, points = tree.point_index[:], tree.points[:]
     verify_rows(tree, rows)
     verify_cube(tree, host_bounds(points))
     memory.require(tree.input_rows, "checking the tree")
@@ -67,13 +74,15 @@ def verify_cube(tree: Tree, of_points: Bounds) -> None:
 
 def input_points(tree: Tree) -> Array:
     """The points in the input's order, with NaN in the rows that were dropped."""
+    require_indexable(tree.input_rows)
+    if not on_gpu(tree.points):
+        size = tree.input_rows * 3 * tree.points.dtype.itemsize
+        memory.require(size, "putting the points in order")
     verify_points(tree)
-    points = tree.points
-    if not on_gpu(points):
-        memory.require(tree.input_rows * points[0].nbytes, "putting the points in order")
+    points = tree.points[:]
     with on_its_device(points):
         cloud = namespace(points).full((tree.input_rows, 3), np.nan, points.dtype)
-        put_rows(cloud, tree.point_index, points)
+        put_rows(cloud, tree.point_index[:], points)
     return cloud
 
 

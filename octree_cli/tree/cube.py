@@ -1,4 +1,4 @@
-"""The cube of a build. If there is none, the error names the stray rows that are to blame."""
+"""The cube of a build. If there is none, or points lie outside it, the error says which."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.bounds import Bounds, joined_bounds
 from octree_cli.space.morton import Cube
+from octree_cli.tree.options import Options
 
 _SAMPLES, _MOST_NAMED = 64, 5
 _MOST_STRAYS = 0.1  # of the points
@@ -26,10 +27,19 @@ class Piece(NamedTuple):
     points: Callable[[], Array]
 
 
-def cube_for(pieces: Sequence[Piece], cell_size: float | None, dtype: DTypeLike) -> Cube:
+def cube_for(pieces: Sequence[Piece], options: Options, dtype: DTypeLike) -> Cube:
     low, high, finite = (
         pieces[0].bounds if len(pieces) == 1 else joined_bounds([p.bounds for p in pieces])
     )
+    if options.cube:
+        if not options.cube.contains(np.array([low, high])).all():
+            outside = _count_outside(pieces, options.cube)
+            raise DataError(
+                f"{outside:,} of {finite:,} points lie outside the cube",
+                f"the points reach from {tuple(low)} to {tuple(high)}",
+            )
+        return options.cube
+    cell_size = options.cell_size
     try:
         return Cube.of_cells(low, high, cell_size, dtype) if cell_size else Cube.around(low, high)
     except DataError as error:
@@ -44,6 +54,14 @@ def cube_for(pieces: Sequence[Piece], cell_size: float | None, dtype: DTypeLike)
             f"far from the rest, counting from 0: {listed}{more}",
             "remove those first, as denoise does",
         ) from None
+
+
+def _count_outside(pieces: Sequence[Piece], cube: Cube) -> int:
+    count = 0
+    for piece in pieces:
+        if not cube.contains(np.array(piece.bounds[:2])).all():
+            count += piece.bounds.finite - int(cube.contains(to_host(piece.points())).sum())
+    return count
 
 
 def _median(pieces: Sequence[Piece]) -> Array:

@@ -1,8 +1,11 @@
 """Which arrays make a tree file. docs/file-format.md describes them."""
 
 import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
+from urllib.parse import quote, unquote
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -18,6 +21,8 @@ from octree_cli.tree.arrays import LARGE_ARRAYS, Tree
 from octree_cli.tree.npz_reader import Archive
 
 FORMAT_VERSION = 1
+SOURCE_FACTS, SOURCE_LAS = "source_facts", "source_las"
+FIELD_PREFIX = "field_"
 _LONGEST_SYSTEM = 1 << 24
 
 
@@ -26,7 +31,18 @@ def write(tree: Tree, file: BinaryIO, *, compress: bool) -> None:
 
     small = header_arrays(tree, tree.system, tree.level_stats, tree.level_offsets)
     with progress.task("writing the tree"):
-        write_npz(file, tree.large_arrays() | small, compress)
+        write_npz(
+            file, tree.large_arrays() | field_arrays(tree.fields, tree.source) | small, compress
+        )
+
+
+def member_of(field: str) -> str:
+    """The name of a field's array. It is escaped, since it becomes a path in the archive."""
+    return FIELD_PREFIX + quote(field, safe="", errors="surrogateescape")
+
+
+def field_arrays(fields: Mapping[str, Array], source: Mapping[str, Array]) -> dict[str, Array]:
+    return {**{member_of(name): values for name, values in fields.items()}, **source}
 
 
 def header_arrays(
@@ -56,6 +72,40 @@ def _system_arrays(system: ReferenceSystem | None) -> dict[str, Array]:
     return arrays
 
 
+class _StoredFields(Mapping[str, Array]):
+    """Each is read when it is first used."""
+
+    def __init__(self, names: list[str], read: Callable[[str], Array]) -> None:
+        self._names, self._read = names, cache(read)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._read(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
+
+
+def _read_field(file: str, archive: Archive, shape: tuple[int, ...], name: str) -> Array:
+    with naming(file):
+        archive.expect(member_of(name), shape, field_type(archive, name))
+        return archive.array(member_of(name))
+
+
+def field_type(archive: Archive, name: str) -> np.dtype[Any]:
+    dtype = archive.header(member_of(name)).dtype
+    if dtype.kind not in "biufU" or not dtype.itemsize:
+        raise DataError(f"damaged: the field {name} is {dtype}, neither numbers nor text")
+    return dtype
+
+
 class StoredTree(Tree):
     """A tree file. Its large arrays are mapped, or inflated, when they are first used."""
 
@@ -83,7 +133,14 @@ class StoredTree(Tree):
         if self.level_offsets[:2].tolist() != [0, 1] or (sizes < 0).any() or (sizes % 8).any():
             raise DataError("damaged: level_offsets does not describe levels of an octree")
         self.system = self._read_system()
+        self.source = {n: archive.array(n) for n in (SOURCE_LAS, SOURCE_FACTS) if n in archive}
         self._open_arrays()
+
+    def _field_names(self) -> list[str]:
+        members = [name for name in self.archive if name.startswith(FIELD_PREFIX)]
+        return [
+            unquote(name.removeprefix(FIELD_PREFIX), errors="surrogateescape") for name in members
+        ]
 
     def _read_system(self) -> ReferenceSystem | None:
         text, keys = "", []
@@ -109,6 +166,8 @@ class StoredTree(Tree):
             archive.expect("neighbours", (*nodes, COLUMNS), np.int32)
         else:
             self.neighbours = None
+        read_field = partial(_read_field, self.name, archive, points)
+        self.fields = _StoredFields(self._field_names(), read_field)
 
         # The last two can be worked out, so a file from another program need not have them.
         if "level_stats" in archive:

@@ -30,7 +30,7 @@ def levels(tree: Tree, nodes: Indices) -> Indices:
 
 def boxes(tree: Tree, nodes: Indices) -> NDArray[np.float64]:
     """(k, 2, 3): each node's low and high corner."""
-    low = morton.decode(tree.keys[nodes], tree.depth)
+    low = morton.decode(tree.keys[nodes])
     edge = 1 << (tree.depth - levels(tree, nodes))
     corners = np.stack([low, low + edge[:, None]], axis=1)
     return np.asarray(tree.origin + corners / 2**tree.depth * tree.size)

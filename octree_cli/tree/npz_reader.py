@@ -60,6 +60,9 @@ class Archive:
     def __contains__(self, name: str) -> bool:
         return name in self._members
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
     def header(self, name: str) -> npy.Header:
         if name not in self:
             raise DataError(f"not a tree file: it has no array named {name}")

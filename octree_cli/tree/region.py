@@ -34,8 +34,13 @@ def rows_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
 
 def points_in_box(tree: Tree, corners: NDArray[np.float64]) -> Array:
     """The points in a box, in the input's order, of a tree on the host."""
+    return tree.points.take(places_by_row(tree, corners), axis=0)
+
+
+def places_by_row(tree: Tree, corners: NDArray[np.float64]) -> Array:
+    """The indices in `tree.points` of what `points_in_box` gives."""
     places = places_in_box(tree, widened_box(corners, tree.points.dtype, tree_offsets(tree)))
-    return tree.points.take(places[np.argsort(tree.point_index[places])], axis=0)
+    return places[np.argsort(tree.point_index[places])]
 
 
 def tree_offsets(tree: Tree) -> NDArray[np.float64]:

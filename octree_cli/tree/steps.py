@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import DTypeLike
 
-from octree_cli.engines.base import Engine, Nodes, Splits, gathered
+from octree_cli.engines.base import Engine, gathered
+from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
 from octree_cli.space.adjacency import COLUMNS
@@ -21,7 +22,7 @@ from octree_cli.tree.sizing import Size, fitting_depth, level_offsets, room_for
 def make_tree(engine: Engine, points: Array, options: Options) -> Tree:
     bounds = engine.bounds(points).not_empty(len(points))
     whole, finite = Piece(0, bounds, lambda: points), bounds.finite
-    cube = options.cube or cube_for([whole], options.cell_size, points.dtype)
+    cube = cube_for([whole], options, points.dtype)
 
     sort = partial(engine.sort_by_key, points, finite, cube)
     depth = options.depth_in(cube)

@@ -168,7 +168,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(octree, line, code, cause):
 
 
 def test_a_disk_that_is_too_small_is_refused_with_advice_that_suits_memory_too(octree, monkeypatch):
-    monkeypatch.setattr("octree_cli.runtime.output.free_space", lambda path: 5_000_000)
+    monkeypatch.setattr("octree_cli.jobs.build.free_space", lambda path: 5_000_000)
     outcome = octree("build torus.ply -d 10")
     assert outcome.code == 1
     assert "the disk has 5 MB free; it would fit with --depth 6" in outcome.err

@@ -16,6 +16,7 @@ from octree_cli import DataError, build, build_sharded, load
 from octree_cli.bench import synthetic
 from octree_cli.survey import files, layout, stages
 from octree_cli.survey.cuts import even_cuts
+from octree_cli.tree.arrays import POINT_ARRAYS
 
 
 @pytest.fixture
@@ -214,6 +215,11 @@ def knot(octree, scheduler):
         "radius {} -r 0.3 --count --queries torus.ply",
         "crop {} --box -1 -inf 0 2 1 inf -o part.xyz",
         "distance torus.ply {} -o part.xyz",
+        "distance {} torus.ply -o part.xyz",
+        "normals {} -o part.xyz",
+        "denoise {} -o part.xyz",
+        "thin {} --level 2 -o part.xyz",
+        "cluster {} --cell-size 1 -o part.xyz",
     ],
 )
 def test_commands_give_the_same_answers(knot, command):
@@ -240,14 +246,8 @@ def test_info_gives_the_same_answer(knot):
     [
         "knn {} -k 2",
         "radius {} -r 1",
-        "normals {} -o a.ply",
-        "denoise {} -o a.ply",
-        "thin {} --level 2 -o a.ply",
-        "cluster {} --cell-size 1 -o a.ply",
-        "distance {} torus.ply",
         "view {} -o a.ply",
         "bench {}",
-        "build {} -o a.npz",
     ],
 )
 def test_other_commands_point_to_crop(knot, command):
@@ -279,7 +279,7 @@ def test_only_the_shards_that_are_needed_are_opened(shard, monkeypatch):
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [("points", name) for name in layout.POINT_ARRAYS]
+    [("points", name) for name in POINT_ARRAYS]
     + [("nodes", name) for name in ("keys", "point_count", "parent", "first_child", "neighbours")]
     + [("index", name) for name in ("shard_boxes", "shard_nodes", "level_stats")],
 )

@@ -59,6 +59,10 @@ def read(source: Source) -> Iterator[Cloud]:
             )
 
 
+def layout_of(data: Bytes) -> Layout:
+    return Layout.read(data, _read_header(data))[0]
+
+
 def _read_chunk(read_into: laz.RowReader, layout: Layout, count: int, with_fields: bool) -> Cloud:
     points = allocate(count, np.float64)
     held = count if with_fields else min(count, BATCH)

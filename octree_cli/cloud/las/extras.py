@@ -57,20 +57,31 @@ class Extra(NamedTuple):
         """Scaled, and with NaN for a declared no-data value."""
         values = stored
         if self._has(_HAS_SCALE_OR_OFFSET):
-            parsed = ExtraBytesStruct.from_buffer_copy(self.descriptor)
-            scale, offset = parsed.scale, parsed.offset
-            values = stored * (1 if scale is None else scale) + (0 if offset is None else offset)
+            scale, offset = self._scaling
+            values = stored * scale + offset
         if self._has(_HAS_NO_DATA):
             values = values.astype(np.result_type(values, np.float32))
-            values[self._is_no_data(stored)] = np.nan
+            values[stored == self._no_data] = np.nan
         return np.asarray(values)
+
+    def stored(self, values: NDArray[Any]) -> NDArray[Any]:
+        """The inverse of `values`, as nearly as rounding allows."""
+        stored: Any = values
+        if self._has(_HAS_SCALE_OR_OFFSET):
+            scale, offset = self._scaling
+            stored = (values - offset) / scale
+            stored = stored if self.dtype.base.kind == "f" else np.rint(stored)
+        stored = stored.astype(self.dtype.base)
+        return (
+            np.where(np.isnan(values), self._no_data, stored) if self._has(_HAS_NO_DATA) else stored
+        )
 
     def stored_ranges(self, stored: NDArray[Any]) -> list[Range]:
         """Of each component, without no-data."""
         columns = np.ascontiguousarray(stored.reshape(len(stored), -1).T)
         if not self._has(_HAS_NO_DATA):
             return list(map(Range.of, columns))
-        is_data = ~self._is_no_data(stored).reshape(len(stored), -1).T
+        is_data = (stored != self._no_data).reshape(len(stored), -1).T
         return [Range.of(column[kept]) for column, kept in zip(columns, is_data, strict=True)]
 
     def with_ranges(self, ranges: list[Range]) -> Self:
@@ -94,11 +105,17 @@ class Extra(NamedTuple):
         """In bytes of no type, the place of the flags holds their size."""
         return bool(self.descriptor[_TYPE] and self.descriptor[_OPTIONS] & flags)
 
-    def _is_no_data(self, stored: NDArray[Any]) -> NDArray[np.bool_]:
+    @property
+    def _scaling(self) -> tuple[Any, Any]:
+        parsed = ExtraBytesStruct.from_buffer_copy(self.descriptor)
+        scale, offset = parsed.scale, parsed.offset
+        return 1 if scale is None else scale, 0 if offset is None else offset
+
+    @property
+    def _no_data(self) -> NDArray[Any]:
         declared = np.frombuffer(self.descriptor[_NO_DATA], self._declared_type)
         with np.errstate(over="ignore"):
-            own = declared[: math.prod(self.dtype.shape)].astype(stored.dtype)
-        return np.asarray(stored == own)
+            return declared[: math.prod(self.dtype.shape)].astype(self.dtype.base)
 
 
 def read_extras(descriptors: bytes, size: int) -> tuple[Extra, ...]:

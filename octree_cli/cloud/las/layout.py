@@ -153,6 +153,12 @@ class Layout:
         struct.pack_into("<H", header, _HEADER_SIZE, len(header))
         return replace(self, header=bytes(header))
 
+    def without_waveforms(self) -> Self:
+        """The other extended records are copied out of the mapped file."""
+        kept = (record for record in self.extended_records if record.number != vlr.WAVEFORMS)
+        copies = tuple(record._replace(content=bytes(record.content)) for record in kept)
+        return replace(self, extended_records=copies)
+
     def with_time_kind(self, is_standard: bool) -> Self:
         header = bytearray(self.header)
         header[ENCODING] = header[ENCODING] & ~_STANDARD_GPS_TIME | _STANDARD_GPS_TIME * is_standard

@@ -7,8 +7,10 @@ import laspy
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.cloud.fields import Fields
 from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
 from octree_cli.cloud.names import SCAN_ANGLE_UNIT
+from octree_cli.runtime import parallel
 from octree_cli.runtime.indexing import take_rows
 
 _FLAGS, _WITHHELD = 15, (0x80, 0x04)  # the byte, and its bit in the old and the extended formats
@@ -22,6 +24,30 @@ class LasPoints:
     @classmethod
     def zeros(cls, layout: Layout, count: int) -> Self:
         return cls(layout, np.zeros((count, layout.row_type.itemsize), np.uint8))
+
+    @classmethod
+    def packing(cls, layout: Layout, count: int, fields: Fields) -> tuple[Self, list[str]]:
+        """Points with fields that `field` once gave, and the names of those that came out exact."""
+        las, exact = cls.zeros(layout, count), [n for n in layout.standard_names if n in fields]
+
+        def pack(block: slice) -> None:
+            standard = las.view(block).standard()
+            for name in exact:
+                standard[name] = fields[name][block]
+
+        parallel.each(pack, parallel.blocks(count))
+        for index, extra in enumerate(layout.extras):
+            names = [name for name, slot in layout.slots.items() if slot.extra == index]
+            if fields.keys() >= set(names):
+                values = np.stack([fields[name] for name in names], axis=1)
+                values = values.reshape(count, *extra.dtype.shape)
+                with np.errstate(all="ignore"):
+                    las.extra(index)[:] = extra.stored(values)
+                    is_exact = np.array_equal(
+                        extra.values(las.extra(index)), values, equal_nan=True
+                    )
+                exact += names * is_exact
+        return las, exact
 
     def integers(self) -> NDArray[np.int32]:
         """A view of the stored coordinates, which lead every point format."""

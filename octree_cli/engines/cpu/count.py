@@ -29,14 +29,6 @@ def _points_under(node: int, first_leaf: int, points: int) -> int:
     return min(size, points - WIDTH * (node - first_leaf))
 
 
-@helper
-def _squared_reach(reach: Reach, query: geometry.Position) -> float:
-    """As `Reach.around`."""
-    magnitude = np.float64(abs(query[0])) + abs(query[1]) + abs(query[2])
-    radius = min(reach.least + reach.rounding * magnitude, reach.most)
-    return float(radius * radius)
-
-
 @kernel
 def count_neighbours(
     index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
@@ -50,9 +42,7 @@ def count_neighbours(
         queries = geometry.group(pointer(batch.points), first, count, tile)
         around, middle = geometry.box_around(queries), geometry.in_lane(tile, WIDTH // 2)
         store(totals, 0, spread(np.int32(0)))
-        for lane in range(WIDTH):
-            limits[lane] = max(limit, _squared_reach(reach, geometry.in_lane(tile, lane)))
-        bounds = load(limits, 0)
+        bounds = geometry.squared_reaches(tile, limit, reach, limits)
         widest = greatest(bounds)
         stack[0], top = 0, 1
         while top:

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.cpu import nodes as node_kernels
 from octree_cli.engines.cpu import points as point_kernels
 from octree_cli.engines.cpu.neighbours import link_families
 from octree_cli.engines.cpu.sort import sort
+from octree_cli.engines.forest import ForestKernels
 from octree_cli.engines.jobs import JobKernels
+from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime import memory, parallel
@@ -53,6 +54,12 @@ class CpuEngine:
         from octree_cli.engines.cpu.jobs import CpuJobs
 
         return CpuJobs()
+
+    @cached_property
+    def forest(self) -> ForestKernels:
+        from octree_cli.engines.cpu.forest import CpuForest
+
+        return CpuForest(self)
 
     def hardware(self) -> str:
         info = Path("/proc/cpuinfo")

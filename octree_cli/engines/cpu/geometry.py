@@ -7,6 +7,8 @@ vector of queries against one. Rounding is monotonic, so no point is nearer than
 
 from typing import Any
 
+import numpy as np
+
 from octree_cli.engines.cpu.bits import trailing_zeros
 from octree_cli.engines.cpu.vectors import (
     WIDTH,
@@ -18,6 +20,7 @@ from octree_cli.engines.cpu.vectors import (
     load,
 )
 from octree_cli.runtime.jit import helper
+from octree_cli.space.rounding import Reach
 
 Position = tuple[Any, Any, Any]
 Box = tuple[Position, Position]
@@ -94,6 +97,17 @@ def to_far_corner(box: Box, query: Position) -> Vector:
         greater(query[1] - low[1], high[1] - query[1]),
         greater(query[2] - low[2], high[2] - query[2]),
     )
+
+
+@helper
+def squared_reaches(tile: Pointer, limit: float, reach: Reach, limits: Pointer) -> Vector:
+    """Each lane's own limit, by the rule of `Reach.around`. They are also left in `limits`."""
+    for lane in range(WIDTH):
+        x, y, z = in_lane(tile, lane)
+        magnitude = np.float64(abs(x)) + abs(y) + abs(z)
+        radius = min(reach.least + reach.rounding * magnitude, reach.most)
+        limits[lane] = max(limit, radius * radius)
+    return load(limits, 0)
 
 
 @helper

@@ -2,28 +2,51 @@
 
 import numpy as np
 
+from octree_cli.engines.cpu import balls, planes
 from octree_cli.engines.cpu import cells as cell_kernels
-from octree_cli.engines.cpu.planes import fit_planes
-from octree_cli.engines.jobs import Cells
-from octree_cli.engines.searching import Lists
+from octree_cli.engines.cpu.runs import reduce_runs
+from octree_cli.engines.cpu.search import for_numba, query_blocks
+from octree_cli.engines.cpu.spacing import space_out
+from octree_cli.engines.jobs import Cells, Grouped, Runs, Shapes, half_ulp
+from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import read_only
+from octree_cli.space.rounding import Reach, Spacing
+
+_SMALLEST_PART = 1 << 11  # of lists, nodes, cells or runs
 
 
 class CpuJobs:
-    def fit_planes(self, points: Array, piece: slice, lists: Lists) -> tuple[Array, Array]:
-        points, count = read_only(points), piece.stop - piece.start
-        offsets = np.arange(count + 1) * lists.longest if lists.offsets is None else lists.offsets
-        normals, curvature = np.empty((count, 3), np.float32), np.empty(count, np.float32)
-        rounding = float(np.finfo(points.dtype).eps) / 2
+    def fit_to_lists(self, index: Index, batch: Batch, lists: Lists, shapes: Shapes) -> None:
+        points, queries = read_only(index.points), read_only(batch.points)
+        places, is_own = lists.indices.reshape(-1, lists.longest), batch.first_place != FOREIGN
 
         def fit(part: slice) -> None:
-            rows = offsets[part.start : part.stop + 1]
-            fit_planes(points, rows, lists.indices, rounding, normals[part], curvature[part])
+            job = queries[part], is_own, places[part], shapes.part(part)
+            planes.fit_to_lists(points, half_ulp(points), *job)
 
-        parallel.each(fit, parallel.parts(count, 1 << 11))
-        return normals, curvature
+        parallel.each(fit, parallel.parts(len(places), _SMALLEST_PART))
+
+    def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:
+        index = for_numba(index)
+        parallel.each(
+            lambda part: balls.sum_moments(index, nodes[part].start, nodes[part].stop, moments),
+            parallel.parts(len(nodes), _SMALLEST_PART),
+        )
+
+    def fit_to_balls(
+        self, index: Index, moments: Array, batch: Batch, limit: float, reach: Reach, shapes: Shapes
+    ) -> Array:
+        index, batch = for_numba(index), for_numba(batch)
+        counts, limit = np.empty(len(batch.rows), np.int32), index.tiles.dtype.type(limit)
+
+        def fit(block: slice) -> None:
+            job = batch.part(block), limit, reach, shapes.part(block), counts[block]
+            balls.fit_to_balls(index, half_ulp(index.points), moments, *job)
+
+        parallel.each_with_progress(fit, query_blocks(len(batch.rows), 64))
+        return counts
 
     def centre_cells(self, points: Array, offsets: Array, edge: float) -> tuple[Array, Array]:
         count = len(offsets) - 1
@@ -41,3 +64,16 @@ class CpuJobs:
         roots = np.arange(len(point_count), dtype=np.int32)
         cell_kernels.join_cells(*cells, point_count, roots, sizes := np.zeros_like(roots))
         return roots, sizes
+
+    def space_out(self, grouped: Grouped, chosen: Array, spacing: Spacing, kept: Array) -> None:
+        parallel.each(
+            lambda part: space_out(grouped, chosen[part], spacing, kept),
+            parallel.parts(len(chosen), _SMALLEST_PART),
+        )
+
+    def reduce_runs(self, values: Array, rows: Array, runs: Runs, how: int, results: Array) -> None:
+        def reduce(part: slice) -> None:
+            own = Runs(runs.starts[part], runs.sizes[part])
+            reduce_runs(read_only(values), read_only(rows), own, how, results[part])
+
+        parallel.each(reduce, parallel.parts(len(results), _SMALLEST_PART))

@@ -1,39 +1,39 @@
-"""The kernel that fits a plane to each list of neighbours."""
+"""From the moments of a neighbourhood to its plane, and the kernel that does this for lists."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from octree_cli.engines.jobs import LEAST_VARIANCE_GAP
+from octree_cli.engines.jobs import LEAST_VARIANCE, LEAST_VARIANCE_GAP, Shapes
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import helper, kernel
 
+Triple = tuple[float, float, float]
 Symmetric = tuple[float, float, float, float, float, float]  # xx, yy, zz, xy, xz, yz
+Moments = tuple[Any, ...]  # as `engines.jobs` describes them: numbers, or vectors of them
+
+_UNKNOWN = math.nan, math.nan, math.nan
 
 
 @helper
-def _widened(points: Array, place: int) -> tuple[float, float, float]:
+def widened_point(points: Array, place: int) -> Triple:
     at = np.uint64(place)
     return np.float64(points[at, 0]), np.float64(points[at, 1]), np.float64(points[at, 2])
 
 
 @helper
-def _covariance(points: Array, places: Array, start: int, stop: int) -> Symmetric:
-    """Summed from the list's first point, so that map coordinates lose nothing."""
-    x0, y0, z0 = _widened(points, places[start])
-    sx = sy = sz = xx = yy = zz = xy = xz = yz = 0.0
-    for at in range(start + 1, stop):
-        x, y, z = _widened(points, places[np.uint64(at)])
-        x, y, z = x - x0, y - y0, z - z0
-        sx, sy, sz = sx + x, sy + y, sz + z
-        xx, yy, zz = xx + x * x, yy + y * y, zz + z * z
-        xy, xz, yz = xy + x * y, xz + x * z, yz + y * z
-    share = 1 / (stop - start)
-    x, y, z = sx * share, sy * share, sz * share
+def plus_point(moments: Moments, x: float, y: float, z: float) -> Moments:
+    count, sx, sy, sz, xx, yy, zz, xy, xz, yz = moments
     return (
-        xx * share - x * x, yy * share - y * y, zz * share - z * z,
-        xy * share - x * y, xz * share - x * z, yz * share - y * z,
+        count + 1, sx + x, sy + y, sz + z,
+        xx + x * x, yy + y * y, zz + z * z, xy + x * y, xz + x * z, yz + y * z,
     )  # fmt: skip
+
+
+@helper
+def no_moments(zero: Any) -> Moments:
+    return zero, zero, zero, zero, zero, zero, zero, zero, zero, zero
 
 
 @helper
@@ -46,7 +46,8 @@ def _eigenvalues(matrix: Symmetric) -> tuple[float, float, float]:
     angle = math.acos(min(max(determinant / (2 * spread**3 + 1e-300), -1.0), 1.0)) / 3
     greatest = 1 / 3 + 2 * spread * math.cos(angle)
     least = 1 / 3 + 2 * spread * math.cos(angle + 2 * math.pi / 3)
-    return max(least, 0.0), 1 - least - greatest, greatest
+    middle, least = 1 - least - greatest, max(least, 0.0)
+    return least, min(max(middle, least), greatest), greatest
 
 
 @helper
@@ -61,19 +62,61 @@ def _eigenvector(matrix: Symmetric, value: float) -> tuple[float, float, float]:
     return x / length, y / length, z / length
 
 
-@kernel
-def fit_planes(
-    points: Array, offsets: Array, places: Array, rounding: float, normals: Array, curvature: Array
+@helper
+def _plane(moments: Moments, noise: float) -> tuple[Triple, Triple, Triple]:
+    """The centroid, the falling eigenvalues and the normal. Coordinates may be off by `noise`."""
+    count, x, y, z, xx, yy, zz, xy, xz, yz = moments
+    share = 1 / count
+    mean = x, y, z = x * share, y * share, z * share
+    xx, yy, zz = xx * share - x * x, yy * share - y * y, zz * share - z * z
+    xy, xz, yz = xy * share - x * y, xz * share - x * z, yz * share - y * z
+    total = xx + yy + zz
+    if not total > LEAST_VARIANCE * (x * x + y * y + z * z):
+        return mean, (0.0, 0.0, 0.0) if count else _UNKNOWN, _UNKNOWN
+    scale = 1 / total
+    shape = xx * scale, yy * scale, zz * scale, xy * scale, xz * scale, yz * scale
+    least, middle, greatest = _eigenvalues(shape)
+    thickness = math.sqrt(least) + noise * math.sqrt(scale)
+    is_fixed = middle > thickness**2 + LEAST_VARIANCE_GAP * greatest
+    normal = _eigenvector(shape, least) if is_fixed else _UNKNOWN
+    return mean, (greatest * total, middle * total, least * total), normal
+
+
+@helper
+def describe(
+    moments: Moments,
+    about: Triple,
+    rounding: float,
+    query: Triple,
+    is_own: bool,
+    shapes: Shapes,
+    row: int,
 ) -> None:
-    for row in range(len(curvature)):
-        xx, yy, zz, xy, xz, yz = _covariance(points, places, offsets[row], offsets[row + 1])
-        scale = 1 / (xx + yy + zz)
-        shape = xx * scale, yy * scale, zz * scale, xy * scale, xz * scale, yz * scale
-        least, middle, greatest = _eigenvalues(shape)
-        x, y, z = _widened(points, places[offsets[row]])
-        noise = rounding * math.sqrt((x * x + y * y + z * z) * scale)
-        if middle > (math.sqrt(least) + noise) ** 2 + LEAST_VARIANCE_GAP * greatest:
-            normals[row, 0], normals[row, 1], normals[row, 2] = _eigenvector(shape, least)
-            curvature[row] = least
-        else:
-            normals[row, 0] = normals[row, 1] = normals[row, 2] = curvature[row] = np.nan
+    """Fill a row from moments `about` a position: the query's, if it is one of the points."""
+    noise = rounding * math.sqrt(about[0] ** 2 + about[1] ** 2 + about[2] ** 2)
+    mean, values, normal = _plane(moments, noise)
+    shapes.normals[row, 0], shapes.normals[row, 1], shapes.normals[row, 2] = normal
+    curvature = values[2] / (values[0] + values[1] + values[2])
+    shapes.curvature[row] = math.nan if math.isnan(normal[0]) else curvature
+    if not len(shapes.roughness):
+        return
+    shapes.eigenvalues[row, 0], shapes.eigenvalues[row, 1], shapes.eigenvalues[row, 2] = values
+    if is_own:
+        mean, _, normal = _plane((moments[0] - 1, *moments[1:]), noise)
+    height = 0.0
+    for axis in range(3):
+        height += (query[axis] - about[axis] - mean[axis]) * normal[axis]
+    shapes.roughness[row] = abs(height)
+
+
+@kernel
+def fit_to_lists(
+    points: Array, rounding: float, queries: Array, is_own: bool, places: Array, shapes: Shapes
+) -> None:
+    for row in range(len(places)):
+        first = widened_point(points, places[row, 0])
+        moments = plus_point(no_moments(0.0), 0.0, 0.0, 0.0)
+        for at in range(1, places.shape[1]):
+            x, y, z = widened_point(points, places[row, at])
+            moments = plus_point(moments, x - first[0], y - first[1], z - first[2])
+        describe(moments, first, rounding, widened_point(queries, row), is_own, shapes, row)

@@ -1,5 +1,7 @@
 """The CPU's side of a search: cuts a batch into blocks, and picks the kernel for each query."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from octree_cli.engines.cpu import boxes
@@ -16,6 +18,8 @@ from octree_cli.space.rounding import Reach
 # Groups of queries differ much in cost, so each thread gets several blocks.
 _BLOCKS_PER_THREAD = 8
 _BLOCK_NEIGHBOURS = range(1 << 15, 1 << 20)  # worth a thread, yet done soon after Ctrl-C
+
+_Indexed = TypeVar("_Indexed", Index, Batch)
 
 
 class CpuSearch:
@@ -38,7 +42,7 @@ class CpuSearch:
         index.boxes[family, 3:, lane] = children[:, 3:].max(axis=2)
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
-        index, real = _for_numba(index), index.tiles.dtype.type
+        index, real = for_numba(index), index.tiles.dtype.type
         together = batch.is_dense_in(index) and lists.usual <= LONGEST + 1
         room = room_for(min(lists.longest, len(index.rows)))
         if lists.offsets is None:
@@ -57,7 +61,7 @@ class CpuSearch:
     def count(
         self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
     ) -> None:
-        index, real = _for_numba(index), index.tiles.dtype.type
+        index, real = for_numba(index), index.tiles.dtype.type
         parallel.each_with_progress(
             lambda block: count_neighbours(index, block, real(limit), reach, most, counts),
             _blocks(batch, 1),
@@ -68,15 +72,17 @@ def _empty_boxes(family: Array) -> None:
     family[:3], family[3:] = np.inf, -np.inf
 
 
-def _for_numba(index: Index) -> Index:
-    return index._replace(points=read_only(index.points), rows=read_only(index.rows))
+def for_numba(indexed: _Indexed) -> _Indexed:
+    return indexed._replace(points=read_only(indexed.points), rows=read_only(indexed.rows))
+
+
+def query_blocks(queries: int, neighbours: int) -> list[slice]:
+    """Blocks of whole groups of queries, sized for queries with about this many `neighbours`."""
+    each = neighbours + 16  # the walk itself costs about as much as a short list
+    share = each * queries // (_BLOCKS_PER_THREAD * parallel.THREADS)
+    work = min(max(share, _BLOCK_NEIGHBOURS.start), _BLOCK_NEIGHBOURS.stop)
+    return parallel.blocks(queries, WIDTH * (work // (each * WIDTH) + 1))
 
 
 def _blocks(batch: Batch, neighbours: int) -> list[Batch]:
-    """Blocks of whole groups of queries, sized for queries with about this many `neighbours`."""
-    each = neighbours + 16  # the walk itself costs about as much as a short list
-    share = each * len(batch.rows) // (_BLOCKS_PER_THREAD * parallel.THREADS)
-    work = min(max(share, _BLOCK_NEIGHBOURS.start), _BLOCK_NEIGHBOURS.stop)
-    batch = batch._replace(points=read_only(batch.points), rows=read_only(batch.rows))
-    blocks = parallel.blocks(len(batch.rows), WIDTH * (work // (each * WIDTH) + 1))
-    return [batch.part(block) for block in blocks]
+    return list(map(for_numba(batch).part, query_blocks(len(batch.rows), neighbours)))

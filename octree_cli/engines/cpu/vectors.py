@@ -108,6 +108,23 @@ def where_below(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return then(a, b, then, otherwise), emitting(_where_below)
 
 
+@intrinsic
+def widened(_: Any, vector: Any) -> Any:
+    """In float64."""
+    wide = ir.VectorType(ir.DoubleType(), WIDTH)
+    return _VectorType(types.float64)(vector), emitting(lambda builder, v: builder.fpext(v, wide))
+
+
+@intrinsic
+def plus_product(_: Any, total: Any, a: Any, b: Any) -> Any:
+    """`total + a * b`, which may be fused."""
+
+    def emit(builder: Any, total: Any, a: Any, b: Any) -> Any:
+        return builder.fadd(total, builder.fmul(a, b, flags=["contract"]), flags=["contract"])
+
+    return total(total, a, b), emitting(emit)
+
+
 def _greater(builder: Any, a: Any, b: Any) -> Any:
     return _where_below(builder, b, a, a, b)
 

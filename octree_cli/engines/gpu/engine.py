@@ -8,14 +8,16 @@ import cupy
 import numpy as np
 from numpy.typing import DTypeLike
 
-from octree_cli.engines.base import Nodes, Splits
 from octree_cli.engines.gpu import sources
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.copies import upload
+from octree_cli.engines.gpu.forest import GpuForest
 from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.search import GpuSearch
-from octree_cli.engines.gpu.sources import BLOCK, RADIX_BITS, SORT_BLOCK, SPANS
+from octree_cli.engines.gpu.sort import sort_by_keys
+from octree_cli.engines.gpu.sources import BLOCK, SPANS
+from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.runtime.arrays import Array, on_its_device
 from octree_cli.space.adjacency import COLUMNS
 from octree_cli.space.bounds import Bounds
@@ -32,6 +34,7 @@ class GpuEngine:
     name = "gpu"
     search = GpuSearch()
     jobs = GpuJobs()
+    forest = GpuForest()
 
     def __init__(self) -> None:
         kernel("neighbours", "link_root")  # fails here if this CuPy cannot compile for the card
@@ -88,53 +91,16 @@ class GpuEngine:
     ) -> tuple[Array, Array]:
         table = card_of(points).hilbert_table if hilbert else NULL
         rule = *cube.origin, cube.size, depth, table
-        return self._sort(points, finite, key_dtype(depth), 3 * depth, "morton_keys", rule, hilbert)
+        return sort_by_keys(
+            points, finite, key_dtype(depth), 3 * depth, "morton_keys", rule, hilbert
+        )
 
     def sort_by_cell(
         self, points: Array, finite: int, lattice: Lattice, numbering: CellNumbering
     ) -> tuple[Array, Array]:
         slacks = LEAST_SLACK, MOST_CELL_SLACK
         rule = *lattice, *slacks, *numbering.first, numbering.stride, numbering.layer_bits
-        return self._sort(points, finite, numbering.key_dtype, numbering.bits, "cell_keys", rule)
-
-    def _sort(
-        self,
-        points: Array,
-        finite: int,
-        dtype: DTypeLike,
-        bits: int,
-        key_kernel: str,
-        rule: tuple[Any, ...],
-        hilbert: bool = False,
-    ) -> tuple[Array, Array]:
-        """`rule` has the arguments that are particular to the kernel in `keys.cu`."""
-        count, key_size = len(points), np.dtype(dtype).itemsize
-        card = card_of(points)
-        items = sources.sort_items(key_size, card.shared_memory)
-        tile = SORT_BLOCK * items
-        passes, tiles = blocks_for(bits, RADIX_BITS), blocks_for(count, tile)
-        tally = cupy.zeros((passes + 1 + passes * tiles) << RADIX_BITS, np.uint32)
-
-        # The spare pairs lie in a block as large as the points, which the gather takes over.
-        result = self.empty((count,), dtype), self.empty((count,), np.int32)
-        block = cupy.cuda.alloc(points.nbytes)
-        spare_rows = cupy.ndarray(count, np.int32, block + count * key_size)
-        spare = cupy.ndarray(count, dtype, block), spare_rows
-        source, target = (spare, result) if passes % 2 else (result, spare)
-
-        sizes = {"real_size": points.itemsize, "key_size": key_size, "items": int(hilbert)}
-        kernel("keys", key_kernel, **sizes)(
-            card.striding_blocks(count), BLOCK, points, count, passes, source[0], tally, *rule
-        )
-        sort_pass = kernel("sort", "sort_pass", key_size=key_size, items=items)
-        for index in range(passes):
-            sort_pass(
-                blocks_for(count, tile), SORT_BLOCK,
-                *source, count, index, passes, tiles, tally, *target,
-                shared=tile * (key_size + 4),
-            )  # fmt: skip
-            source, target, count = target, source, finite
-        return result[0][:finite], result[1][:finite]
+        return sort_by_keys(points, finite, numbering.key_dtype, numbering.bits, "cell_keys", rule)
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits:
         table = self.empty((depth * SPANS + depth,), np.int32)
@@ -168,7 +134,7 @@ class GpuEngine:
         emit(blocks_for(2 * total), BLOCK, *tree, listed, total, *nodes)
 
     def link_root(self, neighbours: Array) -> None:
-        kernel("neighbours", "link_root")(1, COLUMNS, neighbours)
+        kernel("neighbours", "link_root")(1, COLUMNS, neighbours, NULL)
 
     def link_level(self, nodes: Nodes, level: range, neighbours: Array) -> None:
         families = len(level) // 8

@@ -1,28 +1,54 @@
 """The GPU's side of the jobs: buffers and launch shapes."""
 
+from typing import Any
+
 import cupy
 import numpy as np
 
-from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
+from octree_cli.engines.gpu import structs
+from octree_cli.engines.gpu.launch import blocks_for, kernel
+from octree_cli.engines.gpu.search import WARP
 from octree_cli.engines.gpu.sources import BLOCK
-from octree_cli.engines.jobs import CELL_STEPS, LEAST_VARIANCE_GAP, Cells
-from octree_cli.engines.searching import Lists
+from octree_cli.engines.jobs import (
+    CELL_STEPS,
+    LEAST_VARIANCE,
+    LEAST_VARIANCE_GAP,
+    Cells,
+    Grouped,
+    Runs,
+    Shapes,
+    half_ulp,
+)
+from octree_cli.engines.searching import Batch, Index, Lists
 from octree_cli.runtime.arrays import Array
+from octree_cli.space.rounding import Reach, Spacing
 
 _SMALL_CELL = 64  # the most points that one thread takes; a fuller cell gets a block
 
 
 class GpuJobs:
-    def fit_planes(self, points: Array, piece: slice, lists: Lists) -> tuple[Array, Array]:
-        count, rounding = piece.stop - piece.start, float(np.finfo(points.dtype).eps) / 2
-        normals, curvature = cupy.empty((count, 3), np.float32), cupy.empty(count, np.float32)
-        offsets = NULL if lists.offsets is None else lists.offsets
-        kernel("planes", "fit_planes", real_size=points.itemsize)(
-            blocks_for(count), BLOCK,
-            points, offsets, lists.longest, lists.indices, count, rounding, LEAST_VARIANCE_GAP,
-            normals, curvature,
+    def fit_to_lists(self, index: Index, batch: Batch, lists: Lists, shapes: Shapes) -> None:
+        kernel("planes", "fit_to_lists", real_size=index.points.itemsize)(
+            blocks_for(len(batch.rows)), BLOCK,
+            index.points, structs.of_batch(batch), lists.indices, lists.longest,
+            *_fitting(index, shapes),
         )  # fmt: skip
-        return normals, curvature
+
+    def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:
+        kernel("balls", "sum_moments", real_size=index.points.itemsize)(
+            blocks_for(len(nodes)), BLOCK, structs.of_index(index), nodes.start, nodes.stop, moments
+        )
+
+    def fit_to_balls(
+        self, index: Index, moments: Array, batch: Batch, limit: float, reach: Reach, shapes: Shapes
+    ) -> Array:
+        counts = cupy.empty(len(batch.rows), np.int32)
+        kernel("balls", "fit_to_balls", real_size=index.points.itemsize)(
+            blocks_for(len(counts), WARP), WARP,
+            *structs.search_inputs(index, batch, limit), structs.doubles(reach), moments,
+            *_fitting(index, shapes), counts,
+        )  # fmt: skip
+        return counts
 
     def centre_cells(self, points: Array, offsets: Array, edge: float) -> tuple[Array, Array]:
         count = len(offsets) - 1
@@ -44,3 +70,23 @@ class GpuJobs:
         find = kernel("components", "find_roots")
         find(blocks_for(count), BLOCK, point_count, count, roots, found, sizes)
         return found, sizes
+
+    def space_out(self, grouped: Grouped, chosen: Array, spacing: Spacing, kept: Array) -> None:
+        points, rows, offsets, cells = grouped
+        kernel("spacing", "space_out", real_size=points.itemsize)(
+            blocks_for(WARP * len(chosen)), BLOCK,
+            points, rows, offsets, *cells, len(kept), chosen, len(chosen),
+            structs.doubles(spacing), kept,
+        )  # fmt: skip
+
+    def reduce_runs(self, values: Array, rows: Array, runs: Runs, how: int, results: Array) -> None:
+        kernel("runs", f"reduce_{values.dtype.name}")(
+            blocks_for(results.size), BLOCK,
+            values, values.shape[1], rows, *runs, len(results), how, results,
+        )  # fmt: skip
+
+
+def _fitting(index: Index, shapes: Shapes) -> tuple[Any, Any]:
+    """`Thresholds` and `Shapes` in `cuda/moments.cuh`."""
+    thresholds = half_ulp(index.points), LEAST_VARIANCE, LEAST_VARIANCE_GAP
+    return structs.doubles(thresholds), structs.pointers_and_ints(shapes)

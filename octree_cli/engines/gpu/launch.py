@@ -17,19 +17,22 @@ _SHARED_WITHOUT_ASKING = 32 << 10  # beside the static part of any kernel here
 
 NULL = np.uint64(0)  # for a pointer
 
+Grid = int | tuple[int, int]
+
 
 class Kernel:
     def __init__(self, function: Any) -> None:
         self._function = function
 
-    def __call__(self, blocks: int, threads: int, *arguments: Any, shared: int = 0) -> None:
+    def __call__(self, blocks: Grid, threads: int, *arguments: Any, shared: int = 0) -> None:
         """Launch with `shared` bytes of dynamic shared memory.
 
         CuPy passes a Python int in 8 bytes, of which a kernel that takes an int gets the low 4.
         """
         if shared > _SHARED_WITHOUT_ASKING:
             self._function.max_dynamic_shared_size_bytes = shared
-        self._function((blocks,), (threads,), arguments, shared_mem=shared)
+        grid = blocks if isinstance(blocks, tuple) else (blocks,)
+        self._function(grid, (threads,), arguments, shared_mem=shared)
 
 
 @cache

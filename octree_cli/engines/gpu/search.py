@@ -1,11 +1,11 @@
 """The GPU's side of a search: warps answer 32 queries at once, and then the rest singly."""
 
-import struct
 from typing import Any
 
 import cupy
 import numpy as np
 
+from octree_cli.engines.gpu import structs
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
@@ -29,15 +29,24 @@ class GpuSearch:
 
     def fit_leaves(self, index: Index) -> None:
         fit = kernel("boxes", "fit_leaves", real_size=index.points.itemsize)
-        fit(_blocks_for_families(len(index.tiles)), BLOCK, _index(index), index.points)
+        fit(_blocks_for_families(len(index.tiles)), BLOCK, structs.of_index(index), index.points)
 
     def fit_nodes(self, index: Index, nodes: range) -> None:
         fit = kernel("boxes", "fit_nodes", real_size=index.points.itemsize)
-        fit(_blocks_for_families(len(nodes)), BLOCK, _index(index), nodes.start, nodes.stop)
+        fit(
+            _blocks_for_families(len(nodes)),
+            BLOCK,
+            structs.of_index(index),
+            nodes.start,
+            nodes.stop,
+        )
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         real_size, lead = index.points.itemsize, lists.with_self and batch.first_place != FOREIGN
-        job = *_inputs(index, batch, limit), _struct(lists[:3], lists.longest, lead)
+        job = (
+            *structs.search_inputs(index, batch, limit),
+            structs.pointers_and_ints(lists[:3], lists.longest, lead),
+        )
 
         tasks = NULL
         if batch.is_dense_in(index) and lists.usual <= _LONGEST_TOGETHER:
@@ -62,7 +71,7 @@ class GpuSearch:
     ) -> None:
         real_size, job = (
             index.points.itemsize,
-            (*_inputs(index, batch, limit), _doubles(reach), most, counts),
+            (*structs.search_inputs(index, batch, limit), structs.doubles(reach), most, counts),
         )
         tasks = NULL
         if batch.is_dense_in(index):
@@ -71,27 +80,6 @@ class GpuSearch:
             together(blocks_for(len(batch.rows), WARP), WARP, *job, tasks)
         alone = kernel("count", "count_alone", real_size=real_size)
         alone(_resident_warps(batch), WARP, *job, tasks)
-
-
-def _struct(arrays: tuple[Array | None, ...], *numbers: int) -> Any:
-    """Index, Batch and Lists in `cuda/index.cuh` are some pointers and then two ints."""
-    pointers = [0 if array is None else array.data.ptr for array in arrays]
-    packed = struct.pack(f"{len(pointers)}Q2i", *pointers, *numbers)
-    return np.frombuffer(bytearray(packed), f"V{len(packed)}")
-
-
-def _doubles(numbers: tuple[float, ...]) -> Any:
-    """A struct of them."""
-    return np.array(numbers, np.float64).view(f"V{8 * len(numbers)}")
-
-
-def _index(index: Index) -> Any:
-    return _struct((index.tiles, index.boxes, index.rows), len(index.rows), index.first_leaf)
-
-
-def _inputs(index: Index, batch: Batch, limit: float) -> tuple[Any, ...]:
-    queries = _struct(batch[:2], len(batch.rows), batch.first_place)
-    return _index(index), queries, index.points.dtype.type(limit)
 
 
 def _no_tasks(batch: Batch) -> Any:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from octree_cli.runtime.limits import MAX_DEPTH
+
 FOLDER = Path(__file__).with_name("cuda")
 OPTIONS = ("--std=c++17",)
 
@@ -16,6 +18,7 @@ RADIX_BITS = 8
 SORT_BLOCK = 512
 
 _SHAPES = {
+    "MAX_DEPTH": MAX_DEPTH,
     "BLOCK": BLOCK,
     "GATHER_ITEMS": GATHER_ITEMS,
     "SPANS": SPANS,

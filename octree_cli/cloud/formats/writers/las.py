@@ -1,5 +1,7 @@
 """LAS and LAZ. A cloud from either keeps its header, its records and its points' bytes."""
 
+import io
+import math
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ from numpy.typing import NDArray
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.writers import laz
 from octree_cli.cloud.formats.writers.las_plan import Plan, measure, plan
+from octree_cli.cloud.formats.writers.las_units import Conversions
 from octree_cli.cloud.las import grid
 from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
 from octree_cli.cloud.las.points import LasPoints
@@ -48,8 +51,24 @@ class _Totals:
 
 
 def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
+    return _write(file, plan, chunks, _Totals())
+
+
+def empty_file(layout: Layout) -> bytes:
+    """A file from which the same layout is read. So extras still declare a range, as 0 to 0."""
+    ranges = {
+        (index, component): Range(0, 0, finite=1)
+        for index, extra in enumerate(layout.extras)
+        for component in range(math.prod(extra.dtype.shape))
+    }
+    as_it_is = Plan(layout, False, Conversions(None, None, {}, []), [], [], {}, [])
+    _write(file := io.BytesIO(), as_it_is, [], _Totals(ranges=ranges))
+    return file.getvalue()
+
+
+def _write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud], totals: _Totals) -> list[str]:
     """The header and the records are written again once the points have been counted."""
-    layout, totals = plan.layout, _Totals()
+    layout = plan.layout
     file.write(layout.header)
     _write_records(file, _records(plan, totals), extended=False)
     file.write(layout.padding)

@@ -1,5 +1,7 @@
 // The box around the finite points, and their number.
 
+#include "forest.cuh"
+
 constexpr int FIELDS = 7;  // low x y z, high x y z, count
 
 __device__ inline double combine(int field, double a, double b) {
@@ -7,8 +9,7 @@ __device__ inline double combine(int field, double a, double b) {
 }
 
 // Each block writes one column of `parts` (FIELDS x blocks); the host combines the columns.
-extern "C" __global__ void __launch_bounds__(BLOCK)
-bounds(const Point* __restrict__ points, int n, double* parts) {
+__device__ inline void find_bounds(const Point* __restrict__ points, int n, double* parts) {
     const double inf = __longlong_as_double(0x7ff0000000000000);
     double own[FIELDS] = {inf, inf, inf, -inf, -inf, -inf, 0};
 
@@ -38,4 +39,15 @@ bounds(const Point* __restrict__ points, int n, double* parts) {
             value = combine(field, value, of_warp[warp][field]);
         parts[field * gridDim.x + blockIdx.x] = value;
     }
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK)
+bounds(const Point* __restrict__ points, int n, double* parts) {
+    find_bounds(points, n, parts);
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK)
+forest_bounds(const Point* __restrict__ points, const Tree* __restrict__ trees, double* parts) {
+    const Tree& tree = trees[blockIdx.y];
+    find_bounds(points + tree.first_row, tree.rows, parts + blockIdx.y * FIELDS * gridDim.x);
 }

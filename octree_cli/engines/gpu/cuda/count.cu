@@ -2,17 +2,6 @@
 
 #include "group.cuh"
 
-// As in `space/rounding.py`.
-struct Reach {
-    double least, most, rounding;
-
-    __device__ Square squared(Point query, Real limit) const {
-        double magnitude = abs(widen(query.x)) + abs(widen(query.y)) + abs(widen(query.z));
-        double radius = min(least + rounding * magnitude, most);
-        return max(bits_of(limit), bits_of(Real(radius * radius)));
-    }
-};
-
 // For 32 queries to a warp.
 extern "C" __global__ void __launch_bounds__(WARP)
 count_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,

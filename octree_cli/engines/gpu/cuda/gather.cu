@@ -1,5 +1,7 @@
 // Copies of the points: in sorted order, or in float64.
 
+#include "forest.cuh"
+
 // A thread moves single coordinates, so that writes are dense and a point is one request.
 // The grid is small and strides, which leaves room for the node kernels to run beside it.
 extern "C" __global__ void __launch_bounds__(BLOCK)
@@ -18,6 +20,19 @@ gather(const Real* __restrict__ points, const int* __restrict__ rows, int n,
         for (int i = 0; i < IN_FLIGHT; i++)
             if (int at = i * BLOCK + threadIdx.x; at < coordinates)
                 sorted[3 * first + at] = values[i];
+    }
+}
+
+// Also takes each tree's number off its keys, and counts its rows from its own first.
+extern "C" __global__ void __launch_bounds__(BLOCK)
+forest_gather(const Point* __restrict__ points, const Tree* __restrict__ trees, Key* keys,
+              int* rows, Point* __restrict__ sorted) {
+    const Tree& tree = trees[blockIdx.y];
+    for (int i = thread_id(); i < tree.points; i += gridDim.x * BLOCK) {
+        int at = tree.first_point + i;
+        sorted[at] = points[rows[at]];
+        rows[at] -= tree.first_row;
+        keys[at] &= (1ull << 3 * tree.depth) - 1;
     }
 }
 

@@ -1,5 +1,6 @@
 // A key for each point: its Morton key, its Hilbert key if ITEMS is 1, or that of a lattice's cell.
 
+#include "forest.cuh"
 #include "grid.cuh"
 
 // Moves bit i to bit 3i.
@@ -14,6 +15,11 @@ __device__ inline unsigned long long spread(unsigned long long bits) {
     unsigned long long low = spread(unsigned(bits) & 1023);
     unsigned long long middle = spread(unsigned(bits >> 10) & 1023);
     return low | middle << 30 | (bits >> 20) << 60;
+}
+
+__device__ inline Key morton_key(Grid grid, Point p, double x0, double y0, double z0) {
+    return spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
+           spread(grid.cell(p.z, z0));
 }
 
 constexpr bool HILBERT = ITEMS;
@@ -67,9 +73,20 @@ morton_keys(const Point* __restrict__ points, int n, int passes, Key* __restrict
 
     Grid grid = {size, 0x1p31 / size, depth};
     make_keys(points, n, passes, keys, digit_counts, [&](Point p) {
-        Key key = spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
-                  spread(grid.cell(p.z, z0));
+        Key key = morton_key(grid, p, x0, y0, z0);
         return HILBERT ? to_hilbert(key, table) : key;
+    });
+}
+
+// The tree's number, times `step`, lies above each key.
+extern "C" __global__ void __launch_bounds__(BLOCK)
+forest_keys(const Point* __restrict__ points, int, int passes, Key* __restrict__ keys,
+            int* digit_counts, const Tree* __restrict__ trees, long long step) {
+    const Tree& tree = trees[blockIdx.y];
+    Grid grid = {tree.size, 0x1p31 / tree.size, tree.depth};
+    int first = tree.first_row;
+    make_keys(points + first, tree.rows, passes, keys + first, digit_counts, [&](Point p) {
+        return Key(blockIdx.y * step) | morton_key(grid, p, tree.x0, tree.y0, tree.z0);
     });
 }
 

@@ -2,7 +2,9 @@
 //
 // A "split" is a node that has children. Splits are numbered like nodes, level by level and by
 // key, so the children of split s are nodes 1 + 8s to 8 + 8s. The keys are cut into SPANS spans,
-// one to a warp, in which lane l keeps the count for level l.
+// one to a warp, in which lane l keeps the count for level l. A tree of a forest has WARP spans.
+
+#include "forest.cuh"
 
 struct Split {
     int level;
@@ -40,11 +42,11 @@ __device__ inline unsigned warp_or(unsigned bits) {
 
 // Walks this warp's span and returns `count` plus the splits of level `lane_id()` in it.
 // With LIST, `count` is the number of the span's first such split, and each one is written out.
-template <bool LIST>
+template <bool LIST, int COUNT_OF_SPANS>
 __device__ inline int walk_span(const Key* __restrict__ keys, int n, int depth, int leaf_size,
                                 int count, Split* splits) {
     constexpr int IN_FLIGHT = 4, STEP = IN_FLIGHT * WARP;
-    unsigned length = (n / (SPANS * STEP) + 1) * STEP;
+    unsigned length = (n / (COUNT_OF_SPANS * STEP) + 1) * STEP;
     unsigned begin = unsigned(thread_id() / WARP) * length, end = min(begin + length, unsigned(n));
 
     for (unsigned first = begin; first < end; first += STEP) {
@@ -79,7 +81,7 @@ __device__ inline int walk_span(const Key* __restrict__ keys, int n, int depth, 
 // `span_splits` is depth x SPANS.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 count_splits(const Key* __restrict__ keys, int n, int depth, int leaf_size, int* span_splits) {
-    int count = walk_span<false>(keys, n, depth, leaf_size, 0, nullptr);
+    int count = walk_span<false, SPANS>(keys, n, depth, leaf_size, 0, nullptr);
     if (lane_id() < depth) span_splits[lane_id() * SPANS + thread_id() / WARP] = count;
 }
 
@@ -100,15 +102,22 @@ scan_splits(int* span_splits, int* level_splits) {
     if (threadIdx.x == 0) level_splits[blockIdx.x] = total;
 }
 
+template <int COUNT_OF_SPANS>
+__device__ inline void list_span(const Key* __restrict__ keys, int n, int depth, int leaf_size,
+                                 const int* __restrict__ span_splits,
+                                 const int* __restrict__ level_splits, Split* splits) {
+    int level = lane_id();
+    int on_level = level < depth ? level_splits[level] : 0;
+    int first = warp_running_sum(on_level) - on_level;
+    if (level < depth) first += span_splits[level * COUNT_OF_SPANS + thread_id() / WARP];
+    walk_span<true, COUNT_OF_SPANS>(keys, n, depth, leaf_size, first, splits);
+}
+
 extern "C" __global__ void __launch_bounds__(BLOCK)
 list_splits(const Key* __restrict__ keys, int n, int depth, int leaf_size,
             const int* __restrict__ span_splits, const int* __restrict__ level_splits,
             Split* splits) {
-    int level = lane_id();
-    int on_level = level < depth ? level_splits[level] : 0;
-    int first = warp_running_sum(on_level) - on_level;
-    if (level < depth) first += span_splits[level * SPANS + thread_id() / WARP];
-    walk_span<true>(keys, n, depth, leaf_size, first, splits);
+    list_span<SPANS>(keys, n, depth, leaf_size, span_splits, level_splits, splits);
 }
 
 // Stores four values in one instruction. The host aligns each array's node 1.
@@ -119,22 +128,22 @@ struct alignas(16) Four {
 };
 
 // Two threads a split, each for four of its children.
-extern "C" __global__ void __launch_bounds__(BLOCK)
-emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
-           const Split* __restrict__ splits, int split_count, Key* node_keys, int* first_point,
-           int* point_count, int* parent, int* first_child) {
+__device__ inline void emit(long long thread, const Key* __restrict__ keys, int n, int depth,
+                            int leaf_size, const Split* __restrict__ splits, int split_count,
+                            Key* node_keys, int* first_point, int* point_count, int* parent,
+                            int* first_child) {
     auto set_parent = [&](int child, int node) {
         Four<int> same = {node, node, node, node};
         same.store(parent + child);
         same.store(parent + child + 4);
     };
-    if (thread_id() == 0) {
+    if (thread == 0) {
         node_keys[0] = 0, first_point[0] = 0, point_count[0] = n, parent[0] = -1;
         first_child[0] = split_count ? 1 : -1;
         if (split_count) set_parent(1, 0);
     }
 
-    int index = thread_id() / 2, upper = threadIdx.x % 2;
+    int index = thread / 2, upper = threadIdx.x % 2;
     unsigned working = __ballot_sync(ALL_LANES, index < split_count);
     if (index >= split_count) return;
     Split split = splits[index], next = splits[min(index + 1, split_count - 1)];
@@ -178,4 +187,51 @@ emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
     starts.store(first_point + node);
     counts.store(point_count + node);
     children.store(first_child + node);
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK)
+emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
+           const Split* __restrict__ splits, int split_count, Key* node_keys, int* first_point,
+           int* point_count, int* parent, int* first_child) {
+    emit(thread_id(), keys, n, depth, leaf_size, splits, split_count, node_keys, first_point,
+         point_count, parent, first_child);
+}
+
+// A block counts and scans one tree. `span_splits` is trees x MAX_DEPTH x WARP.
+extern "C" __global__ void __launch_bounds__(WARP * WARP)
+forest_count_splits(const Key* __restrict__ keys, const Tree* __restrict__ trees, int leaf_size,
+                    int* span_splits, int* level_splits) {
+    __shared__ int counts[WARP][WARP + 1];
+    const Tree& tree = trees[blockIdx.y];
+    counts[lane_id()][warp_id()] = walk_span<false, WARP>(keys + tree.first_point, tree.points,
+                                                          tree.depth, leaf_size, 0, nullptr);
+    __syncthreads();
+    if (warp_id() >= MAX_DEPTH) return;
+    int row = blockIdx.y * MAX_DEPTH + warp_id();
+    int own = counts[warp_id()][lane_id()], sum = warp_running_sum(own);
+    span_splits[row * WARP + lane_id()] = sum - own;
+    if (lane_id() == WARP - 1) level_splits[row] = sum;
+}
+
+// `splits` has room for one to every eight nodes.
+extern "C" __global__ void __launch_bounds__(BLOCK)
+forest_list_splits(const Key* __restrict__ keys, const Tree* __restrict__ trees, int leaf_size,
+                   const int* __restrict__ span_splits, const int* __restrict__ level_splits,
+                   Split* splits) {
+    const Tree& tree = trees[blockIdx.y];
+    int row = blockIdx.y * MAX_DEPTH;
+    list_span<WARP>(keys + tree.first_point, tree.points, tree.depth, leaf_size,
+                    span_splits + row * WARP, level_splits + row, splits + tree.first_node / 8);
+}
+
+extern "C" __global__ void __launch_bounds__(BLOCK)
+forest_emit_nodes(const Key* __restrict__ keys, const Tree* __restrict__ trees, int leaf_size,
+                  const Split* __restrict__ splits, Key* node_keys, int* first_point,
+                  int* point_count, int* parent, int* first_child) {
+    const Tree& tree = trees[blockIdx.y];
+    int root = tree.first_node, split_count = tree.nodes / 8;
+    for (int first = blockIdx.x * BLOCK; first <= 2 * split_count; first += gridDim.x * BLOCK)
+        emit(first + threadIdx.x, keys + tree.first_point, tree.points, tree.depth, leaf_size,
+             splits + root / 8, split_count, node_keys + root, first_point + root,
+             point_count + root, parent + root, first_child + root);
 }

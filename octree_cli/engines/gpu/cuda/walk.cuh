@@ -52,6 +52,17 @@ __device__ inline Position span(Position p, Box<Position> box) {
             max(p.z - box.low.z, box.high.z - p.z)};
 }
 
+// As in `space/rounding.py`.
+struct Reach {
+    double least, most, rounding;
+
+    __device__ Square squared(Point query, Real limit) const {
+        double magnitude = abs(widen(query.x)) + abs(widen(query.y)) + abs(widen(query.z));
+        double radius = min(least + rounding * magnitude, most);
+        return max(bits_of(limit), bits_of(Real(radius * radius)));
+    }
+};
+
 constexpr int NONE = -1;
 
 // Gives the leaves that a guide asks for, depth first. A guide has these members:

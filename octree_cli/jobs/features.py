@@ -1,0 +1,126 @@
+"""Features of each point's neighbourhood, from the eigenvalues of its covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import common_system
+from octree_cli.cloud.metric import Metric
+from octree_cli.engines.base import Engine
+from octree_cli.engines.searching import Batch, Index
+from octree_cli.engines.transfer import moved_to, to_host
+from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
+from octree_cli.jobs.subject import Subject
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.checks import at_least_one, at_most_one, refusal, require_count
+from octree_cli.search.kinds import Ball, Fitted, Nearest
+from octree_cli.search.queries import Queries
+from octree_cli.search.reduction import by_row
+
+_TYPES = dict.fromkeys(
+    (
+        "eigenvalue1", "eigenvalue2", "eigenvalue3",
+        "linearity", "planarity", "sphericity", "verticality", "roughness",
+    ),
+    "float32",
+) | {"neighbour_count": "int32"}  # fmt: skip
+
+
+def features(
+    cloud: Any,
+    k: int | None = None,
+    r: float | Sequence[float] | None = None,
+    *,
+    queries: Any = None,
+    device: str | None = None,
+) -> dict[str, Array]:
+    """The features of each row by name, from its `k` nearest points or those within `r`.
+
+    With several radii, each name gets a suffix such as `_r0.5`. With `queries`, the rows are
+    those of the queries, and their neighbours are the cloud's points.
+    """
+    job = Features(k, () if r is None else tuple(np.ravel(r).astype(float).tolist()))
+    return job.values(Subject(cloud, device, queries), queries)
+
+
+@dataclass(frozen=True)
+class Features(Job):
+    k: int | None = None
+    r: tuple[float, ...] = ()
+    queries: str | None = None  # the path of a cloud that gets the features, in place of the source
+
+    def __post_init__(self) -> None:
+        at_least_one(r=self.r or None, k=self.k)
+        at_most_one(k=self.k, r=self.r or None)
+        require_count("k", self.k, least=3)
+        if len(self._searches()) < len(self.r):
+            raise refusal("r", "different radii", " ".join(map(str, self.r)))
+
+    def values(self, subject: Subject, queries: Any = None) -> dict[str, Array]:
+        rows = subject if queries is None else Subject(queries, None)
+        points = None if queries is None else rows.in_input_order()
+        values = {}
+        for suffix, search in self._searches().items():
+            describe = partial(_describe, search, subject.metric, rows)
+            found = [] if rows.is_empty else subject.search(describe, points)
+            for name, column in zip(_TYPES, found or _unknown(len(rows)), strict=True):
+                values[name + suffix] = rows.beside_points(column)
+        return values
+
+    def apply(self, cloud: Cloud, context: Context) -> Outcome:
+        queries = None
+        if self.queries is not None:
+            inputs = context.open(self.queries)
+            queries = inputs.read() if len(cloud) else inputs.head()
+            common_system((one.name, one.system) for one in (cloud, queries))
+        values = self.values(context.subject(cloud, queries), queries)
+        target = cloud if queries is None else queries
+        is_missing = np.any([np.isnan(values[f"verticality{s}"]) for s in self._searches()], axis=0)
+        missing = int(np.count_nonzero(is_missing))
+        note = f"{missing:,} of {len(target):,} points fix no plane; some of their features are NaN"
+        return adding(target, values, Report({"without_plane": missing}, [note] if missing else []))
+
+    def other_inputs(self) -> list[str]:
+        return [] if self.queries is None else [self.queries]
+
+    def _searches(self) -> dict[str, Nearest | Ball]:
+        """By the suffix of their features' names."""
+        if len(self.r) > 1:
+            return {f"_r{np.format_float_positional(r, trim='-')}": Ball(r) for r in self.r}
+        return {"": Nearest(self.k) if self.k else Ball(self.r[0])}
+
+
+def _describe(
+    search: Nearest | Ball,
+    metric: Metric | None,
+    rows: Subject,
+    engine: Engine,
+    index: Index,
+    queries: Queries,
+) -> list[Array]:
+    """The columns of `_TYPES`; none if no query is finite."""
+    stored = to_host(rows.in_input_order()) if metric else None
+
+    def columns(fitted: Fitted) -> tuple[Batch, list[Array]]:
+        batch, (normals, _, eigenvalues, roughness), counts = fitted
+        if metric and stored is not None:
+            local = metric.local_directions(to_host(normals), stored[to_host(batch.rows)])
+            normals = moved_to(local, normals)
+        xp, (l1, l2, l3) = namespace(normals), eigenvalues.T
+        with np.errstate(invalid="ignore"):
+            ratios = (l1 - l2) / l1, (l2 - l3) / l1, l3 / l1
+        verticality = xp.maximum(1 - abs(normals[:, 2]), 0)
+        counts = xp.full(len(l1), counts, np.int32) if isinstance(counts, int) else counts
+        return batch, [l1, l2, l3, *ratios, verticality, roughness, counts]
+
+    return by_row(
+        engine, queries, map(columns, search.shapes(engine, index, queries, in_full=True))
+    )
+
+
+def _unknown(rows: int) -> list[Array]:
+    return [np.full(rows, np.nan if kind == "float32" else 0, kind) for kind in _TYPES.values()]
