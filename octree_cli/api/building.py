@@ -10,7 +10,7 @@ from octree_cli.engines.transfer import as_points
 from octree_cli.runtime.arrays import on_gpu
 from octree_cli.runtime.errors import DataError, StrPath, naming
 from octree_cli.runtime.limits import WORKER_TIMEOUT
-from octree_cli.survey.request import Request
+from octree_cli.survey.request import ClusterSettings, Request
 from octree_cli.tree import arrays
 from octree_cli.tree.builder import build_each, build_somewhere
 from octree_cli.tree.fields import Wanted, chosen_names, store
@@ -159,7 +159,7 @@ def build_sharded(
     from octree_cli.survey.build import build_in_shards
 
     options = Options.of(depth, leaf_size, neighbours, cell_size, cube)
-    cluster = scheduler, workers, memory_limit, shard_points, worker_timeout
-    how = options, compress, device, *cluster
+    cluster = ClusterSettings(scheduler, workers, memory_limit, shard_points, worker_timeout)
+    how = options, compress, device, cluster
     build_in_shards(Request(cloud_files(paths), columns, *how, fields=_wanted(fields)), out)
     return ShardedTree(out)

@@ -75,7 +75,7 @@ def bench(
         return
     if not plot.lower().endswith(".png"):
         raise click.UsageError(f"{plot}: --plot writes a .png file; put CLOUD before it")
-    files.refuse_to_overwrite(plot, [cloud] if cloud else [])
+    files.refuse_to_overwrite([plot], [cloud] if cloud else [])
     from octree_cli.drawing.pictures import draw_times
     from octree_cli.runtime.output import replacing
 

@@ -12,7 +12,6 @@ from octree_cli.cli import files, options, output
 from octree_cli.cloud.formats.paths import cloud_files
 from octree_cli.runtime.checks import at_most_one, only_with
 from octree_cli.runtime.errors import DiskFullError, Option, Phrase, TooLargeError
-from octree_cli.runtime.limits import MAX_SHARD_POINTS, WORKER_TIMEOUT
 
 if TYPE_CHECKING:
     from octree_cli.jobs.build import FileBuild
@@ -65,30 +64,7 @@ _IN_SHARDS = Phrase("{} builds it in shards, at any size", Option("scheduler", "
 )
 @click.option("--no-neighbours", is_flag=True, help="Leave out the table, most of the file's size.")
 @click.option("--compress", is_flag=True, help="Deflate the arrays: smaller, but slower to open.")
-@click.option(
-    "--scheduler",
-    metavar="local|ADDRESS",
-    help="Build a folder of shards on Dask: on this machine, or on a running cluster.",
-)
-@click.option("--workers", type=int, metavar="N", help="With local: how many to start.")
-@click.option(
-    "--memory-limit",
-    type=options.byte_count,
-    metavar="SIZE",
-    help="With local: the memory of each worker, such as 4GB.",
-)
-@click.option(
-    "--shard-points",
-    type=options.point_count(MAX_SHARD_POINTS),
-    metavar="N",
-    help="With --scheduler: the most points in a shard. By default what suits the workers' memory.",
-)
-@click.option(
-    "--worker-timeout",
-    default=WORKER_TIMEOUT,
-    metavar="SECONDS",
-    help=f"With --scheduler: stop after this long without a worker.  [default: {WORKER_TIMEOUT:g}]",
-)
+@options.cluster("Build a folder of shards on Dask")
 @options.where
 @options.columns
 @options.as_json
@@ -104,14 +80,11 @@ def build(
     fields: str | None,
     no_neighbours: bool,
     compress: bool,
-    scheduler: str | None,
-    workers: int | None,
-    memory_limit: int | None,
-    shard_points: int | None,
-    worker_timeout: float,
     where: tuple[str, ...],
     columns: str | None,
     as_json: bool,
+    scheduler: str | None,
+    **for_cluster: Any,
 ) -> int:
     """Build the octree of one or more clouds and write it as .npz.
 
@@ -140,17 +113,14 @@ def build(
         output.note(
             "keys compare only at one depth, and the default depends on the points; give -d"
         )
-    if scheduler is not None:
+    if cluster := options.cluster_settings(scheduler, for_cluster):
         from octree_cli.survey.request import Request
 
-        cluster = scheduler, workers, memory_limit, shard_points, worker_timeout
-        how = settings, compress, device, *cluster, selection, wanted
+        how = settings, compress, device, cluster, selection, wanted
         summary = _build_folder(Request(cloud_files(clouds), columns, *how), out, started)
     else:
         from octree_cli.jobs.build import FileBuild
 
-        only_with(Option("scheduler", "local"), False, workers=workers, memory_limit=memory_limit)
-        only_with(Option("scheduler"), False, shard_points=shard_points)
         job = FileBuild(settings, columns, selection, wanted, compress, device)
         if each:
             return _build_each(job, clouds, out, as_json)

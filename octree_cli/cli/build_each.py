@@ -10,7 +10,7 @@ from typing import Any
 
 import click
 
-from octree_cli.cli import output
+from octree_cli.cli import files, output
 from octree_cli.cli.errors import BAD_DATA, USERS_ERRORS, message_of
 from octree_cli.cli.streams import until_unread
 from octree_cli.cloud.formats.paths import STDIN, cloud_files
@@ -23,36 +23,34 @@ Summary = dict[str, Any]
 
 
 def outputs_for(clouds: Sequence[str], folder: str) -> dict[str, str]:
-    """The tree file of each input. Names that differ only in case are one on many disks."""
+    """The tree file of each input."""
     if STDIN in clouds:
         raise click.UsageError("--each names a tree after its file, and standard input has no name")
     if Path(folder).exists() and not Path(folder).is_dir():
         raise DataError(f"{folder}: with --each the output is a folder, and this is a file")
-    inputs, outputs, first_of_name = cloud_files(clouds), {}, dict[str, str]()
-    read = set(map(os.path.realpath, inputs))
-    for cloud in inputs:
-        out = outputs[cloud] = str(Path(folder, f"{Path(cloud).stem}.npz"))
-        if (name := out.casefold()) in first_of_name:
-            raise click.UsageError(f"{first_of_name[name]} and {cloud} would both become {out}")
-        if os.path.realpath(out) in read:
-            raise click.UsageError(f"{out}: the output is also an input")
-        first_of_name[name] = cloud
-    return outputs
+    inputs = cloud_files(clouds)
+    outputs = [str(Path(folder, f"{Path(cloud).stem}.npz")) for cloud in inputs]
+    files.refuse_one_name(inputs, outputs)
+    files.refuse_to_overwrite(outputs, list(filter(os.path.exists, inputs)))
+    return dict(zip(inputs, outputs, strict=True))
 
 
 def build_each(
     build: Callable[[Sequence[str], str, float], Summary], outputs: dict[str, str], as_json: bool
 ) -> int:
     """Reports on each file in the inputs' order, and returns the exit code."""
-    from octree_cli.jobs.build import overlapping
+    from octree_cli.runtime.overlap import overlapping
 
-    def one(cloud: str) -> Summary:
+    clouds = list(outputs)
+
+    def one(number: int) -> Summary:
+        cloud = clouds[number]
         return {"input": cloud} | build([cloud], outputs[cloud], time.perf_counter())
 
     built, failed = list[Summary](), 0
     with (
         nullcontext() if as_json else progress.task("building"),
-        closing(overlapping(one, list(outputs))) as futures,
+        closing(overlapping(one, clouds)) as futures,
     ):
         for cloud, future in zip(outputs, futures, strict=True):
             try:

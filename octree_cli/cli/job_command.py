@@ -1,33 +1,55 @@
 """Turns the declaration of a job's options into a command, and into a step of `octree run`."""
 
 import inspect
-import os
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from octree_cli.cli import files, options, output
+from octree_cli.cli import options, output
+from octree_cli.cli.errors import message_of
 from octree_cli.cli.streams import until_unread
-from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES, output_format
+from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES, WRITTEN_FORMATS
+from octree_cli.runtime.errors import Option, Phrase, TooLargeError
 
 if TYPE_CHECKING:
+    from octree_cli.jobs.inputs import Inputs
     from octree_cli.jobs.job import Job
+    from octree_cli.jobs.outputs import Outputs
+    from octree_cli.jobs.steps import Context, Result
+    from octree_cli.survey.request import ClusterSettings
 
 FAILED_TEST = 3  # the exit code
 SOURCES_HELP = "SOURCE is a cloud, a folder of clouds or a tree file. Several form one cloud."
 
+_ON_A_CLUSTER = Phrase("{} does the job in parts, at any size", Option("scheduler", "local"))
+
 COMMANDS: dict[str, click.Command] = {}
 STEP_PARSERS: dict[str, click.Command] = {}  # they take only a job's own options, and --where
 
-out = options.output(f"The cloud to write: {OUTPUT_SUFFIXES}.", required=True)
+OUT_HELP = f"{OUTPUT_SUFFIXES}. Or FOLDER/, which gets a file for each input."
+
+out = options.output(f"The cloud to write: {OUT_HELP}", required=True)
 scalar_prefix = click.option(
     "--scalar-prefix",
     is_flag=True,
     help="In PLY, name the fields scalar_NAME, as CloudCompare's command line needs.",
+)
+shared_options = options.together(
+    click.option(
+        "--format",
+        "format_name",
+        type=click.Choice([*(suffix[1:] for suffix in WRITTEN_FORMATS), "copc"], False),
+        metavar="FORMAT",
+        help="For a folder: an extension such as laz or ply, or copc. By default each input's own.",
+    ),
+    options.device,
+    scalar_prefix,
+    options.columns,
+    options.cluster("Work on Dask, in memory that does not grow with the inputs"),
+    options.as_json,
 )
 
 
@@ -58,11 +80,10 @@ def job_command(
             help=f"{inspect.getdoc(make_job)}\n\n{SOURCES_HELP}",
             epilog=f"Example: octree {name} {example}",
         )
-        @options.together(options.sources, out, *[options.device] * uses_engine)
-        @options.together(scalar_prefix, options.columns, options.as_json)
+        @options.together(options.sources, out, shared_options)
         def command(**given: Any) -> int:
             settings = {parameter.name: given.pop(str(parameter.name)) for parameter in own}
-            return run_steps(lambda: [make_step(**settings)], **given)
+            return run_steps(lambda: [make_step(**settings)], uses_engine, **given)
 
         command.params[1:1] = own = [*own[1:], own[0]]  # after SOURCE..., and --where last
         COMMANDS[name] = command
@@ -76,33 +97,37 @@ def job_command(
 
 def run_steps(
     make_steps: Callable[[], Sequence[Step]],
+    uses_engine: bool,
     sources: tuple[str, ...],
     out: str | None,
     columns: str | None,
     as_json: bool,
     scalar_prefix: bool,
-    device: str = "cpu",
+    format_name: str | None,
+    device: str,
+    scheduler: str | None,
     lists_steps: bool = False,
+    **for_cluster: Any,
 ) -> int:
     """Checks and opens the outputs before any work, and reports once they are all in place."""
     started = time.perf_counter()
-    options.prepare(device)
+    if uses_engine and scheduler is None:
+        options.prepare(device)
+    from octree_cli.cli.destinations import destinations
     from octree_cli.jobs.inputs import Inputs
-    from octree_cli.jobs.job import Context
-    from octree_cli.jobs.pipeline import Pipeline
-    from octree_cli.runtime.output import replacing
+    from octree_cli.jobs.outputs import opening
+    from octree_cli.jobs.steps import Context
 
-    steps = make_steps()
+    steps, cluster = make_steps(), options.cluster_settings(scheduler, for_cluster)
     jobs = [job for step in steps for job in step.jobs]
-    inputs = [*sources, *(path for job in jobs for path in job.other_inputs())]
-    outputs = [*([] if out is None else [out]), *(p for job in jobs for p in job.side_outputs())]
-    check_outputs(outputs, inputs, scalar_prefix)
-    with ExitStack() as stack:
-        opened = {path: stack.enter_context(replacing(path)) for path in outputs}
-        options.require(device)
-        result = Pipeline(
-            Inputs(sources, columns), jobs, out, Context(device, columns, scalar_prefix)
-        ).run(opened)
+    references = [path for job in jobs if (path := job.reference_path()) is not None]
+    names = [path for path in (out, *(job.side_output() for job in jobs)) if path is not None]
+    planned = destinations(names, sources, references, format_name, scalar_prefix, device)
+    if any(one.is_folder for one in planned) and not planned[0].is_folder:
+        raise click.UsageError("--removed can be a folder only if the output is one")
+    with opening(planned, out) as outputs:
+        result = _run(Inputs(sources, columns), jobs, outputs, Context(device, columns), cluster)
+    written = [target.path for target in outputs.main.targets] if outputs.main else []
 
     reports = iter(result.reports)
     by_step = [
@@ -115,19 +140,34 @@ def run_steps(
         facts |= {"kept": result.kept, "steps": named}
     else:
         facts |= by_step[0]
+    if outputs.main and outputs.main.is_folder:
+        facts["files"] = len(written)
     for note in [*(note for report in result.reports for note in report.notes), *result.notes]:
         output.note(note)
     with until_unread(sys.stdout):
-        output.fields(output.summary(out, facts, started), as_json)
+        output.fields(output.summary(out, facts, started, written), as_json)
     return 0 if all(report.has_passed for report in result.reports) else FAILED_TEST
 
 
-def check_outputs(outputs: Sequence[str], inputs: Sequence[str], scalar_prefix: bool) -> None:
-    files.refuse_stdin_twice(inputs)
-    for path in outputs:
-        files.refuse_to_overwrite(path, inputs)
-        output_format(path)
-    if len(set(map(os.path.realpath, outputs))) < len(outputs):
-        raise click.UsageError(f"{outputs[-1]}: two outputs cannot be the same file")
-    if scalar_prefix and "ply" not in map(output_format, outputs):
-        raise click.UsageError("--scalar-prefix is for a .ply output")
+def _run(
+    inputs: "Inputs",
+    jobs: "list[Job]",
+    outputs: "Outputs",
+    context: "Context",
+    cluster: "ClusterSettings | None",
+) -> "Result":
+    if cluster:
+        from octree_cli.survey.request import needing_dask
+
+        with needing_dask():
+            from octree_cli.jobs.tiled.pipeline import run_on_cluster
+        return run_on_cluster(inputs, jobs, outputs, context, cluster)
+    from octree_cli.jobs.pipeline import Pipeline
+
+    options.require(context.device)
+    try:
+        return Pipeline(inputs, jobs, outputs, context).run()
+    except TooLargeError as error:
+        raise TooLargeError(error.cause, *error.advice, _ON_A_CLUSTER) from None
+    except MemoryError as error:
+        raise TooLargeError(message_of(error), _ON_A_CLUSTER) from None

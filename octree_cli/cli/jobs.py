@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from octree_cli.cli import files, options
-from octree_cli.cli.job_command import COMMANDS, FAILED_TEST, STEP_PARSERS, job_command
-from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES
+from octree_cli.cli.job_command import COMMANDS, FAILED_TEST, OUT_HELP, STEP_PARSERS, job_command
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def convert(**settings: Any) -> "Job":
 def crop(box: tuple[float, ...] | None, polygon: str | None) -> "Job":
     """Keep the points in a box or a polygon, borders included.
 
-    Of a tree, only the nodes that touch it are read.
+    Of a tree or a COPC file, only the nodes that touch it are read.
     """
     from octree_cli.jobs.crop import Crop
 
@@ -125,10 +124,10 @@ def normals(**settings: Any) -> "Job":
 )
 @click.option("-k", type=int, metavar="K", help="Instead: the K nearest points, itself included.")
 @click.option(
-    "--queries",
+    "--reference",
     type=files.PATH,
     metavar="CLOUD",
-    help="Write this cloud instead, with the features of SOURCE around each of its points.",
+    help="Take the neighbours from this cloud, in place of SOURCE.",
 )
 def features(**settings: Any) -> "Job":
     """Add the covariance's eigenvalues and the features that follow from them.
@@ -155,7 +154,7 @@ def cluster(**settings: Any) -> "Job":
 
 @job_command(
     "built.laz design.ply --tolerance 0.02 -o off.laz",
-    options.output(f"Write SOURCE with the field distance: {OUTPUT_SUFFIXES}."),
+    options.output(f"Write SOURCE with the field distance: {OUT_HELP}"),
 )
 @click.argument("reference", type=files.PATH)
 @click.option(

@@ -5,14 +5,15 @@ import time
 import click
 
 from octree_cli.cli import files, job_command, options, output
-from octree_cli.cloud.formats.paths import Target
+from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES, Target
 from octree_cli.runtime.errors import naming
 
 
 @click.command(epilog="Example: octree nodes out.npz --level 6 -o cells.ply")
 @click.argument("file", metavar="TREE", type=files.PATH)
 @options.level("The level to write.  [default: the deepest]")
-@options.together(job_command.out, job_command.scalar_prefix, options.as_json)
+@options.output(f"The cloud to write: {OUTPUT_SUFFIXES}.", required=True)
+@options.together(job_command.scalar_prefix, options.as_json)
 def nodes(file: str, level: int | None, out: str, scalar_prefix: bool, as_json: bool) -> None:
     """Write the occupied nodes of a level as a cloud.
 
@@ -21,12 +22,14 @@ def nodes(file: str, level: int | None, out: str, scalar_prefix: bool, as_json: 
     """
     started = time.perf_counter()
     from octree_cli.api.tree import load
+    from octree_cli.cli.destinations import destinations
     from octree_cli.cloud.formats.writing import left_out_note, write_cloud
     from octree_cli.jobs.nodes import node_cloud
     from octree_cli.runtime.checks import require_count
-    from octree_cli.runtime.output import replacing
+    from octree_cli.runtime.output import replacing, require_writable
 
-    job_command.check_outputs([out], [file], scalar_prefix)
+    require_writable(out)
+    destinations([out], [file], [], None, scalar_prefix)
     tree = load(file)
     level = tree.depth if level is None else level
     require_count("level", level, 0, tree.depth)

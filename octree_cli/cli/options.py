@@ -5,14 +5,19 @@ import re
 from collections.abc import Callable
 from functools import reduce
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from octree_cli.cli.files import PATH
 from octree_cli.cloud.formats.paths import STDIN
 from octree_cli.engines.gpu.driver import wake_first_card
+from octree_cli.runtime.checks import only_with
 from octree_cli.runtime.errors import Option
+from octree_cli.runtime.limits import MAX_SHARD_POINTS, WORKER_TIMEOUT
+
+if TYPE_CHECKING:
+    from octree_cli.survey.request import ClusterSettings
 
 Decorator = Callable[[Any], Any]
 Position = tuple[float, float, float]
@@ -162,3 +167,44 @@ where = click.option(
     help="Use only the points where a field compares so, as in 'classification == 2,9' or "
     "'z < 310'. May be repeated: all must hold.",
 )
+
+
+def cluster(purpose: str) -> Decorator:
+    return together(
+        click.option(
+            "--scheduler",
+            metavar="local|ADDRESS",
+            help=f"{purpose}: on this machine, or on a running cluster.",
+        ),
+        click.option("--workers", type=int, metavar="N", help="With local: how many to start."),
+        click.option(
+            "--memory-limit",
+            type=byte_count,
+            metavar="SIZE",
+            help="With local: the memory of each worker, such as 4GB.",
+        ),
+        click.option(
+            "--shard-points",
+            type=point_count(MAX_SHARD_POINTS),
+            metavar="N",
+            help="With --scheduler: the points for one task. By default what suits the workers.",
+        ),
+        click.option(
+            "--worker-timeout",
+            default=WORKER_TIMEOUT,
+            metavar="SECONDS",
+            help="With --scheduler: stop after this long without a worker.  "
+            f"[default: {WORKER_TIMEOUT:g}]",
+        ),
+    )
+
+
+def cluster_settings(scheduler: str | None, given: dict[str, Any]) -> "ClusterSettings | None":
+    if scheduler is None:
+        local = {name: given[name] for name in ("workers", "memory_limit")}
+        only_with(Option("scheduler", "local"), False, **local)
+        only_with(Option("scheduler"), False, shard_points=given["shard_points"])
+        return None
+    from octree_cli.survey.request import ClusterSettings
+
+    return ClusterSettings(scheduler, **given)

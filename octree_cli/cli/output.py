@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from octree_cli.cli.streams import until_unread
+from octree_cli.runtime.errors import StrPath
 from octree_cli.runtime.memory import size_text
 
 # Control codes, line and direction marks, and the stand-ins for bytes that were not UTF-8.
@@ -50,11 +51,14 @@ def json_line(record: Mapping[str, Any]) -> None:
     print(json.dumps(record, allow_nan=False))
 
 
-def summary(out: str | None, facts: Mapping[str, Any], started: float) -> dict[str, Any]:
-    """The keys that every command with an output has, around its own."""
+def summary(
+    out: str | None, facts: Mapping[str, Any], started: float, files: Sequence[StrPath] = ()
+) -> dict[str, Any]:
+    """The keys that every command with an output has, around its own. A folder has `files`."""
     from octree_cli.engines.choice import last_used
 
-    size, seconds = out and Path(out).stat().st_size, seconds_since(started)
+    size = out and sum(Path(file).stat().st_size for file in files or [out])
+    seconds = seconds_since(started)
     return {"output": out, "engine": last_used.get(), **facts, "bytes": size, "seconds": seconds}
 
 

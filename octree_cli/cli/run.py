@@ -26,7 +26,7 @@ from octree_cli.runtime.errors import OptionError, Phrase
 )
 @options.where
 @job_command.out
-@options.together(options.device, job_command.scalar_prefix, options.columns, options.as_json)
+@job_command.shared_options
 def run(steps: tuple[str, ...], where: tuple[str, ...], **shared: Any) -> int:
     """Run several jobs in a row, with one read and one write.
 
@@ -37,7 +37,7 @@ def run(steps: tuple[str, ...], where: tuple[str, ...], **shared: Any) -> int:
     def make_steps() -> list[Step]:
         return [_parsed(text, () if index else where) for index, text in enumerate(steps)]
 
-    return job_command.run_steps(make_steps, lists_steps=True, **shared)
+    return job_command.run_steps(make_steps, True, lists_steps=True, **shared)
 
 
 def _parsed(text: str, where: tuple[str, ...]) -> Step:

@@ -32,7 +32,7 @@ def view(
     """
     started = time.perf_counter()
     files.refuse_stdin_twice(sources)
-    files.refuse_to_overwrite(out, sources)
+    files.refuse_to_overwrite([out], sources)
 
     from octree_cli.cloud.selection import Selection
     from octree_cli.drawing.view import viewing

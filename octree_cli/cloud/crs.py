@@ -25,6 +25,11 @@ class ReferenceSystem:
     keys: geokeys.Keys = ()
 
     @classmethod
+    def from_json(cls, values: list[Any]) -> "ReferenceSystem":
+        text, keys = values
+        return cls(text, tuple(map(tuple, keys)))
+
+    @classmethod
     def of(cls, given: Any, option: str = "crs") -> Self:
         """From anything that `pyproj.CRS` takes, such as "EPSG:25832" or WKT."""
         if isinstance(given, cls):

@@ -176,9 +176,14 @@ def _is_plainly_in_one_unit(system: ReferenceSystem) -> bool:
     return bool(is_projected) and len(set(lengths)) == 1
 
 
+def sample_step(rows: int) -> int:
+    """A metric is judged by every so many rows, and these alone give the same judgement."""
+    return max(1, -(-rows // _SAMPLES))
+
+
 def _sample(points: Points) -> Points:
     """Some of the finite points."""
-    for some in (points[:: len(points) // _SAMPLES + 1], points):
+    for some in (points[:: sample_step(len(points))], points):
         if len(finite := some[np.isfinite(some).all(axis=1)]):
             return finite
     return np.zeros((1, 3))

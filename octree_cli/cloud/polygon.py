@@ -38,6 +38,17 @@ class Polygon:
         else:
             with naming(given):
                 self._area = self._parse(Path(given).read_text("utf-8-sig", "replace"))
+        self._start_caches()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For a worker, without the caches."""
+        return {name: value for name, value in vars(self).items() if not callable(value)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_caches()
+
+    def _start_caches(self) -> None:
         self._area_in, self._widened = cache(self._area_in_system), cache(self._widened_area)
 
     def corners(self, system: ReferenceSystem | None) -> NDArray[np.float64]:

@@ -14,6 +14,8 @@ LEAST_VARIANCE_GAP = 1e-6
 
 # A variance under this much of the mean's square is only the rounding of the sums.
 LEAST_VARIANCE = 2.0**-32
+# So is a least variance under this much of the total. It counts as 0.
+LEAST_SHARE = 2.0**-45
 
 # The moments of some points are their count, and the sums of x, y, z, xx, yy, zz, xy, xz and yz,
 # in float64. They are taken about a position nearby, so that map coordinates lose nothing.
@@ -72,8 +74,14 @@ def half_ulp(points: Array) -> float:
 
 
 class JobKernels(Protocol):
-    def fit_to_lists(self, index: Index, batch: Batch, lists: Lists, shapes: Shapes) -> None:
-        """Fill the shapes of lists of one length, which hold places in the index."""
+    def fit_to_lists(
+        self, index: Index, batch: Batch, lists: Lists, k: int, shapes: Shapes
+    ) -> None:
+        """Fill the shapes of the first `k` of each list, and of the query if lists leave it out.
+
+        The lists have one length, and hold places in the index. Where equally near points contest
+        the last places, those with the least x, then y, then z get them.
+        """
 
     def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:
         """Fill the moments of one level's nodes, each about the low corner of its box."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import is_numeric
 from octree_cli.engines.base import Engine
-from octree_cli.engines.searching import Index, Lists
+from octree_cli.engines.searching import Batch, Index
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
-from octree_cli.jobs.job import Context, Job, Outcome, Report, kept_and_removed
-from octree_cli.jobs.strays import stray_places
+from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, kept_and_removed
+from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
+from octree_cli.jobs.strays import SPACING, Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
-from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.arrays import Array, namespace, on_its_device
 from octree_cli.runtime.checks import (
     at_most_one,
     only_with,
@@ -43,11 +45,13 @@ def denoise(
     standard deviations (2) above the cloud's mean of those; or, given `r`, if fewer than
     `min_neighbours` others (2) lie within that. Far strays are outliers, and no part of the mean.
     """
-    return Denoise(k, std, r, min_neighbours).kept_rows(Subject(cloud, device))
+    is_kept = Denoise(k, std, r, min_neighbours).values(Subject(cloud, device), None)["is_kept"]
+    with on_its_device(is_kept):
+        return namespace(is_kept).flatnonzero(is_kept)
 
 
 @dataclass(frozen=True)
-class Denoise(Job):
+class Denoise(SpatialJob):
     k: int | None = None
     std: float | None = None
     r: float | None = None
@@ -66,49 +70,87 @@ class Denoise(Job):
         if self.std is not None and not 0 <= self.std < math.inf:
             raise refusal("std", "a finite number, 0 or more", self.std)
 
-    def kept_rows(self, subject: Subject) -> Array:
-        if subject.is_empty:
-            return subject.beside_points(np.zeros(0, np.int64))
+    def values(self, subject: Subject, reference: Subject | None) -> Values:
         rule = self._near_enough if self.r is None else self._with_enough_neighbours
-        return subject.beside_points(subject.search(rule))
+        is_kept = subject.search(rule) if subject.rows else np.zeros(0, np.bool_)
+        return {"is_kept": subject.beside_points(is_kept)}
 
-    def apply(self, cloud: Cloud, context: Context) -> Outcome:
-        kept = self.kept_rows(context.subject(cloud))
+    def across(self, parts: Parts) -> Facts:
+        if self.r is not None:
+            parts.measure(self.values, Surroundings(self.r))
+        else:
+            parts.measure(self._spacings_by_row, Surroundings(nearest=self._nearest.k + 1))
+            parts.revise([partial(_judged, *self._limits(parts))] * len(parts))
+        return {}
+
+    def finish(self, cloud: Cloud, values: Values) -> Outcome:
+        kept = np.flatnonzero(values["is_kept"])
         if self.mark:
-            facts = kept_and_removed(len(cloud), len(cloud)) | {"marked": len(cloud) - len(kept)}
-            return Outcome(_marked(cloud, kept), Report(facts))
-        report, removed = Report(kept_and_removed(len(cloud), len(kept))), {}
-        if self.removed is not None:
-            removed[self.removed] = cloud.take(np.delete(np.arange(len(cloud)), kept))
-        return Outcome(cloud.take(kept), report, removed)
+            counts = kept_and_removed(len(cloud), len(cloud)) | {"marked": len(cloud) - len(kept)}
+            return Outcome(_marked(cloud, kept), counts)
+        removed = None if self.removed is None else cloud.take(np.flatnonzero(~values["is_kept"]))
+        return Outcome(cloud.take(kept), kept_and_removed(len(cloud), len(kept)), removed=removed)
 
-    def side_outputs(self) -> list[str]:
-        return [] if self.removed is None else [self.removed]
+    def side_output(self) -> str | None:
+        return self.removed
+
+    @property
+    def _nearest(self) -> Nearest:
+        return Nearest(self.k or NEIGHBOURS, exclude_self=True)
 
     def _near_enough(self, engine: Engine, index: Index, own: Queries) -> Array:
-        xp = namespace(index.rows)
+        whole = OnePiece(index, {SPACING: self._spacings(engine, index, own)})
+        (judged,) = whole.each(partial(_judged, *self._limits(whole)))
+        return by_row(engine, own, [(Batch(index.points, index.rows), [judged["is_kept"]])])[0]
+
+    def _spacings(self, engine: Engine, index: Index, own: Queries) -> Array:
+        """The mean distance to the nearest others, in the index's order."""
         if len(index.rows) == 1:
-            return index.rows.astype(np.int64)
-        nearest = Nearest(self.k or NEIGHBOURS, exclude_self=True)
-        pieces = nearest.in_pieces(engine, index, own)
-        (means,) = by_row(engine, own, ((piece, [_means(lists)]) for piece, lists in pieces))
-        strays = stray_places(index, lambda places: means[index.rows[places]])
-        if len(strays):
-            means[index.rows[strays]] = np.nan
-        finite = means[~xp.isnan(means)] if own.dropped or len(strays) else means
-        mean = xp.maximum(finite.mean(), finite.min())  # the mean of equal values may round down
-        deviation = xp.sqrt(xp.square(finite - mean).sum() / (len(finite) - 1))
-        deviations = DEVIATIONS if self.std is None else float(self.std)
-        return xp.flatnonzero(means <= mean + deviations * deviation)
+            return namespace(index.rows).zeros(1)
+        means = [
+            lists.distances.reshape(-1, lists.longest).mean(axis=1, dtype=np.float64)
+            for _, lists in self._nearest.in_pieces(engine, index, own)
+        ]
+        return namespace(index.rows).concatenate(means) if len(means) > 1 else means[0]
+
+    def _spacings_by_row(self, subject: Subject, reference: Subject | None) -> Values:
+        def search(engine: Engine, index: Index, own: Queries) -> Array:
+            spacings = self._spacings(engine, index, own)
+            return by_row(engine, own, [(Batch(index.points, index.rows), [spacings])])[0]
+
+        return {SPACING: subject.beside_points(subject.search(search))}
+
+    def _limits(self, pieces: Pieces) -> tuple[Box | None, float]:
+        """The box without the strays, and the greatest spacing that is kept."""
+        box = ordinary_box(pieces)
+        counts, means, squares, least = np.array(pieces.each(partial(_moments, box))).T
+        count = counts.sum()
+        mean = max(math.fsum(counts * means) / count, least.min())  # equal values may round down
+        variance = math.fsum(squares + counts * (means - mean) ** 2) / max(count - 1, 1)
+        return box, mean + (DEVIATIONS if self.std is None else float(self.std)) * variance**0.5
 
     def _with_enough_neighbours(self, engine: Engine, index: Index, own: Queries) -> Array:
         least = self.min_neighbours or MIN_NEIGHBOURS
-        counts = Ball(float(self.r or 0), least, exclude_self=True).counts(engine, index, own)
-        return namespace(counts).flatnonzero(counts == least)
+        return (
+            Ball(float(self.r or 0), least, exclude_self=True).counts(engine, index, own) == least
+        )
 
 
-def _means(lists: Lists) -> Array:
-    return lists.distances.reshape(-1, lists.longest).mean(axis=1, dtype=np.float64)
+def _moments(box: Box | None, piece: Piece) -> list[float]:
+    """Of the spacings in the box: the count, the mean, the squares about it, and the least."""
+    xp, spacings = namespace(piece.rows), piece.values[SPACING]
+    if not len(spacings := spacings if box is None else spacings[is_inside(piece.points, box)]):
+        return [0, 0, 0, math.inf]
+    mean = spacings.mean()
+    return [
+        len(spacings),
+        *xp.stack([mean, xp.square(spacings - mean).sum(), spacings.min()]).tolist(),
+    ]
+
+
+def _judged(box: Box | None, limit: float, piece: Piece) -> Values:
+    is_kept = piece.values[SPACING] <= limit
+    return {"is_kept": is_kept if box is None else is_kept & is_inside(piece.points, box)}
 
 
 def _marked(cloud: Cloud, kept: Array) -> Cloud:

@@ -7,27 +7,28 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.crs import ReferenceSystem, common_system
-from octree_cli.cloud.metric import metric_for
-from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
-from octree_cli.jobs.subject import Subject, device_for
+from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
+from octree_cli.jobs.percentiles import percentiles
+from octree_cli.jobs.pieces import Piece, Values
+from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace, on_its_device
 from octree_cli.runtime.checks import (
     require_distance,
 )
 from octree_cli.runtime.errors import DataError
-from octree_cli.search.kinds import Nearest
 from octree_cli.space.rounding import Reach, rounding_of
-from octree_cli.survey.searchers import searcher_of
 
 _STATISTICS = "mean", "rms", "median", "p95", "max"
+_PERCENTILES = 50, 95
 
 
 def distance(cloud: Any, reference: Any, *, device: str | None = None) -> Array:
     """Each row's distance to the nearest point of `reference`; NaN for one that is not finite."""
-    subject, searcher = Subject(cloud, device), searcher_of(reference, cloud)
-    queries, device = subject.in_input_order(), device_for(reference, device)
-    distances = searcher.nearest(Nearest(1), queries, device)[0].reshape(-1)
+    return _distances(Subject(cloud, device), Subject(reference, device, cloud))
+
+
+def _distances(subject: Subject, reference: Subject) -> Array:
+    distances = reference.nearest(1, subject.in_input_order())[0].reshape(-1)
     with on_its_device(distances):
         distances = namespace(distances).where(distances == math.inf, math.nan, distances)
     return subject.beside_points(distances)
@@ -40,44 +41,61 @@ def distance_statistics(distances: Array) -> dict[str, float]:
         finite = distances[~xp.isnan(distances)].astype(np.float64, copy=False)
         if not len(finite):
             raise DataError("no point has finite coordinates")
-        median, high = xp.percentile(finite, [50, 95]).tolist()
+        median, high = xp.percentile(finite, _PERCENTILES).tolist()
         mean, square, most = (float(x) for x in (finite.mean(), (finite**2).mean(), finite.max()))
     return dict(zip(_STATISTICS, (mean, math.sqrt(square), median, high, most), strict=True))
 
 
 @dataclass(frozen=True)
-class Distance(Job):
+class Distance(SpatialJob):
     reference: str  # the path of a cloud, a folder of clouds or a tree
     tolerance: float | None = None
 
     def __post_init__(self) -> None:
         require_distance("tolerance", self.tolerance)
 
-    def apply(self, cloud: Cloud, context: Context) -> Outcome:
-        reference = context.open(self.reference)
-        heads = reference.heads(with_fields=False)
-        system = common_system((one.name, one.system) for one in (cloud, *heads))
-        distances, facts = np.zeros(0, cloud.points.dtype), dict[str, Any].fromkeys(_STATISTICS)
-        if len(cloud):
-            distances = distance(cloud, reference.tree_or_cloud(), device=context.device)
-            facts |= distance_statistics(distances)
-        notes = []
-        if self.tolerance is not None:
-            facts["over_tolerance"] = over = self._count_over(distances, cloud, heads, system)
-            measured = np.count_nonzero(~np.isnan(distances))
-            if over:
-                notes.append(f"{over:,} of {measured:,} points lie over {self.tolerance:g} away")
-        return adding(cloud, {"distance": distances}, Report(facts, notes, has_passed=not notes))
+    def values(self, subject: Subject, reference: Subject | None) -> Values:
+        assert reference
+        distances = _distances(subject, reference) if subject.rows else np.zeros(0, subject.dtype)
+        if self.tolerance is None:
+            return {"distance": distances}
+        # A point at the tolerance, to within the coordinates' rounding, is not over it.
+        rows = np.flatnonzero(is_over := distances > np.float64(self.tolerance))
+        points = subject.in_input_order()[rows]
+        points = reference.metric.cartesian(points) if reference.metric else points
+        reach = Reach.of(float(self.tolerance), rounding_of(subject.dtype, reference.dtype))
+        is_over[rows] = distances[rows] > reach.around(points)
+        return {"distance": distances, "is_over": is_over}
 
-    def other_inputs(self) -> list[str]:
-        return [self.reference]
+    def facts(self, values: Values) -> Facts:
+        distances = values["distance"]
+        return distance_statistics(distances) if len(distances) else dict.fromkeys(_STATISTICS)
 
-    def _count_over(
-        self, distances: Array, cloud: Cloud, heads: list[Cloud], system: ReferenceSystem | None
-    ) -> int:
-        """A point at the tolerance, to within the coordinates' rounding, is not over it."""
-        tolerance, metric = float(self.tolerance or 0), metric_for(system, cloud.points)
-        rows = np.flatnonzero(distances > np.float64(tolerance))
-        points = metric.cartesian(cloud.points[rows]) if metric else cloud.points[rows]
-        reach = Reach.of(tolerance, rounding_of(*(one.points.dtype for one in (cloud, *heads))))
-        return int(np.count_nonzero(distances[rows] > reach.around(points)))
+    def across(self, parts: Parts) -> Facts:
+        parts.measure(self.values, Surroundings(nearest=1))
+        count, (sums, squares, most) = parts.bounds.finite, zip(*parts.each(_sums), strict=True)
+        mean, rms = math.fsum(sums) / count, math.sqrt(math.fsum(squares) / count)
+        median, high = percentiles(parts, "distance", _PERCENTILES)
+        return dict(zip(_STATISTICS, (mean, rms, median, high, max(most)), strict=True))
+
+    def finish(self, cloud: Cloud, values: Values) -> Outcome:
+        fields = {"distance": values["distance"]}
+        if self.tolerance is None:
+            return adding(cloud, fields)
+        measured = np.count_nonzero(~np.isnan(values["distance"]))
+        return adding(cloud, fields, over_tolerance=values["is_over"].sum(), measured=measured)
+
+    def report(self, facts: Facts, rows: int) -> Report:
+        shown = {name: value for name, value in facts.items() if name != "measured"}
+        if not (over := facts.get("over_tolerance")):
+            return Report(shown)
+        note = f"{over:,} of {facts['measured']:,} points lie over {self.tolerance:g} away"
+        return Report(shown, [note], has_passed=False)
+
+    def reference_path(self) -> str:
+        return self.reference
+
+
+def _sums(piece: Piece) -> tuple[float, float, float]:
+    distances = piece.values["distance"].astype(np.float64)
+    return float(distances.sum()), float((distances**2).sum()), float(distances.max())

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.crs import common_system
 from octree_cli.cloud.metric import Metric
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.engines.transfer import moved_to, to_host
-from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
+from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
+from octree_cli.jobs.pieces import Values
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import at_least_one, at_most_one, refusal, require_count
-from octree_cli.search.kinds import Ball, Fitted, Nearest
+from octree_cli.search.kinds import MOST_TIES, Ball, Fitted, Nearest
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import by_row
 
@@ -44,14 +44,16 @@ def features(
     those of the queries, and their neighbours are the cloud's points.
     """
     job = Features(k, () if r is None else tuple(np.ravel(r).astype(float).tolist()))
-    return job.values(Subject(cloud, device, queries), queries)
+    if queries is None:
+        return job.values(Subject(cloud, device), None)
+    return job.values(Subject(queries, None), Subject(cloud, device, queries))
 
 
 @dataclass(frozen=True)
-class Features(Job):
+class Features(SpatialJob):
     k: int | None = None
     r: tuple[float, ...] = ()
-    queries: str | None = None  # the path of a cloud that gets the features, in place of the source
+    reference: str | None = None  # the path of a cloud that has the neighbours
 
     def __post_init__(self) -> None:
         at_least_one(r=self.r or None, k=self.k)
@@ -60,32 +62,31 @@ class Features(Job):
         if len(self._searches()) < len(self.r):
             raise refusal("r", "different radii", " ".join(map(str, self.r)))
 
-    def values(self, subject: Subject, queries: Any = None) -> dict[str, Array]:
-        rows = subject if queries is None else Subject(queries, None)
-        points = None if queries is None else rows.in_input_order()
+    def values(self, subject: Subject, reference: Subject | None) -> Values:
+        source, queries = reference or subject, reference and subject.in_input_order()
         values = {}
         for suffix, search in self._searches().items():
-            describe = partial(_describe, search, subject.metric, rows)
-            found = [] if rows.is_empty else subject.search(describe, points)
-            for name, column in zip(_TYPES, found or _unknown(len(rows)), strict=True):
-                values[name + suffix] = rows.beside_points(column)
+            describe = partial(_describe, search, source.metric, subject)
+            found = source.search(describe, queries) if subject.rows else []
+            for name, column in zip(_TYPES, found or _unknown(subject.rows), strict=True):
+                values[name + suffix] = subject.beside_points(column)
         return values
 
-    def apply(self, cloud: Cloud, context: Context) -> Outcome:
-        queries = None
-        if self.queries is not None:
-            inputs = context.open(self.queries)
-            queries = inputs.read() if len(cloud) else inputs.head()
-            common_system((one.name, one.system) for one in (cloud, queries))
-        values = self.values(context.subject(cloud, queries), queries)
-        target = cloud if queries is None else queries
-        is_missing = np.any([np.isnan(values[f"verticality{s}"]) for s in self._searches()], axis=0)
-        missing = int(np.count_nonzero(is_missing))
-        note = f"{missing:,} of {len(target):,} points fix no plane; some of their features are NaN"
-        return adding(target, values, Report({"without_plane": missing}, [note] if missing else []))
+    def across(self, parts: Parts) -> Facts:
+        parts.measure(self.values, Surroundings(max(self.r, default=None), self.k or 0, MOST_TIES))
+        return {}
 
-    def other_inputs(self) -> list[str]:
-        return [] if self.queries is None else [self.queries]
+    def finish(self, cloud: Cloud, values: Values) -> Outcome:
+        is_missing = np.any([np.isnan(values[f"verticality{s}"]) for s in self._searches()], axis=0)
+        return adding(cloud, values, without_plane=np.count_nonzero(is_missing))
+
+    def report(self, facts: Facts, rows: int) -> Report:
+        missing = facts["without_plane"]
+        note = f"{missing:,} of {rows:,} points fix no plane; some of their features are NaN"
+        return Report(facts, [note] if missing else [])
+
+    def reference_path(self) -> str | None:
+        return self.reference
 
     def _searches(self) -> dict[str, Nearest | Ball]:
         """By the suffix of their features' names."""

@@ -5,12 +5,11 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import Points
 from octree_cli.cloud.formats.paths import cloud_files
-from octree_cli.cloud.formats.reading import CloudFile
+from octree_cli.cloud.formats.reading import CloudFile, Excerpt, Region
 from octree_cli.cloud.merging import concatenated, group_name, merged
 from octree_cli.cloud.selection import EVERY_POINT, Selection
 from octree_cli.runtime import memory
@@ -58,11 +57,34 @@ class TreeFile:
     def chunks(self, with_fields: bool = True) -> Iterator[Cloud]:
         yield self.read(with_fields)
 
-    def within(self, corners: NDArray[np.float64]) -> Cloud:
+    def within(self, region: Region, with_fields: bool = True) -> Excerpt | None:
         """The points in a box. Only the nodes that touch it are read."""
+        if (corners := region(self.tree.system)) is None:
+            return None
         with naming(self.name):
             places = places_by_row(self.tree, corners)
-            return self._cloud(self.tree.points.take(places, axis=0), places)
+            cloud = self._cloud(
+                self.tree.points.take(places, axis=0), places if with_fields else None
+            )
+        return Excerpt(
+            [cloud], (len(self.tree.points) - len(cloud), self.tree.input_rows - len(cloud))
+        )
+
+    def rows(self, rows: range, stretches: Iterable[slice], with_fields: bool) -> Cloud:
+        """Some rows of `read`, which all lie in these stretches of the tree's points."""
+        tree, found = self.tree, [np.zeros(0, np.int64)]
+        with naming(self.name):
+            for stretch in stretches:
+                own = tree.point_index[stretch]
+                found.append(
+                    stretch.start + np.flatnonzero((own >= rows.start) & (own < rows.stop))
+                )
+            places, points = np.zeros(len(rows), np.int64), np.full((len(rows), 3), np.nan)
+            present = np.concatenate(found)
+            own = tree.point_index.take(present) - rows.start
+            places[own], points[own] = present, tree.points.take(present, axis=0)
+            points = points.astype(tree.points.dtype, copy=False)
+            return _blanked(self._cloud(points, places if with_fields else None))
 
     def _cloud(self, points: Points, places: Array | None) -> Cloud:
         """With the fields at `places` in the tree, if those are given."""

@@ -1,73 +1,80 @@
-"""What a job is. The command, `octree run` and the Python function all use this one definition.
+"""What a job is. The command, `octree run`, tiled runs and Python all use this one definition.
 
 A job is a frozen dataclass of its options, which it checks in `__post_init__`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
-from octree_cli.cloud.fields import Fields
-from octree_cli.jobs.inputs import Inputs
-from octree_cli.jobs.subject import Subject
-from octree_cli.tree.arrays import Tree
+from octree_cli.jobs.pieces import Piece, Pieces, Values
+from octree_cli.jobs.subject import Frame, Subject
+
+Facts = Mapping[str, Any]  # for the summary
+Measure = Callable[[Subject, Subject | None], Values]  # of some points, and of any reference
 
 
 class Report(NamedTuple):
-    facts: Mapping[str, Any] = {}  # for the summary
+    facts: Mapping[str, Any] = {}
     notes: Sequence[str] = ()
     has_passed: bool = True  # False if the job is also a test, which the cloud failed
 
 
 class Outcome(NamedTuple):
+    """Of a job on a cloud, or on some of its rows."""
+
     cloud: Cloud
-    report: Report = Report()
-    side_outputs: Mapping[str, Cloud] = {}  # by path
+    counts: Mapping[str, int] = {}  # which add up over the rows
+    notes: Sequence[str] = ()
+    removed: Cloud | None = None  # for the job's side output
 
 
-@dataclass
-class Context:
-    """What the jobs of one command share."""
+class Surroundings(NamedTuple):
+    """What a point's values depend on: the points within `radius`, or else its `nearest`."""
 
-    device: str = "auto"
-    columns: str | None = None
-    scalar_prefix: bool = False
-    tree: Tree | None = None  # if the cloud at hand is all the points of this tree
-    _opened: dict[str, Inputs] = field(default_factory=dict)
-
-    def subject(self, cloud: Cloud, queries: Cloud | None = None) -> Subject:
-        """The points to compute on. A tree of them saves sorting them."""
-        return Subject(self.tree or cloud, self.device, queries)
-
-    def open(self, path: str) -> Inputs:
-        """Another input. It is opened once, since a pipe cannot be read twice."""
-        if path not in self._opened:
-            self._opened[path] = Inputs([path], self.columns)
-        return self._opened[path]
+    radius: float | None = None
+    nearest: int = 0
+    ties: int = 0  # more points, if they are as near as the last
 
 
-class Job(ABC):
-    @abstractmethod
-    def apply(self, cloud: Cloud, context: Context) -> Outcome:
-        """Do the job. On a cloud of no points it is quick, and gives the same fields and errors."""
+class Parts(Pieces, Protocol):
+    """A cloud that is divided in space, so that each part fits in a worker's memory."""
 
-    def check(self, heads: Sequence[Cloud]) -> None:  # noqa: B027
+    frame: Frame
+
+    def measure(self, values: Measure, needed: Surroundings, linked: str | None = None) -> None:
+        """Give each point the values that it would get in the whole cloud."""
+
+    def links(self) -> list[NDArray[np.int64]]:
+        """The `linked` value that each part gave to points of others.
+
+        A part has a row for each different case: that value, the point's own part, and its value.
+        """
+
+    def revise(self, revisions: Sequence[Callable[[Piece], Values]]) -> None:
+        """Replace the values, by a function for each part."""
+
+    def __len__(self) -> int: ...
+
+
+class Job:
+    def check(self, heads: Sequence[Cloud]) -> None:
         """Raise an error if the job cannot work on files with these fields."""
 
-    def other_inputs(self) -> list[str]:
-        return []
+    def reference_path(self) -> str | None:
+        """A second input, against which the points are measured."""
+        return None
 
-    def side_outputs(self) -> list[str]:
-        return []
+    def side_output(self) -> str | None:
+        return None
 
 
-class PointwiseJob(Job):
+class PointwiseJob(Job, ABC):
     """A job that treats each point on its own, so that a file can pass through it in chunks."""
 
     @abstractmethod
@@ -80,17 +87,40 @@ class PointwiseJob(Job):
         """The corners of a box outside which no point is kept, if there is one."""
         return None
 
-    def apply(self, cloud: Cloud, context: Context) -> Outcome:
-        result = self.transform(cloud)
-        return Outcome(result, self.report(len(cloud), len(result)))
+
+class SpatialJob(Job, ABC):
+    """A job that finds values for each point from those around it, and then applies them."""
+
+    uses_cells: ClassVar[bool] = False  # and so needs z up; see `Subject.work`
+    no_value: ClassVar[int] = 0  # for a row that is not finite, in a type without NaN
+
+    @abstractmethod
+    def values(self, subject: Subject, reference: Subject | None) -> Values:
+        """For each row. Of no points, it is quick and gives the same names and types."""
+
+    def facts(self, values: Values) -> Facts:
+        """Those about all the values that are not sums."""
+        return {}
+
+    @abstractmethod
+    def across(self, parts: Parts) -> Facts:
+        """Give the parts their `values`, and return the `facts`."""
+
+    @abstractmethod
+    def finish(self, cloud: Cloud, values: Values) -> Outcome:
+        """Apply the values to any rows of the cloud."""
+
+    def report(self, facts: Facts, rows: int) -> Report:
+        """From the `facts` and the outcomes' counts, for a cloud that had so many rows."""
+        return Report(facts)
 
 
 def kept_and_removed(rows_before: int, rows_after: int) -> dict[str, int]:
     return {"kept": rows_after, "removed": rows_before - rows_after}
 
 
-def adding(cloud: Cloud, fields: Fields, report: Report) -> Outcome:
+def adding(cloud: Cloud, fields: Values, **counts: Any) -> Outcome:
     """The outcome of a job that adds fields, with a note if they replace some."""
     replaced = [name for name in fields if name in cloud.fields]
     notes = [f"new values replace the source's {', '.join(replaced)}"] if replaced else []
-    return Outcome(cloud.with_fields(fields), report._replace(notes=[*notes, *report.notes]))
+    return Outcome(cloud.with_fields(fields), {n: int(c) for n, c in counts.items()}, notes)

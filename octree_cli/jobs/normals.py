@@ -13,8 +13,9 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.engines.transfer import as_position, to_host
 from octree_cli.jobs.defaults import NEIGHBOURS
-from octree_cli.jobs.job import Context, Job, Outcome, Report, adding
-from octree_cli.jobs.strays import stray_places
+from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
+from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
+from octree_cli.jobs.strays import Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import (
@@ -23,7 +24,7 @@ from octree_cli.runtime.checks import (
     require_count,
     require_distance,
 )
-from octree_cli.search.kinds import Ball, Fitted, Nearest
+from octree_cli.search.kinds import MOST_TIES, Ball, Fitted, Nearest
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import by_row
 
@@ -47,11 +48,11 @@ def normals(
     The neighbours are the `k` nearest points (16 by default) or those within `r`, the point itself
     included. Normals point up, or `towards` a position, or `outward` from the cloud's centroid.
     """
-    return EstimateNormals(k, r, towards, outward).normals(Subject(cloud, device))
+    return Normals(**EstimateNormals(k, r, towards, outward).values(Subject(cloud, device), None))
 
 
 @dataclass(frozen=True)
-class EstimateNormals(Job):
+class EstimateNormals(SpatialJob):
     k: int | None = None
     r: float | None = None
     towards: Any = None
@@ -66,40 +67,58 @@ class EstimateNormals(Job):
         if self.towards is not None and not np.isfinite(self._viewpoint()).all():
             raise refusal("towards", "three finite numbers", self.towards)
 
-    def normals(self, subject: Subject) -> Normals:
-        if subject.is_empty:
-            normals, curvature = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
-        else:
-            normals, curvature = subject.search(partial(self._estimate, subject.metric))
-        if subject.metric and not subject.is_empty:
+    def values(self, subject: Subject, reference: Subject | None, centroid: Any = None) -> Values:
+        """`centroid` is that of the whole cloud, if the subject is a part."""
+        normals, curvature = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
+        if subject.rows:
+            normals, curvature = subject.search(partial(self._estimate, subject.metric, centroid))
+        if subject.metric and subject.rows:
             normals = subject.metric.local_directions(to_host(normals), subject.in_input_order())
             if self.towards is None and not self.outward:
                 normals = _flipped(normals, normals[:, 2] < 0)
-        return Normals(*map(subject.beside_points, (normals, curvature)))
+        return Normals(*map(subject.beside_points, (normals, curvature)))._asdict()
 
-    def apply(self, cloud: Cloud, context: Context) -> Outcome:
-        normals, curvature = self.normals(context.subject(cloud))
+    def across(self, parts: Parts) -> Facts:
+        centroid = _centroid(parts) if self.outward else None
+        needed = Surroundings(self.r, self.k or NEIGHBOURS, MOST_TIES)
+        parts.measure(partial(self.values, centroid=centroid), needed)
+        return {}
+
+    def finish(self, cloud: Cloud, values: Values) -> Outcome:
+        normals, curvature = Normals(**values)
         fields = dict(zip(NORMALS, normals.T, strict=True)) | {"curvature": curvature}
-        missing = int(np.isnan(curvature).sum())
-        note = f"{missing:,} of {len(cloud):,} points fix no plane; they have NaN"
-        return adding(cloud, fields, Report({"without_normal": missing}, [note] if missing else []))
+        return adding(cloud, fields, without_normal=np.isnan(curvature).sum())
+
+    def report(self, facts: Facts, rows: int) -> Report:
+        missing = facts["without_normal"]
+        note = f"{missing:,} of {rows:,} points fix no plane; they have NaN"
+        return Report(facts, [note] if missing else [])
 
     def _viewpoint(self) -> Any:
         return None if self.towards is None else as_position(self.towards, "towards")
 
     def _estimate(
-        self, metric: Metric | None, engine: Engine, index: Index, own: Queries
+        self, metric: Metric | None, centroid: Any, engine: Engine, index: Index, own: Queries
     ) -> list[Array]:
         search = Nearest(self.k or NEIGHBOURS) if self.r is None else Ball(float(self.r))
         centre = self._viewpoint()
         if metric and centre is not None:
             (centre,) = metric.cartesian(centre[None])
         if self.outward:
-            points, strays = index.points, stray_places(index)
-            points = namespace(points).delete(points, strays, axis=0) if len(strays) else points
-            centre = [column.mean(dtype=np.float64) for column in points.T]
+            centre = _centroid(OnePiece(index, {})) if centroid is None else centroid
         pieces = search.shapes(engine, index, own, in_full=False)
         return by_row(engine, own, (_oriented(piece, centre, self.outward) for piece in pieces))
+
+
+def _centroid(pieces: Pieces) -> Array:
+    """Of all points but the strays."""
+    count, *sums = np.sum(pieces.each(partial(_sums, ordinary_box(pieces))), axis=0)
+    return np.array(sums) / count
+
+
+def _sums(box: Box | None, piece: Piece) -> list[float]:
+    points = piece.points if box is None else piece.points[is_inside(piece.points, box)]
+    return [len(points), *(float(column.sum(dtype=np.float64)) for column in points.T)]
 
 
 def _oriented(fitted: Fitted, centre: Any, away: bool) -> tuple[Batch, list[Array]]:

@@ -1,163 +1,119 @@
-"""Runs jobs one after another, with one read of the inputs and one write of each output.
+"""Runs jobs in this process, with one read of the inputs and one write of each output.
 
-Pointwise jobs at the start work on chunks. If there are no others, the chunks go straight to the
-writer, and memory does not grow with the inputs.
+If all jobs are pointwise, chunks go straight to the writer, in bounded memory.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
-from itertools import takewhile
-from typing import BinaryIO, NamedTuple, cast
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, pairwise
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.formats.paths import Target, display_name, output_format
-from octree_cli.cloud.formats.writing import left_out_note, write_chunks, write_cloud
-from octree_cli.cloud.merging import Schema, concatenated, merged
+from octree_cli.cloud.formats.reading import CloudFile
+from octree_cli.cloud.formats.writing import left_out_note
+from octree_cli.cloud.merging import concatenated, merged
 from octree_cli.jobs.inputs import Inputs, TreeFile
-from octree_cli.jobs.job import Context, Job, PointwiseJob, Report
-from octree_cli.jobs.select import Select
+from octree_cli.jobs.job import Facts, Job, Report, SpatialJob
+from octree_cli.jobs.outputs import Destination, Outputs
+from octree_cli.jobs.pieces import Values
+from octree_cli.jobs.steps import Context, Result, Steps, done_by
+from octree_cli.jobs.subject import Subject
 from octree_cli.runtime import progress
-from octree_cli.runtime.errors import naming
+from octree_cli.runtime.overlap import for_each_file
 from octree_cli.space.bounds import host_bounds
 
 
-class Result(NamedTuple):
-    points: int  # the inputs' finite points
-    dropped: int  # their other rows
-    kept: int  # the rows that the last job leaves
-    reports: list[Report]  # one for each job
-    notes: list[str]  # about the inputs and the outputs
+class _Tile:
+    """The files that make one output. It yields their chunks after the streamed jobs."""
+
+    def __init__(
+        self, files: Sequence[CloudFile | TreeFile], steps: Steps, out: str | None
+    ) -> None:
+        self._files, self._steps, self._out = files, steps, out
+        self.counts: list[list[int]] = []
+
+    def __iter__(self) -> Iterator[Cloud]:
+        self.counts, first = [], self._steps.first_pointwise()
+        for file in self._files:
+            # Some files can be read in part. Their other rows are only counted.
+            part = first and file.within(first.region, self._steps.with_fields)
+            for chunk in part.chunks if part else file.chunks(self._steps.with_fields):
+                chunk, counts = self._steps.take_in(chunk, self._out)
+                self.counts.append(counts)
+                yield chunk
+            if part:
+                self.counts.append([*part.unread, *[0] * self._steps.streamed])
+
+    def read(self) -> Cloud:
+        if self._steps.streamed:
+            return concatenated(list(self))
+        cloud = merged([file.read(self._steps.with_fields) for file in self._files])
+        self.counts = [[host_bounds(cloud.measured_points()).finite, len(cloud)]]
+        return cloud
 
 
 class Pipeline:
     def __init__(
-        self, inputs: Inputs, jobs: Sequence[Job], out: str | None, context: Context
+        self, inputs: Inputs, jobs: Sequence[Job], outputs: Outputs, context: Context
     ) -> None:
-        self._inputs, self._jobs, self._out, self._context = inputs, jobs, out, context
-        leading = takewhile(lambda job: isinstance(job, PointwiseJob), jobs)
-        self._streamed = cast(list[PointwiseJob], list(leading))
-        self._first_step = 1 + len(list(takewhile(lambda job: isinstance(job, Select), jobs)))
-        # A pointwise first step sees each file on its own, so that it can reproject each.
-        self._merge_after = min(self._first_step, len(self._streamed))
-        self._with_fields = any(
-            [out is not None, *(isinstance(job, Select) or job.side_outputs() for job in jobs)]
-        )
-        self._schema: Schema | None = None
-        self._finite = 0
-        self._rows: list[int] = []  # before each streamed job, and after the last
+        merges = not (outputs.main and outputs.main.is_folder)
+        self._inputs, self._outputs, self._context = inputs, outputs, context
+        self._steps = Steps(jobs, merges, outputs.main is not None)
+        groups = [inputs.files] if merges else [[file] for file in inputs.files]
+        self._tiles = [_Tile(own, self._steps, outputs.path_for(i)) for i, own in enumerate(groups)]
+        self._names = [own[0].name for own in groups]
+        self._notes: list[str] = []
 
-    def run(self, files: Mapping[str, BinaryIO]) -> Result:
-        """`files` has the output and the jobs' side outputs, open, by their paths."""
-        notes = self._rehearse() if self._streamed or len(self._jobs) > 1 else []
-        if self._out is not None and len(self._streamed) == len(self._jobs):
-            notes += self._write(files, self._out, self)
-            return self._result(self._rows[-1], [], notes)
+    def run(self) -> Result:
+        steps, out = self._steps, self._outputs.main
+        if steps.streamed or len(steps.jobs) > 1:
+            heads = self._inputs.heads(steps.with_fields)
+            self._notes += steps.rehearse(heads, self._inputs.name, self._context)
+        kept, reports = None, []
+        if out and not steps.later:
+            self._write(out, self._tiles)
+        else:
+            clouds = for_each_file("reading", lambda i: self._tiles[i].read(), self._names)
+            self._notes += clouds[0].origin.notes
+            reports = [self._apply(index, clouds) for index in steps.later]
+            kept = sum(map(len, clouds))
+            if out:
+                self._write(out, clouds)
+        counts = chain.from_iterable(tile.counts for tile in self._tiles)
+        return steps.result(counts, kept, reports, self._notes)
 
-        cloud, reports = self._read(), []
-        notes += cloud.origin.notes
-        for index in range(len(self._streamed), len(self._jobs)):
-            self._context.tree = None if index else self._inputs.tree
-            with self._naming_inputs(self._jobs[index]), progress.task("working"):
-                cloud = self._between_steps(cloud, index)
-                cloud, report, side_outputs = self._jobs[index].apply(cloud, self._context)
-            reports.append(report)
-            for path, side in side_outputs.items():
-                notes += self._write(files, path, side)
-        if self._out is not None:
-            notes += self._write(files, self._out, cloud)
-        return self._result(len(cloud), reports, notes)
+    def _apply(self, index: int, clouds: list[Cloud]) -> Report:
+        """Replaces the clouds by the job's results."""
+        steps, job, done, removed = self._steps, self._steps.jobs[index], [], []
+        with steps.naming_inputs(index, self._inputs.name), progress.task("working"):
+            for tile, cloud in enumerate(clouds):
+                clouds[tile] = steps.handed_to(index, cloud, self._outputs.path_for(tile))
+            values, facts = (
+                self._values(index, job, clouds) if isinstance(job, SpatialJob) else ({}, {})
+            )
+            for tile, (start, stop) in enumerate(pairwise([0, *accumulate(map(len, clouds))])):
+                own = {name: array[start:stop] for name, array in values.items()}
+                outcome = steps.apply(index, clouds[tile], own)
+                done.append(done_by(outcome, stop - start))
+                removed += [] if outcome.removed is None else [outcome.removed]
+                clouds[tile] = outcome.cloud
+        if (path := job.side_output()) is not None:
+            side = self._outputs.by_name[path]
+            self._write(side, removed if side.is_folder else [merged(removed)])
+        return steps.report(index, done, facts)
 
-    def __iter__(self) -> Iterator[Cloud]:
-        """The inputs' chunks after the streamed jobs. A writer may ask for them twice."""
-        self._finite, self._rows = 0, [0] * (len(self._streamed) + 1)
-        for chunk in self._source_chunks():
-            with naming(chunk.origin.name):
-                chunk = self._after(range(self._merge_after), chunk)
-                chunk = self._schema.conform(chunk) if self._schema else chunk
-                chunk = self._after(range(self._merge_after, len(self._streamed)), chunk)
-            yield chunk
+    def _values(self, index: int, job: SpatialJob, clouds: list[Cloud]) -> tuple[Values, Facts]:
+        context, inputs = self._context, self._context.reference_of(job)
+        if not any(map(len, clouds)):
+            values = Steps.values_of_no_points(job, clouds, context)
+            return values, job.facts(values)
+        tree = None if index else self._inputs.tree  # it saves sorting the points
+        whole = tree or merged([cloud.bare() for cloud in clouds])
+        reference = Subject(inputs.tree_or_cloud(), context.device, whole) if inputs else None
+        values = job.values(Subject(whole, context.device), reference)
+        return values, job.facts(values)
 
-    def _write(
-        self, files: Mapping[str, BinaryIO], path: str, points: "Cloud | Pipeline"
-    ) -> list[str]:
-        """Returns the note on what the file could not hold."""
-        to = files[path], Target(path, self._context.scalar_prefix)
-        left_out = (
-            write_cloud(*to, points) if isinstance(points, Cloud) else write_chunks(*to, points)
-        )
-        return left_out_note(path, left_out)
+    def _write(self, to: Destination, tiles: Sequence[Cloud | _Tile]) -> None:
+        def write(tile: int) -> list[str]:
+            return self._outputs.write(to.targets[tile], tiles[tile])
 
-    def _after(self, streamed_jobs: range, chunk: Cloud) -> Cloud:
-        for index in streamed_jobs:
-            chunk = self._streamed[index].transform(self._between_steps(chunk, index))
-            self._rows[index + 1] += len(chunk)
-        return chunk
-
-    def _source_chunks(self) -> Iterator[Cloud]:
-        first = next((job for job in self._streamed if not isinstance(job, Select)), None)
-        for file in self._inputs.files:
-            if (
-                first
-                and isinstance(file, TreeFile)
-                and (region := first.region(file.tree.system)) is not None
-            ):
-                self._count(len(file.tree.points), file.tree.input_rows)
-                yield file.within(region)
-                continue
-            for chunk in file.chunks(self._with_fields):
-                self._count(host_bounds(chunk.measured_points()).finite, len(chunk))
-                yield chunk
-
-    def _read(self) -> Cloud:
-        if self._streamed:
-            return concatenated(list(self))
-        cloud, self._rows = self._inputs.read(self._with_fields), [0]
-        self._count(host_bounds(cloud.measured_points()).finite, len(cloud))
-        return cloud
-
-    def _rehearse(self) -> list[str]:
-        """Run all jobs on no points, so that they raise their errors before any work.
-
-        This also finds the schema in which the streamed chunks of several files merge.
-        Returns the notes on that merge.
-        """
-        heads = self._inputs.heads(self._with_fields)
-        for job in self._streamed[: self._merge_after]:
-            job.check(heads)
-            for index, head in enumerate(heads):
-                with naming(head.origin.name):
-                    heads[index] = job.transform(head)
-        if self._streamed and len(heads) > 1:
-            self._schema = Schema(heads)
-        head = merged(heads)
-        for later in self._jobs[self._merge_after :]:
-            with self._naming_inputs(later):
-                later.check([head])
-                head = later.apply(head, self._context).cloud
-        return list(head.origin.notes)
-
-    def _between_steps(self, cloud: Cloud, next_job: int) -> Cloud:
-        """Separate commands would hand on a LAS file, in which moved points lie on its grid."""
-        writes_las = self._out is not None and output_format(self._out) == "las"
-        if next_job < self._first_step or not (cloud.las and writes_las):
-            return cloud
-        from octree_cli.cloud.las import grid
-
-        points, error = grid.snapped(
-            cloud.points, cloud.las.layout.scales, cloud.las.layout.offsets
-        )
-        return cloud.replaced(points=points).with_left_out(*grid.rounding_loss(error))
-
-    def _naming_inputs(self, job: Job) -> AbstractContextManager[None]:
-        return naming(" and ".join([self._inputs.name, *map(display_name, job.other_inputs())]))
-
-    def _count(self, finite: int, rows: int) -> None:
-        self._finite += finite
-        self._rows[0] += rows
-
-    def _result(self, kept: int, later_reports: list[Report], notes: list[str]) -> Result:
-        reports = [job.report(*self._rows[i : i + 2]) for i, job in enumerate(self._streamed)]
-        dropped = self._rows[0] - self._finite
-        return Result(
-            self._finite, dropped, kept, reports + later_reports, list(dict.fromkeys(notes))
-        )
+        left_out = for_each_file("writing", write, self._names[: len(tiles)])
+        self._notes += left_out_note(to.name, list(dict.fromkeys(chain.from_iterable(left_out))))

@@ -18,7 +18,7 @@ from octree_cli.runtime.indexing import joined_ranges
 from octree_cli.space.lattice import LAST_EXACT_CELL, Lattice
 from octree_cli.space.rounding import Spacing, rounding_of
 
-_COLOURS = 8
+COLOURS = 8
 
 
 def spaced_rows(distance: float, engine: Engine, points: Array) -> Array:
@@ -28,7 +28,7 @@ def spaced_rows(distance: float, engine: Engine, points: Array) -> Array:
     lattice = Lattice.of(distance, points.dtype)
     colours = blockwise(partial(_colours, lattice, grouped.points), offsets[:-1])
     spacing, kept = Spacing.of(distance, rounding_of(points.dtype)), xp.zeros(len(colours), "int32")
-    for colour in range(_COLOURS):
+    for colour in range(COLOURS):
         engine.jobs.space_out(grouped, xp.flatnonzero(colours == colour), spacing, kept)
     places, _ = joined_ranges(offsets[:-1][kept > 0], kept[kept > 0])
     return xp.sort(rows[places])

@@ -4,16 +4,22 @@ One of them can outweigh a whole cloud in a mean or a standard deviation. Ordina
 thin far returns of a tripod scan, are not strays: they are part of the statistics.
 """
 
-from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import to_host
+from octree_cli.jobs.pieces import Piece, Pieces
 from octree_cli.runtime.arrays import Array, namespace
 
-_SAMPLES = 500
+SPACING = "spacing"  # a value that pieces may have: each point's distance to its neighbours
+
+Box = NDArray[np.float64]  # a low and a high corner
+
+_SAMPLES = 1000
+_GOLDEN = np.uint32(0x9E3779B1)  # its multiples are spread evenly, and in step with no scanner
 _MOST_WIDTHS, _MOST_SPACINGS = 5, 2000
 _OVER_SPARSEST = 4  # a gap must also be this many times the greatest spacing on its near side
 _MOST_CLOSE_TOGETHER = 100  # more points than this, if they are not sparse, are a site of their own
@@ -21,72 +27,137 @@ _SPARSE = 4  # times the typical spacing
 
 
 class _Scales(NamedTuple):
-    width: float  # of the cloud's core
+    core: Box
+    width: float  # of the core
     widest: float  # any wider gap is wide
-    start: float  # points up to this far outside the core are not looked at
     typical: float  # spacing
-    sparsest: float  # the greatest spacing of the points that are not looked at
+
+    @property
+    def least_gap(self) -> float:
+        """No lesser gap is wide. Points up to half of it outside the core are not looked at."""
+        return min(self.width, self.widest)
 
 
-def stray_places(index: Index, spacings: Callable[[Array | slice], Array] | None = None) -> Array:
-    """The places of the points that lie beyond a wide, empty gap along some axis.
+class _Runs(NamedTuple):
+    """Groups of far points on one side, between gaps, by how far they lie beyond the core."""
+
+    first: Array
+    last: Array
+    points: Array
+    sparse: Array  # how many of them are
+    spacing: Array  # the greatest
+
+
+def ordinary_box(pieces: Pieces) -> Box | None:
+    """A box that holds all points but those beyond a wide, empty gap along some axis, if any are.
 
     A gap is wide if it is _MOST_WIDTHS times as wide as the cloud before it, or just as wide where
-    no other point lies that far out. `spacings` gives some points' distances to their neighbours.
-    With those, _MOST_SPACINGS typical ones make a wide gap too, however large the cloud is.
+    no other point lies that far out. If the pieces have a SPACING, _MOST_SPACINGS typical ones make
+    a wide gap too, however large the cloud is.
     """
-    points, xp = index.points, namespace(index.points)
-    sample = slice(None, None, len(points) // _SAMPLES + 1)
-    ordered = np.sort(to_host(points[sample].copy()), axis=0).astype(np.float64)
+    low, high, count = pieces.bounds
+    samples = np.concatenate(pieces.each(partial(_sample, _SAMPLES / count)), dtype=np.float64)
+    if not len(ordered := np.sort(samples, axis=0)):
+        return None
     trimmed = max(len(ordered) // 50, min(len(ordered) // 10, 5))
-    low, high = ordered[[trimmed, -1 - trimmed]]  # the core of the cloud
-    typical = float(np.sort(to_host(spacings(sample)))[len(ordered) // 2]) if spacings else np.inf
-    width, widest = (high - low).max(), _MOST_SPACINGS * typical or np.inf
-    least_gap, boxes = min(width, widest), to_host(index.boxes[0])  # of the root's children
-    if not 0 < least_gap < max((low - boxes[:3].T).max(), (boxes[3:].T - high).max()):
-        return xp.zeros(0, np.int64)
-
-    is_far = xp.zeros(len(points), np.bool_)
-    for column, start, stop in zip(points.T, low, high, strict=True):
-        is_far |= (column < start - least_gap / 2) | (column > stop + least_gap / 2)
-    far = xp.flatnonzero(is_far)
-    outer = points[far].astype(np.float64)
-    outside = xp.pad(outer - outer.clip(xp.asarray(low), xp.asarray(high)), ((0, 1), (0, 0)))
-    if not any(xp.diff(xp.sort(column)).max() > least_gap for column in outside.T):
-        return far[:0]  # as in any long, narrow survey
-    outer = to_host(outer)
-    own = to_host(spacings(far)) if spacings else np.zeros(len(far))
-    sparsest = float(spacings(~is_far).max()) if spacings else 0.0
-    scales = _Scales(width, widest, least_gap / 2, typical, sparsest)
-    sides = np.hstack([low - outer, outer - high]).T
-
+    core, typical = ordered[[trimmed, -1 - trimmed], :3], float(ordered[len(ordered) // 2, 3])
+    scales = _Scales(core, np.ptp(core, axis=0).max(), _MOST_SPACINGS * typical or np.inf, typical)
+    if not 0 < scales.least_gap < max(*(core[0] - low), *(high - core[1])):
+        return None
     # A stray that is found on one side may have hidden a gap on another.
-    is_stray = np.zeros(len(far), np.bool_)
-    while len(left := np.flatnonzero(~is_stray)):
-        farthest = np.sort(sides[:, left].max(axis=0))
-        found = np.concatenate([_past_a_gap(s[left], own[left], farthest, scales) for s in sides])
-        if not len(found):
-            break
-        is_stray[left[found]] = True
-    return far[xp.asarray(is_stray)]
+    box = None
+    while (smaller := _without_strays(pieces, scales, box)) is not None:
+        box = smaller
+    return box
 
 
-def _past_a_gap(beyond: Array, spacings: Array, farthest: Array, scales: _Scales) -> Array:
-    """The strays on one side, from how far each far point lies `beyond` it.
+def is_inside(points: Array, box: Box) -> Array:
+    x, y, z = ((own >= low) & (own <= high) for own, low, high in zip(points.T, *box, strict=True))
+    return x & y & z
 
-    `farthest` has, in order, how far each lies beyond any side.
-    """
-    order = np.flatnonzero(beyond > scales.start)
-    order = order[np.argsort(beyond[order])]
-    after = beyond[order]
-    before = np.append(scales.start, after[:-1])
-    about_as_far = np.diff(farthest.searchsorted([after / 2, 2 * after]), axis=0)[0]
-    widths = np.where(about_as_far > np.arange(len(after), 0, -1), _MOST_WIDTHS, 1)
-    sparsest = np.maximum.accumulate(np.append(scales.sparsest, spacings[order[:-1]]))
+
+def _sample(share: float, piece: Piece) -> NDArray[np.float64]:
+    """x, y, z and the spacing of a share of the rows: the same ones, however they are divided."""
+    turns = piece.rows.astype(np.uint32) * _GOLDEN
+    places = namespace(turns).flatnonzero(turns <= int(min(share, 1) * (2**32 - 1)))
+    spacings = piece.values[SPACING][places] if piece.values else np.full(len(places), np.inf)
+    return np.column_stack([to_host(piece.points.take(places, axis=0)), to_host(spacings)])
+
+
+def _without_strays(pieces: Pieces, scales: _Scales, box: Box | None) -> Box | None:
+    """A smaller box, if there are strays in this one."""
+    found = pieces.each(partial(_far_runs, scales, box))
+    sparsest = max(spacing for spacing, _ in found)
+    sides = [_joined(own, scales.least_gap) for own in zip(*(s for _, s in found), strict=True)]
+    starts = np.unique(np.concatenate([runs.first for runs in sides]))
+    if not len(starts := starts[starts > 1.5 * scales.least_gap]):
+        return None
+    about_as_far = np.sum(pieces.each(partial(_count_as_far, scales, box, starts)), axis=0)
+
+    smaller, is_cut = np.full((2, 3), [[-np.inf], [np.inf]]) if box is None else box.copy(), False
+    for side, runs in enumerate(sides):
+        as_far = about_as_far[starts.searchsorted(runs.first)]
+        if (cut := _first_wide_gap(runs, as_far, sparsest, scales)) is not None:
+            smaller.flat[side], is_cut = scales.core.flat[side] + (cut if side > 2 else -cut), True
+    return smaller if is_cut else None
+
+
+def _beyond(scales: _Scales, box: Box | None, piece: Piece) -> tuple[Array, Array, Array]:
+    """Which points are near; the far ones in the box; and how far those lie beyond each side."""
+    xp, margin = namespace(piece.points), scales.least_gap / 2 * np.array([[-1], [1]])
+    is_near = is_inside(piece.points, scales.core + margin)
+    far = xp.flatnonzero(~is_near)
+    far = far if box is None else far[is_inside(piece.points[far], box)]
+    points, (low, high) = piece.points[far].astype(np.float64), xp.asarray(scales.core)
+    return is_near, far, xp.hstack([low - points, points - high]).T
+
+
+def _far_runs(scales: _Scales, box: Box | None, piece: Piece) -> tuple[float, list[_Runs]]:
+    """The greatest spacing of the near points, and the runs on each side."""
+    xp, (is_near, far, sides) = namespace(piece.points), _beyond(scales, box, piece)
+    spacings = piece.values[SPACING][far] if piece.values else xp.zeros(len(far))
+    sparsest = float(xp.where(is_near, piece.values[SPACING], 0).max()) if piece.values else 0.0
+    runs = []
+    for beyond in sides:
+        own = xp.flatnonzero(beyond > scales.least_gap / 2)
+        own = own[xp.argsort(beyond[own])]
+        far_out, spacing = to_host(beyond[own]), to_host(spacings[own])
+        singly = _Runs(
+            far_out, far_out, np.ones(len(own)), spacing > _SPARSE * scales.typical, spacing
+        )
+        runs.append(_merged(singly, scales.least_gap))
+    return sparsest, runs
+
+
+def _joined(runs: tuple[_Runs, ...], gap: float) -> _Runs:
+    columns = [np.concatenate(column) for column in zip(*runs, strict=True)]
+    order = np.argsort(columns[0])
+    return _merged(_Runs(*(column[order] for column in columns)), gap)
+
+
+def _merged(runs: _Runs, gap: float) -> _Runs:
+    """Runs in the order of their starts, with those joined that no `gap` parts."""
+    reached = np.maximum.accumulate(np.append(-np.inf, runs.last))
+    opens = np.flatnonzero(runs.first - reached[:-1] > gap)
+    last, spacing = (np.maximum.reduceat(own, opens) for own in (runs.last, runs.spacing))
+    points, sparse = (np.add.reduceat(own, opens, dtype=float) for own in runs[2:4])
+    return _Runs(runs.first[opens], last, points, sparse, spacing)
+
+
+def _count_as_far(scales: _Scales, box: Box | None, distances: Array, piece: Piece) -> Array:
+    """How many far points lie between half and twice each distance beyond any side."""
+    xp, (_, _, sides) = namespace(piece.points), _beyond(scales, box, piece)
+    farthest = to_host(xp.sort(sides.max(axis=0))) if sides.size else np.zeros(0)
+    return np.diff(farthest.searchsorted([distances / 2, 2 * distances]), axis=0)[0]
+
+
+def _first_wide_gap(runs: _Runs, as_far: Array, sparsest: float, scales: _Scales) -> float | None:
+    """How far beyond the core its middle lies, if strays follow it."""
+    before = np.append(scales.least_gap / 2, runs.last)[:-1]
+    points, sparse = (own[::-1].cumsum()[::-1] for own in (runs.points, runs.sparse))
+    widths = np.where(as_far > points, _MOST_WIDTHS, 1)
     wide = np.minimum(widths * (scales.width + before), scales.widest)
-    for first in np.flatnonzero(after - before > np.maximum(wide, _OVER_SPARSEST * sparsest)):
-        group = order[first:]
-        is_few = len(group) <= _MOST_CLOSE_TOGETHER
-        if is_few or np.median(spacings[group]) > _SPARSE * scales.typical:
-            return group
-    return order[:0]
+    spacings = np.maximum.accumulate(np.append(sparsest, runs.spacing))[:-1]
+    is_wide = runs.first - before > np.maximum(wide, _OVER_SPARSEST * spacings)
+    gaps = np.flatnonzero(is_wide & ((points <= _MOST_CLOSE_TOGETHER) | (2 * sparse > points)))
+    return float(before[gaps[0]] + runs.first[gaps[0]]) / 2 if len(gaps) else None

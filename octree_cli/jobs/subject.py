@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, Self, TypeVar, cast
 
+from octree_cli.cloud.metric import Metric
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import as_points, moved_to, to_host
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.limits import require_indexable
+from octree_cli.search.kinds import Nearest
 from octree_cli.search.queries import Queries
 from octree_cli.search.searcher import Searcher
+from octree_cli.space.morton import Cube
+from octree_cli.survey.search import ShardSearcher
 from octree_cli.survey.searchers import metric_of, searcher_in
 from octree_cli.survey.tree import ShardedTree
 from octree_cli.tree.arrays import Tree
@@ -20,8 +24,16 @@ from octree_cli.tree.check import input_points
 Result = TypeVar("Result")
 
 
-def device_for(cloud: Any, device: str | None) -> str:
-    return device or (cloud.device if isinstance(cloud, Tree) else "auto")
+class Frame(NamedTuple):
+    """How a cloud is measured. Any part of it is measured in the frame of the whole."""
+
+    metric: Metric | None
+    rotation: Array | None  # that turns Cartesian z up, for jobs on cells
+    cube: Cube | None  # of the levels, if it is not the smallest around the points
+
+    def in_lengths(self, points: Array) -> Array:
+        cartesian = self.metric.cartesian(points) if self.metric else points
+        return cartesian if self.rotation is None else cartesian @ self.rotation.T
 
 
 class Subject:
@@ -29,36 +41,50 @@ class Subject:
 
     def __init__(self, cloud: Any, device: str | None, queries: Any = None) -> None:
         """`queries` matter only for their reference system."""
-        self.cube = cloud.cube if isinstance(cloud, Tree) else None
-        given = input_points(cloud) if isinstance(cloud, ShardedTree) else cloud
-        self.tree = given if isinstance(given, Tree) else None
-        self._points = self.tree.points if self.tree else as_points(given)
-        self.device = device_for(cloud, device)
+        self._tree = cloud if isinstance(cloud, Tree) else None
+        self._points = self._tree.points if self._tree else as_points(cloud)
+        self.device = device or (self._tree.device if self._tree else "auto")
         self.metric = metric_of(cloud, queries)
 
-    def __len__(self) -> int:
-        return self.tree.input_rows if self.tree else len(self._points)
+    @classmethod
+    def in_frame(cls, points: Array, device: str, frame: Frame) -> Self:
+        subject = cls(points, device)
+        subject.metric, subject.frame = frame.metric, frame
+        return subject
+
+    @cached_property
+    def frame(self) -> Frame:
+        if self.metric:  # a tree's cells would not be cubes
+            return Frame(self.metric, self.metric.rotation_to_level(self.in_input_order()), None)
+        return Frame(None, None, self._tree.cube if self._tree else None)
 
     @property
-    def is_empty(self) -> bool:
-        return not len(self._points)
+    def rows(self) -> int:
+        return self._tree.input_rows if self._tree else len(self._points)
+
+    @property
+    def dtype(self) -> Any:
+        return self._points.dtype
 
     def in_input_order(self) -> Array:
-        return input_points(self.tree) if self.tree else self._points
+        return input_points(self._tree) if self._tree else self._points
 
     def search(
         self, search: Callable[[Engine, Index, Queries], Result], queries: Array | None = None
     ) -> Result:
         """Run a search among the points. By default each of them is a query."""
-        searcher = cast(Searcher, searcher_in(self.metric, self.tree or self._points))
-        return searcher.run(search, queries, self.device)
+        return self._whole_searcher.run(search, queries, self.device)
+
+    def nearest(self, k: int, queries: Array) -> tuple[Array, Array]:
+        """Unlike `search`, this reads only the shards that matter of a sharded tree."""
+        return self._searcher.nearest(Nearest(k), queries, self.device)
 
     def work(self, work: Callable[[Engine, Array], Result]) -> Result:
         """Run `work(engine, points)`, with the points on that engine, in the input's order.
 
         Their coordinates are true lengths, with z up. `stored` turns such positions back.
         """
-        points = self._levelled()
+        points = self.frame.in_lengths(self.in_input_order())
         require_indexable(len(points))
 
         def work_on(engine: Engine) -> Result:
@@ -73,19 +99,20 @@ class Subject:
         if self.metric is None:
             return positions
         positions, near = to_host(positions), self.in_input_order()[to_host(rows)]
-        cartesian = positions if self._rotation is None else positions @ self._rotation
+        rotation = self.frame.rotation
+        cartesian = positions if rotation is None else positions @ rotation
         return self.metric.stored(cartesian, near).astype(near.dtype)
-
-    def _levelled(self) -> Array:
-        if self.metric is None:
-            return self.in_input_order()
-        cartesian = self.metric.cartesian(self.in_input_order())
-        return cartesian if self._rotation is None else cartesian @ self._rotation.T
-
-    @cached_property
-    def _rotation(self) -> Array | None:
-        return self.metric and self.metric.rotation_to_level(self._points)
 
     def beside_points(self, result: Array) -> Array:
         """The result, on the device of the points."""
         return moved_to(result, self._points)
+
+    @cached_property
+    def _searcher(self) -> Searcher | ShardSearcher:
+        return searcher_in(self.metric, self._tree or self._points)
+
+    @cached_property
+    def _whole_searcher(self) -> Searcher:
+        is_sharded = isinstance(self._tree, ShardedTree)
+        searcher = searcher_in(self.metric, self.in_input_order()) if is_sharded else self._searcher
+        return cast(Searcher, searcher)

@@ -9,8 +9,9 @@ import numpy as np
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.engines.base import Engine, gathered
 from octree_cli.jobs.cells import group_by_cell, run_offsets
-from octree_cli.jobs.job import Context, Job, Outcome, Report, kept_and_removed
-from octree_cli.jobs.spacing import spaced_rows
+from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, kept_and_removed
+from octree_cli.jobs.pieces import Values
+from octree_cli.jobs.spacing import COLOURS, spaced_rows
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import (
@@ -21,6 +22,7 @@ from octree_cli.runtime.checks import (
 )
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.morton import Cube
+from octree_cli.space.rounding import MOST_CELL_SLACK
 
 
 def thin(
@@ -45,11 +47,13 @@ def thin(
 
 
 @dataclass(frozen=True)
-class Thin(Job):
+class Thin(SpatialJob):
     cell_size: float | None = None
     level: int | None = None
     centroid: bool = False
     spacing: float | None = None
+
+    uses_cells = True
 
     def __post_init__(self) -> None:
         at_least_one(cell_size=self.cell_size, level=self.level, spacing=self.spacing)
@@ -61,20 +65,40 @@ class Thin(Job):
 
     def kept(self, subject: Subject) -> list[Array]:
         """The kept rows, followed with `centroid` by their cells' centroids."""
-        if subject.is_empty:
+        if not subject.rows:
             found = [np.zeros(0, np.int32), subject.in_input_order()][: 1 + bool(self.centroid)]
         elif self.spacing is not None:
             found = [subject.work(partial(spaced_rows, float(self.spacing)))]
         else:
-            cube = None if subject.metric else subject.cube  # its cells would not be cubes
+            cube = subject.frame.cube
             rows, *centroids = subject.work(partial(self._one_for_each_cell, cube))
             found = [rows, *(subject.stored(positions, rows) for positions in centroids)]
         return list(map(subject.beside_points, found))
 
-    def apply(self, cloud: Cloud, context: Context) -> Outcome:
-        rows, *centroids = self.kept(context.subject(cloud))
-        thinned = cloud.take(rows).replaced(points=centroids[0] if centroids else None)
-        return Outcome(thinned, Report(kept_and_removed(len(cloud), len(rows))))
+    def values(self, subject: Subject, reference: Subject | None) -> Values:
+        rows, *centroids = self.kept(subject)
+        values = {"is_kept": np.zeros(subject.rows, np.bool_)}
+        values["is_kept"][rows] = True
+        for positions in centroids:
+            values["centroid"] = np.zeros((subject.rows, 3), positions.dtype)
+            values["centroid"][rows] = positions
+        return values
+
+    def across(self, parts: Parts) -> Facts:
+        edge = self.cell_size or self.spacing
+        if edge is None:
+            cube = parts.frame.cube or Cube.around(*parts.bounds[:2])
+            parts.frame, edge = parts.frame._replace(cube=cube), cube.cell_size(self.level or 0)
+        cells = 1 if self.spacing is None else COLOURS  # each may depend on the colour before
+        parts.measure(self.values, Surroundings((cells + MOST_CELL_SLACK) * edge))
+        return {}
+
+    def finish(self, cloud: Cloud, values: Values) -> Outcome:
+        rows = np.flatnonzero(values["is_kept"])
+        moved = values["centroid"].take(rows, axis=0) if self.centroid else None
+        return Outcome(
+            cloud.take(rows).replaced(points=moved), kept_and_removed(len(cloud), len(rows))
+        )
 
     def _one_for_each_cell(self, cube: Cube | None, engine: Engine, points: Array) -> list[Array]:
         xp, (rows, offsets, edge) = namespace(points), self._cells(cube, engine, points)

@@ -21,11 +21,8 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
     """
     target = Path(os.path.realpath(path))  # write through a link, as the shell does
     draft = _draft_beside(target)
-    if os.fspath(path).endswith((os.sep, "/")) or (Path(path).exists() and not target.is_file()):
-        raise DataError(f"{path}: the output must be a regular file, not a folder, pipe or device")
+    require_writable(path)
     try:
-        if target.exists() and not os.access(target, os.W_OK):
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         nameless = _open_nameless(target.parent)
         with nameless or draft.open("x+b") as file:
             if target.exists():
@@ -42,6 +39,14 @@ def replacing(path: StrPath) -> Iterator[BinaryIO]:
         raise
     finally:
         try_to_remove(draft)
+
+
+def require_writable(path: StrPath) -> None:
+    target = Path(os.path.realpath(path))
+    if os.fspath(path).endswith((os.sep, "/")) or (Path(path).exists() and not target.is_file()):
+        raise DataError(f"{path}: the output must be a regular file, not a folder, pipe or device")
+    if any(one.exists() and not os.access(one, os.W_OK) for one in (target, target.parent)):
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES), os.fspath(path))
 
 
 def try_to_remove(path: Path) -> bool:

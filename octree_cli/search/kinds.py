@@ -1,7 +1,7 @@
 """The kinds of search, written once for both engines. Results are in the engine's memory."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,8 +19,10 @@ from octree_cli.runtime.errors import Option, OutOfMemoryError, Phrase
 from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.runtime.memory import size_text
 from octree_cli.search.index import node_levels
-from octree_cli.search.queries import Queries
+from octree_cli.search.queries import OwnQueries, Queries
 from octree_cli.space.rounding import Reach
+
+MOST_TIES = 128  # points beyond the k-th that `Nearest.shapes` looks at
 
 
 class Neighbourhoods(NamedTuple):
@@ -58,26 +60,48 @@ class Nearest:
         return lists.distances.reshape(-1, self.k), lists.indices.reshape(-1, self.k)
 
     def in_pieces(
-        self, engine: Engine, index: Index, queries: Queries
+        self, engine: Engine, index: Index, batches: Iterable[Batch]
     ) -> Iterator[tuple[Batch, Lists]]:
         """Some queries at a time, with lists of places in the index; under k if points are few."""
-        k, width = min(int(self.k), len(index.rows) - self.exclude_self), engine.search.width
+        k, width = (
+            max(min(int(self.k), len(index.rows) - self.exclude_self), 1),
+            engine.search.width,
+        )
         xp, size = namespace(index.rows), width * (engine.search.piece // (k * width) + 1)
-        by_place = index._replace(rows=xp.arange(len(index.rows), dtype=np.int32))
-        for batch in queries:
+        for batch in batches:
             for piece in map(batch.part, parallel.blocks(len(batch.rows), size)):
                 lists = self._lists(engine, index, len(piece.rows), k)
                 in_order = piece._replace(rows=xp.arange(len(piece.rows), dtype=np.int32))
-                engine.search.nearest(by_place, in_order, math.inf, lists)
+                engine.search.nearest(index, in_order, math.inf, lists)
                 yield piece, lists
 
     def shapes(
         self, engine: Engine, index: Index, queries: Queries, in_full: bool
     ) -> Iterator[Fitted]:
-        for piece, lists in self.in_pieces(engine, index, queries):
-            shapes = _no_shapes(engine, piece, in_full)
-            engine.jobs.fit_to_lists(index, piece, lists, shapes)
-            yield Fitted(piece, shapes, lists.longest)
+        """The choice among equally near points does not depend on the index or the engine.
+
+        For that, a list has one more point. If it is as near as the last, the query is fitted again
+        from a longer list, and so comes again in a later piece.
+        """
+        k, is_own = min(int(self.k), len(index.rows)), isinstance(queries, OwnQueries)
+        index, xp = by_place(index), namespace(index.rows)
+        batches: Iterable[Batch] = queries
+        for spare in (1, 16, MOST_TIES):
+            others = is_own and spare == 1  # a shorter list is quicker
+            wanted, tied = k - others, list[tuple[Array, Array]]()
+            for piece, lists in Nearest(wanted + spare, others).in_pieces(engine, index, batches):
+                shapes = _no_shapes(engine, piece, in_full)
+                as_asked = piece._replace(first_place=0) if is_own else piece
+                engine.jobs.fit_to_lists(index, as_asked, lists, wanted, shapes)
+                yield Fitted(piece, shapes, k)
+                if wanted + spare < len(index.rows) - others:
+                    distances = lists.distances.reshape(-1, lists.longest)
+                    last = distances[:, wanted - 1]
+                    if len(rows := xp.flatnonzero((distances[:, -1] == last) & (last > 0))):
+                        tied.append((piece.points[rows], piece.rows[rows]))
+            if not tied:
+                return
+            batches = [Batch(*map(xp.concatenate, zip(*tied, strict=True)))]
 
     def _lists(self, engine: Engine, index: Index, rows: int, k: int) -> Lists:
         arrays = allocate_result(engine, rows * k, index.points.dtype, np.int32, "a smaller k")
@@ -160,6 +184,11 @@ class Ball:
             while limit < infinity and np.sqrt(limit) <= radius:
                 limit = np.nextafter(limit, infinity)
         return float(limit)
+
+
+def by_place(index: Index) -> Index:
+    """The index, with which lists hold places in it and not rows of the input."""
+    return index._replace(rows=namespace(index.rows).arange(len(index.rows), dtype=np.int32))
 
 
 def offsets_of(counts: Array) -> Array:

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 # Of a cell or a radius. It covers a small coordinate that LAS stores as a difference of large ones.
 LEAST_SLACK = 2.0**-32
 # Where coordinates are nearly as coarse as a cell or a radius, the slack stops at this much of it.
-MOST_CELL_SLACK, _MOST_RADIUS_SLACK = 1 / 4, 1 / 8
+MOST_CELL_SLACK, MOST_RADIUS_SLACK = 1 / 4, 1 / 8
 
 _FLOAT32: Any = np.dtype(np.float32)
 _LARGEST, _LARGEST_OFFSET = np.finfo(np.float64).max, 1e7
@@ -60,7 +60,7 @@ class Reach(NamedTuple):
     @classmethod
     def of(cls, radius: float, rounding: float) -> Self:
         least = radius * (1 + 2 * rounding + LEAST_SLACK)
-        return cls(least, radius * (1 + _MOST_RADIUS_SLACK), rounding)
+        return cls(least, radius * (1 + MOST_RADIUS_SLACK), rounding)
 
     def at(self, magnitude: Any) -> Any:
         """For queries with this |x| + |y| + |z|. The count kernels do these same operations."""
@@ -85,5 +85,5 @@ class Spacing(NamedTuple):
     @classmethod
     def of(cls, distance: float, rounding: float) -> Self:
         square = max(distance * distance, sys.float_info.min)
-        least, most = distance * (1 - _MOST_RADIUS_SLACK), distance * (1 - LEAST_SLACK)
+        least, most = distance * (1 - MOST_RADIUS_SLACK), distance * (1 - LEAST_SLACK)
         return cls(square, least, most, rounding)

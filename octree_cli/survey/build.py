@@ -3,18 +3,13 @@
 from typing import NamedTuple
 
 from octree_cli.cloud.formats.reading import CloudFile
-from octree_cli.runtime.errors import ClusterError, StrPath
-from octree_cli.survey.request import Request
+from octree_cli.runtime.errors import StrPath
+from octree_cli.survey.request import Request, needing_dask, states_of
 
-try:
+with needing_dask():
     from octree_cli.survey.dask_cluster import connect
     from octree_cli.survey.stages import Build
     from octree_cli.survey.workspace import LOCK, claiming
-except ImportError as missing:
-    raise ClusterError(
-        f"a sharded build needs Dask ({missing}); "
-        "run: pip install distributed cryptography filelock"
-    ) from None
 
 
 class Outcome(NamedTuple):
@@ -23,11 +18,11 @@ class Outcome(NamedTuple):
 
 
 def build_in_shards(request: Request, out: StrPath) -> Outcome:
-    inputs = request.input_states()
+    inputs = states_of(request.clouds)
     if request.selection:
         files = (CloudFile(path, request.columns) for path in request.clouds)
         request.selection.require_fields(file.head() for file in files)
-    with claiming(out) as folder, connect(request, folder / LOCK) as cluster:
+    with claiming(out) as folder, connect(request.cluster, folder / LOCK) as cluster:
         build = Build(request, inputs, folder, cluster)
         reused = len(list(build.work.shards.glob("points-*.npz")))
         return Outcome([] if build.work.is_finished() else build.run(), reused)

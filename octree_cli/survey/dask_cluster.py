@@ -1,6 +1,7 @@
 """A Dask cluster, as a way to call functions on workers that share the client's files."""
 
 import logging
+import math
 import os
 import signal
 import tempfile
@@ -19,10 +20,11 @@ import distributed
 from distributed.system import MEMORY_LIMIT
 from distributed.versions import VersionMismatchWarning
 
+from octree_cli.engines import choice
 from octree_cli.runtime import parallel, progress
 from octree_cli.runtime.checksum import package_checksum
-from octree_cli.runtime.errors import ClusterError, Option, Phrase
-from octree_cli.survey.request import LOCAL, Request
+from octree_cli.runtime.errors import ClusterError, Option, Phrase, TooLargeError
+from octree_cli.survey.request import LOCAL, ClusterSettings
 from octree_cli.survey.roster import USABLE, Roster, run_if_suited, task_bytes
 
 Result = TypeVar("Result")
@@ -50,6 +52,15 @@ class Cluster:
             time.sleep(_SECONDS_BETWEEN_ROLL_CALLS / 10)
         self.threads, self.task_bytes = self._roster.threads, self._roster.task_bytes
 
+    def fitting(self, size: int) -> int:
+        """How many things of `size` bytes a task has room for, as a power of two."""
+        return 1 << int(math.log2(self.task_bytes / size))
+
+    def require_device(self, device: str) -> None:
+        """A missing GPU is refused before a long read."""
+        if device not in ("auto", "cpu"):
+            self.each("probe", [partial(_require_device, device)])
+
     def as_done(
         self, name: str, tasks: Sequence[Callable[[], Result]], subjects: Sequence[str] = ()
     ) -> Iterator[tuple[int, Result]]:
@@ -74,6 +85,8 @@ class Cluster:
             except Exception:
                 self._roster.call()  # an unsuited worker is the better explanation
                 raise
+            if isinstance(result, TooLargeError):
+                raise result
             future.release()  # or Dask would compute it again if its worker died
             yield places[future.key], result
             progress.report(done, len(tasks))
@@ -102,8 +115,12 @@ class Cluster:
         return [results[place] for place in range(len(tasks))]
 
 
+def _require_device(device: str) -> None:
+    choice.choose(device)
+
+
 @contextmanager
-def connect(request: Request, shared_file: Path) -> Iterator[Cluster]:
+def connect(request: ClusterSettings, shared_file: Path) -> Iterator[Cluster]:
     scheduler, local = request.scheduler, (request.workers, request.memory_limit)
     with ExitStack() as stack:
         address = _start(stack, *local) if scheduler == LOCAL else scheduler

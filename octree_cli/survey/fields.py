@@ -10,6 +10,7 @@ from octree_cli.cloud.cloud import Cloud, Origin
 from octree_cli.cloud.formats.reading import CloudFile
 from octree_cli.cloud.merging import Schema, merged
 from octree_cli.cloud.ranges import merged_ranges
+from octree_cli.cloud.storage import columns, portable
 from octree_cli.runtime.arrays import Array
 from octree_cli.survey.request import Request
 from octree_cli.tree import fields
@@ -32,7 +33,7 @@ class Storing(NamedTuple):
     def of(cls, request: Request) -> Self | None:
         if not request.fields:
             return None
-        heads = [fields.portable(CloudFile(p, request.columns).head()) for p in request.clouds]
+        heads = [portable(CloudFile(p, request.columns).head()) for p in request.clouds]
         schema, head = Schema(heads) if len(heads) > 1 else None, merged(heads)
         names = fields.chosen_names(head, request.fields)
         return cls(names, head, schema) if names else None
@@ -43,7 +44,7 @@ class Storing(NamedTuple):
 
     def arrays(self, chunk: Cloud) -> tuple[dict[str, Array], Found]:
         chunk = self.schema.conform(chunk) if self.schema else chunk
-        arrays = field_arrays(fields.columns(chunk, self.names), {})
+        arrays = field_arrays(columns(chunk, self.names), {})
         return arrays, Found({name: a.dtype.str for name, a in arrays.items()}, chunk.origin)
 
     def index_arrays(self, found: Sequence[Found]) -> dict[str, Array]:

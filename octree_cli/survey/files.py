@@ -23,4 +23,4 @@ def mapped(path: Path, *names: str) -> list[Array]:
 def every_array(path: Path) -> dict[str, Array]:
     with naming(path):
         archive = Archive(path)
-        return {name: archive.array(name).copy() for name in archive}
+        return {name: archive.array(name) for name in archive}

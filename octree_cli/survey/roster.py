@@ -12,7 +12,7 @@ import distributed
 from distributed.system import MEMORY_LIMIT
 
 from octree_cli.runtime.checksum import package_checksum
-from octree_cli.runtime.errors import ClusterError, Option, Phrase
+from octree_cli.runtime.errors import ClusterError, Option, Phrase, TooLargeError
 from octree_cli.runtime.memory import size_text
 
 log = logging.getLogger(__name__)
@@ -93,11 +93,19 @@ class Roster:
             self._checked[address] = threads, task_bytes(limit, threads)
 
 
-def run_if_suited(checksum: int, shared_file: Path, task: Callable[[], Result]) -> Result:
-    """A worker that joins gets tasks before the roster has checked it."""
+def run_if_suited(
+    checksum: int, shared_file: Path, task: Callable[[], Result]
+) -> Result | TooLargeError:
+    """A worker that joins gets tasks before the roster has checked it.
+
+    A TooLargeError is returned, since Dask would lose its type if it were raised.
+    """
     if package_checksum() != checksum or not shared_file.exists():
         raise ClusterError("a worker has another version of octree-cli, or does not see the output")
-    return task()
+    try:
+        return task()
+    except TooLargeError as error:
+        return TooLargeError(*error.args)
 
 
 def task_bytes(limit: int, threads: int) -> int:

@@ -1,7 +1,6 @@
 """The stages of a sharded build. Points travel through files; Dask carries only small results."""
 
 import logging
-import math
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -14,7 +13,6 @@ from typing import Any
 
 from octree_cli.cloud.crs import ReferenceSystem, common_system
 from octree_cli.cloud.formats.source import Part
-from octree_cli.engines import choice
 from octree_cli.runtime import progress
 from octree_cli.runtime.checksum import package_checksum
 from octree_cli.runtime.errors import DataError, DiskFullError, Option, Phrase
@@ -28,7 +26,7 @@ from octree_cli.survey.fields import Storing
 from octree_cli.survey.index import write_index
 from octree_cli.survey.numbering import Numbering, joined_stats, link_shard
 from octree_cli.survey.plan import Bucket, Frame
-from octree_cli.survey.request import Request
+from octree_cli.survey.request import Request, require_unchanged
 from octree_cli.survey.shard import Shard, build_bucket
 from octree_cli.survey.workspace import Workspace
 from octree_cli.tree.cube import Piece, cube_for
@@ -54,15 +52,12 @@ _STAGES = "reading", "sorting", "splitting", "building shards", "linking shards"
 
 class Build:
     def __init__(self, request: Request, inputs: list[Any], folder: Path, cluster: Cluster) -> None:
-        def fitting(size: int) -> int:
-            return 1 << int(math.log2(cluster.task_bytes / size))
-
         self.request, self.inputs, self.cluster = request, inputs, cluster
         self.storing = Storing.of(request)
         field_bytes = _COPIES_OF_FIELDS * self.storing.point_bytes if self.storing else 0
-        self.chunk_rows = min(fitting(_BYTES_PER_POINT + field_bytes), USUAL_POINTS)
-        self.most_points = request.shard_points or self.chunk_rows
-        self.most_nodes = min(fitting(_BYTES_PER_NODE), USUAL_NODES)
+        self.chunk_rows = min(cluster.fitting(_BYTES_PER_POINT + field_bytes), USUAL_POINTS)
+        self.most_points = request.cluster.shard_points or self.chunk_rows
+        self.most_nodes = min(cluster.fitting(_BYTES_PER_NODE), USUAL_NODES)
         settings = (
             request.columns,
             request.options,
@@ -75,15 +70,11 @@ class Build:
         self._fields_file = self.work.scratch / "fields.npz"
 
     def run(self) -> list[str]:
-        if self.request.device not in (
-            "auto",
-            "cpu",
-        ):  # a missing GPU is refused before a long read
-            self.cluster.each("probe", [partial(_require_device, self.request.device)])
+        self.cluster.require_device(self.request.device)
         self.work.prepare()
         if planned := self.work.recall("plan"):
             frame, buckets = Frame.from_json(planned[0]), list(map(Bucket.from_json, planned[1]))
-            system = planned[2] and ReferenceSystem(planned[2][0], tuple(map(tuple, planned[2][1])))
+            system = planned[2] and ReferenceSystem.from_json(planned[2])
             log.info("going on from the sorted points of an earlier run")
         else:
             chunks, system = self._read()
@@ -114,9 +105,7 @@ class Build:
         system = common_system(
             (path, c.system) for path, own in zip(subjects, by_task, strict=True) for c in own
         )
-        for before, after in zip(self.inputs, self.request.input_states(), strict=True):
-            if before != after:
-                raise DataError(f"{before[0]}: the file changed while it was read")
+        require_unchanged(self.inputs)
         return list(chain.from_iterable(by_task)), system
 
     def _describe_fields(self, chunks: list[runs.Chunk]) -> dict[str, str]:
@@ -208,10 +197,6 @@ class Build:
             raise DiskFullError(
                 f"{what} takes {size_text(size)}, but the disk has {size_text(free)} free", *advice
             )
-
-
-def _require_device(device: str) -> None:
-    choice.choose(device)
 
 
 @contextmanager

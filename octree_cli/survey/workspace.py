@@ -91,7 +91,7 @@ def _locking(path: Path, out: StrPath) -> Iterator[None]:
     try:
         (lock := filelock.FileLock(path, timeout=0)).acquire()
     except filelock.Timeout:
-        raise DataError(f"{out}: another build is writing this folder") from None
+        raise DataError(f"{out}: another command is writing this folder") from None
     try:
         yield
     finally:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.cloud.formats.paths import SOURCE_FACTS, SOURCE_LAS
 from octree_cli.runtime import progress
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError, StrPath, naming
@@ -21,7 +22,6 @@ from octree_cli.tree.arrays import LARGE_ARRAYS, Tree
 from octree_cli.tree.npz_reader import Archive
 
 FORMAT_VERSION = 1
-SOURCE_FACTS, SOURCE_LAS = "source_facts", "source_las"
 FIELD_PREFIX = "field_"
 _LONGEST_SYSTEM = 1 << 24
 

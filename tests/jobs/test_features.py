@@ -154,7 +154,7 @@ def test_the_command_takes_several_radii(octree):
 
 def test_the_command_describes_other_queries(octree):
     assert octree("thin house.laz --spacing 3 -o core.laz").code == 0
-    assert octree("features house.laz -k 20 --queries core.laz -o out.laz").code == 0
+    assert octree("features core.laz -k 20 --reference house.laz -o out.laz").code == 0
     core, written = read("core.laz"), read("out.laz")
     np.testing.assert_array_equal(written["classification"], core["classification"])
     expected = features(read("house.laz"), 20, queries=core)

@@ -271,3 +271,15 @@ def test_crop_includes_the_faces_and_nothing_infinite():
 def test_bad_arguments_name_the_cause(job, options, cause):
     with pytest.raises(DataError, match=cause):
         getattr(octree_cli, job)(np.eye(3), **options, device="cpu")
+
+
+@pytest.mark.parametrize("k", [4, 16, 30])
+def test_the_choice_among_equally_near_points_does_not_depend_on_their_order(device, k):
+    steps = np.indices((12, 12, 2)).reshape(3, -1).T
+    points = np.vstack([steps, steps[::7]]).astype(float)
+    order = np.random.default_rng(0).permutation(len(points))
+    found = octree_cli.features(points[order], k, device=device)["eigenvalue1"]
+    for value, point in zip(found, points[order], strict=True):
+        nearest = np.lexsort([*points.T[::-1], np.linalg.norm(points - point, axis=1)])[:k]
+        covariance = np.cov(points[nearest].T, bias=True)
+        assert value == pytest.approx(np.linalg.eigvalsh(covariance)[2], rel=1e-6)

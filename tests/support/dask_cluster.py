@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -51,3 +52,9 @@ def separate_programs(folder, workers=2):
         for program in programs:
             program.kill()
             program.wait()
+
+
+def start_command(line):
+    command = [sys.executable, "-m", "octree_cli", *shlex.split(line)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, start_new_session=True, **pipes)

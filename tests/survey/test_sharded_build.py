@@ -1,16 +1,13 @@
 """What a sharded build survives, and what it leaves behind."""
 
 import os
-import shlex
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
-from support.dask_cluster import ENVIRONMENT, wait_for
+from support.dask_cluster import start_command, wait_for
 from support.oracle import assert_same_tree
 
 from octree_cli import build, load, read_points
@@ -20,12 +17,6 @@ from octree_cli.survey import stages
 from octree_cli.survey.workspace import claiming
 
 LOCAL = "--scheduler local --workers 2 --memory-limit 2GB"
-
-
-def start(line):
-    command = [sys.executable, "-m", "octree_cli", *shlex.split(line)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, start_new_session=True, **pipes)
 
 
 def shards_in(folder):
@@ -43,7 +34,7 @@ def survey(octree):
 
 
 def test_a_local_cluster_is_on_loopback_and_survives_a_killed_worker(survey):
-    run = start(f"build survey.npy --leaf-size 16 --shard-points 2000 {LOCAL}")
+    run = start_command(f"build survey.npy --leaf-size 16 --shard-points 2000 {LOCAL}")
     wait_for(lambda: len(shards_in("out.octree")) > 10)
     family = [client := psutil.Process(run.pid), *client.children(recursive=True)]
     listening = [c for p in family for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
@@ -68,7 +59,7 @@ def test_a_stopped_build_spares_the_earlier_tree_and_is_resumed(survey, octree, 
     line = (
         f"build survey.npy --leaf-size 16 --shard-points 2000 -o s.octree --scheduler {scheduler}"
     )
-    run = start(line)
+    run = start_command(line)
     wait_for(lambda: len(shards_in("s.octree")) > 20)
     os.killpg(run.pid, stop)
     assert "Traceback" not in run.communicate()[1]
@@ -156,7 +147,7 @@ def test_refusals_change_nothing(octree, arguments, code, message):
 
 def test_two_builds_cannot_share_a_folder(octree):
     with claiming("out.octree"):
-        run = start(f"build torus.ply {LOCAL}")
+        run = start_command(f"build torus.ply {LOCAL}")
         assert "another build" in run.communicate()[1]
 
 

@@ -3,7 +3,7 @@
 import io
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.cloud.fields import Points
-from octree_cli.cloud.formats import laz
+from octree_cli.cloud.formats import copc, laz
 from octree_cli.cloud.formats.source import (
     BATCH,
     Bytes,
@@ -40,6 +41,35 @@ _LASZIP_RECORD = re.compile(rb"(?s)..laszip encoded\0.\xbc\x56(..).{32}")
 
 
 def read(source: Source) -> Iterator[Cloud]:
+    header = _checked_header(source)
+    first = source.part.rows(header.point_count).start
+    with _row_reader(source, header, first) as read_into:
+        sizes = (chunk.stop - chunk.start for chunk in source.part.chunks(header.point_count))
+        yield from _clouds(source, header, read_into, sizes)
+
+
+def excerpt(
+    source: Source, region: Callable[[ReferenceSystem | None], Any]
+) -> tuple[Callable[[Source], Iterator[Cloud]], int] | None:
+    """Of COPC: a reader of the nodes that touch a box, and the number of the other points."""
+    header = _checked_header(source)
+    corners = region(Layout.read(source.data, header)[0].system)
+    if corners is None or not header.are_points_compressed:
+        return None
+    chunks = laz.chunk_places(source, header)
+    wanted = copc.chunks_touching(source.data, corners, chunks[:, :2], abs(header.scales).max())
+    if wanted is None:
+        return None
+    count = int(chunks[wanted, 0].sum())
+
+    def read_nodes(source: Source) -> Iterator[Cloud]:
+        sizes = (chunk.stop - chunk.start for chunk in source.part.chunks(count))
+        return _clouds(source, header, laz.reading_chunks(source, header, chunks[wanted]), sizes)
+
+    return read_nodes, header.point_count - count
+
+
+def _checked_header(source: Source) -> Any:
     header = _read_header(source.data)
     if not (np.isfinite([*header.scales, *header.offsets]).all() and header.scales.all()):
         raise DataError(f"damaged header: scales {header.scales}, offsets {header.offsets}")
@@ -48,15 +78,18 @@ def read(source: Source) -> Iterator[Cloud]:
         laz.check_sizes(source, header)
     else:
         _check_count(source.data, header)
+    return header
+
+
+def _clouds(
+    source: Source, header: Any, read_into: laz.RowReader, sizes: Iterable[int]
+) -> Iterator[Cloud]:
     layout, left_out = Layout.read(source.data, header)
     time_kind = layout.has_standard_time if "gps_time" in layout.standard_names else None
-    first = source.part.rows(header.point_count).start
-    with _row_reader(source, header, first) as read_into:
-        for chunk in source.part.chunks(header.point_count):
-            cloud = _read_chunk(read_into, layout, chunk.stop - chunk.start, source.with_fields)
-            yield cloud.with_origin(
-                left_out=left_out, offsets=layout.offsets, has_standard_time=time_kind, has_las=True
-            )
+    for size in sizes:
+        yield _read_chunk(read_into, layout, size, source.with_fields).with_origin(
+            left_out=left_out, offsets=layout.offsets, has_standard_time=time_kind, has_las=True
+        )
 
 
 def layout_of(data: Bytes) -> Layout:

@@ -136,7 +136,7 @@ def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
 @contextmanager
 def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader]:
     """Reads on from point `first`. Fields that are not wanted may be left unfilled."""
-    settings, compressor, chunk_size = _settings(header)
+    _, compressor, chunk_size = _settings(header)
     # The parallel reader buffers a whole chunk, and stops the process if it cannot.
     is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
     is_serial = is_huge or forks.was_inherited("lazrs")  # its threads would be gone
@@ -145,6 +145,7 @@ def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader
         backend = laspy.LazBackend.Laszip
     # Among chunks of variable size, lazrs seeks to a wrong point.
     cannot_seek = first > 0 and chunk_size == _VARIABLE_CHUNKS
+    by_chunks = cannot_seek and reading_chunks(source, header, chunk_places(source, header), first)
     position, fill = first, None
 
     def decompress(rows: Rows) -> None:
@@ -154,17 +155,14 @@ def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader
             fill(rows.reshape(-1).data)
 
     def read_into(rows: Rows) -> Rows:
-        nonlocal backend, fill, position
+        nonlocal backend, fill, position, by_chunks
         try:
-            if cannot_seek:
-                rows[:] = _from_whole_chunks(source, header, settings, position, len(rows))
-            else:
-                decompress(rows)
+            (by_chunks or decompress)(rows)
         except DataError as error:
             # After any other error the data is bad. LASzip would make points of it, or crash.
             if "not supported" not in str(error):
                 raise
-            backend, fill = laspy.LazBackend.Laszip, None
+            backend, fill, by_chunks = laspy.LazBackend.Laszip, None, False
             decompress(rows)
         position += len(rows)
         return rows
@@ -185,17 +183,39 @@ def _open(stream: BinaryIO, header: Any, backend: Any, first: int, with_fields: 
     return reader.unzipper.decompress_into if is_laszip else reader.decompressor.decompress_many
 
 
-def _from_whole_chunks(
-    source: Source, header: Any, settings: bytes, first: int, count: int
-) -> Rows:
-    chunks, size = _chunk_table(source, header, settings), header.point_format.size
-    points, starts = np.cumsum([(0, header.offset_to_point_data + 8), *chunks], axis=0).T
-    low, high = points.searchsorted(first, side="right") - 1, points.searchsorted(first + count)
-    records = np.zeros((points[high] - points[low]) * size, np.uint8)
-    packed = source.data[starts[low] : starts[high]]
-    with _decoding(f"{header.point_count:,} points"):
-        lazrs.decompress_points_with_chunk_table(packed, settings, records, chunks[low:high])
-    return records.reshape(-1, size)[first - points[low] :][:count]
+def chunk_places(source: Source, header: Any) -> NDArray[np.int64]:
+    """For chunks of variable size: the points, the start and the bytes of each."""
+    table = np.array(_chunk_table(source, header, _settings(header)[0]), np.int64).reshape(-1, 2)
+    points, sizes = table.T
+    return np.column_stack(
+        [points, header.offset_to_point_data + 8 + sizes.cumsum() - sizes, sizes]
+    )
+
+
+def reading_chunks(
+    source: Source, header: Any, chunks: NDArray[np.int64], first: int = 0
+) -> RowReader:
+    """Reads on from point `first` of some rows of `chunk_places`, and decodes no others."""
+    settings, size, ends = _settings(header)[0], header.point_format.size, chunks[:, 0].cumsum()
+    following = int(ends.searchsorted(first, side="right"))
+    skipped, decoded = first - int(chunks[:following, 0].sum()), np.zeros((0, size), np.uint8)
+
+    def read_into(rows: Rows) -> Rows:
+        nonlocal following, skipped, decoded, first
+        if len(decoded) < len(rows):
+            some = chunks[following : ends.searchsorted(first + len(rows)) + 1]
+            memory.require(needed := int(some[:, 0].sum()) * size, "decoding a chunk")
+            records = np.zeros(needed, np.uint8)
+            packed = b"".join(source.data[start : start + length] for _, start, length in some)
+            table = [(points, length) for points, _, length in some.tolist()]
+            with _decoding(f"{header.point_count:,} points"):
+                lazrs.decompress_points_with_chunk_table(packed, settings, records, table)
+            decoded = np.concatenate([decoded, records.reshape(-1, size)[skipped:]])
+            following, skipped = following + len(some), 0
+        rows[:], decoded, first = decoded[: len(rows)], decoded[len(rows) :], first + len(rows)
+        return rows
+
+    return read_into
 
 
 def _settings(header: Any) -> tuple[bytes, int, int]:

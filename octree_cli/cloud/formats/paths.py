@@ -10,6 +10,7 @@ from octree_cli.runtime.errors import DataError, OptionError, StrPath
 
 STDIN = "-"
 SHARD_INDEX = "index.npz"  # a folder with this file is a sharded tree
+SOURCE_FACTS, SOURCE_LAS = "source_facts", "source_las"  # in an archive; see `cloud.storage`
 
 WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"} | dict.fromkeys(
     (".xyz", ".txt", ".asc", ".csv", ".tsv"), "text"
@@ -19,7 +20,8 @@ READ_FORMATS = (
     | {".e57": "e57", ".pcd": "pcd", ".obj": "obj"}
     | dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
 )
-OUTPUT_SUFFIXES = ".ply, .las, .laz, .npy, or text as .xyz, .txt, .asc, .csv or .tsv"
+COPC = ".copc.laz"
+OUTPUT_SUFFIXES = ".ply, .las, .laz, .copc.laz, .npy, or text as .xyz, .txt, .asc, .csv or .tsv"
 
 
 class Target(NamedTuple):
@@ -27,6 +29,7 @@ class Target(NamedTuple):
 
     path: StrPath
     scalar_prefix: bool = False  # in PLY, for CloudCompare
+    device: str = "auto"  # which sorts the points of COPC
 
     @property
     def suffix(self) -> str:
@@ -39,10 +42,15 @@ def cloud_files(paths: StrPath | Iterable[StrPath]) -> list[str]:
     return [file for path in paths for file in _files_of(os.fspath(path))]
 
 
+def suffix_of(path: StrPath) -> str:
+    return COPC if os.fspath(path).lower().endswith(COPC) else Path(path).suffix.lower()
+
+
 def output_format(path: StrPath) -> str:
-    suffix = Path(path).suffix.lower()
-    if suffix not in WRITTEN_FORMATS or os.fspath(path).lower().endswith(".copc.laz"):
-        raise OptionError(f"{path}: the output must be {OUTPUT_SUFFIXES}", "COPC is not written")
+    if (suffix := suffix_of(path)) == COPC:
+        return "copc"
+    if suffix not in WRITTEN_FORMATS:
+        raise OptionError(f"{path}: the output must be {OUTPUT_SUFFIXES}")
     return WRITTEN_FORMATS[suffix]
 
 

@@ -7,13 +7,17 @@ import mmap
 import os
 import re
 import stat
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.cloud.formats.paths import READ_FORMATS, STDIN, display_name, standard_input
 from octree_cli.cloud.formats.source import HEAD, STREAMED, WHOLE, Bytes, Part, Source, unload
 from octree_cli.cloud.names import COLOURS
@@ -35,16 +39,28 @@ _OTHER_SIGNATURES = {
 }
 # As a table, their counts, poses or faces would be misread as points.
 _NOT_READ = (".ptx", ".off", ".stl", ".vtk", ".dxf")
+_COPC_USER = slice(377, 381)  # of the first record
 _OBJ = re.compile(rb"(?:[ \t]*(?:#.*|(?:mtllib|usemtl|[ogs])[ \t].*|\r?)\n)*v[ \t]")
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\r\n -~]*")
 _READERS = {name: name for name in (*_SIGNATURES, "obj", "raw")} | {"text": "text.table"}
+
+
+# From a file's reference system, the corners of a box outside which no point is wanted, if any.
+Region = Callable[[ReferenceSystem | None], NDArray[np.float64] | None]
+
+
+class Excerpt(NamedTuple):
+    """Some of a file's rows, in its order."""
+
+    chunks: Iterable[Cloud]
+    unread: tuple[int, int]  # of the other rows: the finite ones, and all
 
 
 class CloudFile:
     """A file that can be read any number of times. A pipe's bytes are kept for that."""
 
     def __init__(self, path: StrPath, columns: str | None = None) -> None:
-        self.name, self._path, self._columns = display_name(path), path, columns
+        self.name, self.path, self._columns = display_name(path), path, columns
         self._piped: bytes | None = None
         self._memo: dict[str, Any] = {}
 
@@ -60,28 +76,49 @@ class CloudFile:
         finally:
             chunks.close()
 
+    def within(self, region: Region, with_fields: bool = True) -> Excerpt | None:
+        """The nodes of a COPC file that touch a box. None for any other file."""
+        with naming(self.name):
+            if self._open()[0][_COPC_USER] != b"copc":
+                return None
+            from octree_cli.cloud.formats import las
+
+            source = self._source(with_fields, STREAMED)
+            if _format_of(source) != "las" or (found := las.excerpt(source, region)) is None:
+                return None
+        read, unread = found
+        return Excerpt(self._named(source, "las", read), (unread, unread))
+
     def chunks(
         self, with_fields: bool = True, part: Part = STREAMED
     ) -> Generator[Cloud, None, None]:
         """Some faults come to light only after the last chunk."""
-        with progress.task(f"reading {self.name}"), naming(self.name):
-            data, path = self._open()
-            suffix = Path(self._path).suffix.lower()
-            source = Source(data, path, suffix, self._columns, with_fields, part, self._memo)
+        with naming(self.name):
+            source = self._source(with_fields, part)
             format_name = _format_of(source)
-            for cloud in import_module(f"{__package__}.{_READERS[format_name]}").read(source):
-                unload(data)
-                yield cloud.with_origin(
-                    name=self.name, format=format_name, ranges=_scale_ranges(cloud)
-                )
+        reader = import_module(f"{__package__}.{_READERS[format_name]}")
+        yield from self._named(source, format_name, reader.read)
+
+    def _source(self, with_fields: bool, part: Part) -> Source:
+        suffix = Path(self.path).suffix.lower()
+        return Source(*self._open(), suffix, self._columns, with_fields, part, self._memo)
+
+    def _named(
+        self, source: Source, format_name: str, read: Callable[[Source], Iterable[Cloud]]
+    ) -> Iterator[Cloud]:
+        with progress.task(f"reading {self.name}"), naming(self.name):
+            for cloud in read(source):
+                unload(source.data)
+                ranges = _scale_ranges(cloud)
+                yield cloud.with_origin(name=self.name, format=format_name, ranges=ranges)
 
     def _open(self) -> tuple[Bytes, Path | None]:
         """The file's bytes, and its path unless it is a pipe."""
-        if self._piped is None and self._path == STDIN:
+        if self._piped is None and self.path == STDIN:
             self._piped = standard_input().read()
         if self._piped is not None:
             return self._piped, None
-        if (path := Path(self._path)).is_dir():
+        if (path := Path(self.path)).is_dir():
             raise DataError(
                 "this is a sharded tree, not a cloud", "take out a part with `octree crop`"
             )

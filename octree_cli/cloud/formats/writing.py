@@ -105,18 +105,21 @@ class _Writing:
 
     def _write(self, plan: Any, chunks: Iterable[Cloud]) -> list[str]:
         unfit = self._writer.write(self._file, plan, filter(len, chunks))
-        return list(dict.fromkeys(chain(self._left_out, self._lost_in_format(), unfit)))
+        return list(
+            dict.fromkeys(chain(self._left_out, lost_in_format(self._head, self._format), unfit))
+        )
 
-    def _lost_in_format(self) -> Iterator[str]:
-        cloud = self._head
-        if cloud.origin.comments and self._format != "ply":
-            yield "the header's comments"
-        keeps_records = cloud.las and self._format == "las"
-        if cloud.las and not keeps_records and cloud.las.layout.other_records:
-            yield LAS_RECORDS
-        if (
-            cloud.system
-            and not keeps_records
-            and not (self._format in ("las", "ply") and cloud.crs)
-        ):
-            yield "the reference system"
+
+def lost_in_format(cloud: Cloud, format_name: str) -> Iterator[str]:
+    """What a format has no place for, whatever the points."""
+    if cloud.origin.comments and format_name != "ply":
+        yield "the header's comments"
+    is_las = format_name in ("las", "copc")
+    if cloud.las and not is_las and cloud.las.layout.other_records:
+        yield LAS_RECORDS
+    if (
+        cloud.system
+        and not (cloud.las and is_las)
+        and not (cloud.crs and (is_las or format_name == "ply"))
+    ):
+        yield "the reference system"

@@ -24,7 +24,7 @@ FORMATS = range(11)
 
 # Positions in the header.
 SOURCE_ID, ENCODING, _MINOR_VERSION, _HEADER_SIZE = slice(4, 6), 6, 25, 94
-_STANDARD_GPS_TIME, _USES_WKT = 0b1, 0b10000  # flags at ENCODING
+_STANDARD_GPS_TIME, _HAS_WAVEFORMS, _USES_WKT = 0b1, 0b110, 0b10000  # flags at ENCODING
 
 _HEADER_SIZES = 227, 227, 227, 235, 375  # by minor version
 _LEAST_MINOR_VERSIONS = 0, 0, 2, 2, 3, 3, 4, 4, 4, 4, 4  # by point format
@@ -94,6 +94,11 @@ class Layout:
         return self.header[_MINOR_VERSION]
 
     @property
+    def is_copc(self) -> bool:
+        """Only the layout of an output can be, since a reader drops the index."""
+        return bool(self.records) and self.records[0].kind == vlr.COPC_INFO
+
+    @property
     def has_standard_time(self) -> bool:
         return bool(self.header[ENCODING] & _STANDARD_GPS_TIME)
 
@@ -150,6 +155,14 @@ class Layout:
         known = self.header[: _HEADER_SIZES[self.minor_version]]
         header = bytearray(known.ljust(_HEADER_SIZES[least], b"\0"))
         header[_MINOR_VERSION] = least
+        struct.pack_into("<H", header, _HEADER_SIZE, len(header))
+        return replace(self, header=bytes(header))
+
+    def in_version_1_4(self) -> Self:
+        """With that version's header and no more, and flagged as using WKT."""
+        header = bytearray(self.with_minor_version(4).header[: _HEADER_SIZES[4]])
+        header[_MINOR_VERSION] = 4
+        header[ENCODING] = header[ENCODING] & ~_HAS_WAVEFORMS | _USES_WKT
         struct.pack_into("<H", header, _HEADER_SIZE, len(header))
         return replace(self, header=bytes(header))
 

@@ -107,7 +107,7 @@ class LasPoints:
         for name in self.layout.standard_names:
             if name in target.layout.standard_names:
                 target.standard()[name] = self.field(name)
-            else:
+            elif name == "scan_angle_rank":
                 target.standard()["scan_angle"] = np.rint(self.field(name) / SCAN_ANGLE_UNIT)
 
     def _columns(self) -> Any:

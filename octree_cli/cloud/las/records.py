@@ -11,7 +11,8 @@ from octree_cli.cloud.crs import ReferenceSystem
 EXTRA_BYTES = b"LASF_Spec", 4
 LASZIP = b"laszip encoded", 22204
 WAVEFORMS = 65535
-INDEXES = {(b"copc", 1), (b"copc", 1000), (b"LAStools", 30)}  # they point into their own file
+COPC_INFO, COPC_HIERARCHY = (b"copc", 1), (b"copc", 1000)
+INDEXES = {COPC_INFO, COPC_HIERARCHY, (b"LAStools", 30)}  # they point into their own file
 POSITIONS = struct.Struct("<94xHII")  # the header's size, the points' start, the number of records
 
 _WKT, _GEOKEYS = (b"LASF_Projection", 2112), (b"LASF_Projection", 34735)

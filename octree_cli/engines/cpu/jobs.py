@@ -18,13 +18,18 @@ _SMALLEST_PART = 1 << 11  # of lists, nodes, cells or runs
 
 
 class CpuJobs:
-    def fit_to_lists(self, index: Index, batch: Batch, lists: Lists, shapes: Shapes) -> None:
+    def fit_to_lists(
+        self, index: Index, batch: Batch, lists: Lists, k: int, shapes: Shapes
+    ) -> None:
         points, queries = read_only(index.points), read_only(batch.points)
-        places, is_own = lists.indices.reshape(-1, lists.longest), batch.first_place != FOREIGN
+        distances, places = (array.reshape(-1, lists.longest) for array in lists[:2])
 
         def fit(part: slice) -> None:
-            job = queries[part], is_own, places[part], shapes.part(part)
-            planes.fit_to_lists(points, half_ulp(points), *job)
+            asking = queries[part], batch.first_place != FOREIGN
+            found = distances[part], places[part]
+            planes.fit_to_lists(
+                points, half_ulp(points), *asking, found, lists.with_self, k, shapes.part(part)
+            )
 
         parallel.each(fit, parallel.parts(len(places), _SMALLEST_PART))
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from octree_cli.engines.jobs import LEAST_VARIANCE, LEAST_VARIANCE_GAP, Shapes
+from octree_cli.engines.jobs import LEAST_SHARE, LEAST_VARIANCE, LEAST_VARIANCE_GAP, Shapes
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import helper, kernel
 
@@ -46,7 +46,7 @@ def _eigenvalues(matrix: Symmetric) -> tuple[float, float, float]:
     angle = math.acos(min(max(determinant / (2 * spread**3 + 1e-300), -1.0), 1.0)) / 3
     greatest = 1 / 3 + 2 * spread * math.cos(angle)
     least = 1 / 3 + 2 * spread * math.cos(angle + 2 * math.pi / 3)
-    middle, least = 1 - least - greatest, max(least, 0.0)
+    middle, least = 1 - least - greatest, least if least > LEAST_SHARE else 0.0
     return least, min(max(middle, least), greatest), greatest
 
 
@@ -109,14 +109,39 @@ def describe(
     shapes.roughness[row] = abs(height)
 
 
+@helper
+def _rank(points: Array, places: Array, row: int, at: int, start: int, stop: int) -> int:
+    """How many of a list's entries from `start` to `stop` come before the one `at`."""
+    own, rank = widened_point(points, places[row, at]), 0
+    for other in range(start, stop):
+        point = widened_point(points, places[row, other])
+        rank += point < own or (point == own and other < at)
+    return rank
+
+
 @kernel
 def fit_to_lists(
-    points: Array, rounding: float, queries: Array, is_own: bool, places: Array, shapes: Shapes
+    points: Array,
+    rounding: float,
+    queries: Array,
+    is_own: bool,
+    lists: tuple[Array, Array],
+    with_self: bool,
+    k: int,
+    shapes: Shapes,
 ) -> None:
+    distances, places = lists
     for row in range(len(places)):
-        first = widened_point(points, places[row, 0])
-        moments = plus_point(no_moments(0.0), 0.0, 0.0, 0.0)
-        for at in range(1, places.shape[1]):
-            x, y, z = widened_point(points, places[row, at])
-            moments = plus_point(moments, x - first[0], y - first[1], z - first[2])
-        describe(moments, first, rounding, widened_point(queries, row), is_own, shapes, row)
+        tied = end = k
+        while k and end < places.shape[1] and distances[row, end] == distances[row, k - 1] > 0:
+            end += 1
+        while end > k and tied and distances[row, tied - 1] == distances[row, k]:
+            tied -= 1
+        query = widened_point(queries, row)
+        about = query if is_own else widened_point(points, places[row, 0])
+        moments = no_moments(0.0) if with_self else plus_point(no_moments(0.0), 0.0, 0.0, 0.0)
+        for at in range(end):
+            if at < tied or tied + _rank(points, places, row, at, tied, end) < k:
+                x, y, z = widened_point(points, places[row, at])
+                moments = plus_point(moments, x - about[0], y - about[1], z - about[2])
+        describe(moments, about, rounding, query, is_own, shapes, row)

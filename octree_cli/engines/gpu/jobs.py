@@ -11,6 +11,7 @@ from octree_cli.engines.gpu.search import WARP
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.engines.jobs import (
     CELL_STEPS,
+    LEAST_SHARE,
     LEAST_VARIANCE,
     LEAST_VARIANCE_GAP,
     Cells,
@@ -27,11 +28,13 @@ _SMALL_CELL = 64  # the most points that one thread takes; a fuller cell gets a 
 
 
 class GpuJobs:
-    def fit_to_lists(self, index: Index, batch: Batch, lists: Lists, shapes: Shapes) -> None:
+    def fit_to_lists(
+        self, index: Index, batch: Batch, lists: Lists, k: int, shapes: Shapes
+    ) -> None:
         kernel("planes", "fit_to_lists", real_size=index.points.itemsize)(
             blocks_for(len(batch.rows)), BLOCK,
-            index.points, structs.of_batch(batch), lists.indices, lists.longest,
-            *_fitting(index, shapes),
+            index.points, structs.of_batch(batch), *lists[:2], lists.longest,
+            int(lists.with_self), k, *_fitting(index, shapes),
         )  # fmt: skip
 
     def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:
@@ -88,5 +91,5 @@ class GpuJobs:
 
 def _fitting(index: Index, shapes: Shapes) -> tuple[Any, Any]:
     """`Thresholds` and `Shapes` in `cuda/moments.cuh`."""
-    thresholds = half_ulp(index.points), LEAST_VARIANCE, LEAST_VARIANCE_GAP
+    thresholds = half_ulp(index.points), LEAST_VARIANCE, LEAST_SHARE, LEAST_VARIANCE_GAP
     return structs.doubles(thresholds), structs.pointers_and_ints(shapes)

@@ -33,7 +33,7 @@ _TIME_RANGE = 375
 
 
 @dataclass
-class _Totals:
+class Totals:
     """What the header and the note on losses say about the points."""
 
     bounds: Bounds = NO_BOUNDS  # of the stored integers
@@ -41,8 +41,15 @@ class _Totals:
     rounding_error: float = 0
     not_finite: int = 0
     ranges: dict[Any, Range] = field(default_factory=dict)  # see `_declared_ranges`
+    stated_box: NDArray[np.float64] | None = None  # for the header, in place of `box`
 
-    def add(self, other: "_Totals") -> None:
+    def box(self, layout: Layout) -> NDArray[np.float64]:
+        """The low and the high corner of the points."""
+        if not self.bounds.finite:
+            return np.zeros((2, 3))
+        return np.sort(np.array(self.bounds[:2]) * layout.scales + layout.offsets, axis=0)
+
+    def add(self, other: "Totals") -> None:
         self.bounds = joined_bounds([self.bounds, other.bounds])
         self.by_return += other.by_return
         self.rounding_error = max(self.rounding_error, other.rounding_error)
@@ -51,7 +58,7 @@ class _Totals:
 
 
 def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
-    return _write(file, plan, chunks, _Totals())
+    return _write(file, plan, chunks, Totals())
 
 
 def empty_file(layout: Layout) -> bytes:
@@ -62,34 +69,43 @@ def empty_file(layout: Layout) -> bytes:
         for component in range(math.prod(extra.dtype.shape))
     }
     as_it_is = Plan(layout, False, Conversions(None, None, {}, []), [], [], {}, [])
-    _write(file := io.BytesIO(), as_it_is, [], _Totals(ranges=ranges))
+    _write(file := io.BytesIO(), as_it_is, [], Totals(ranges=ranges))
     return file.getvalue()
 
 
-def _write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud], totals: _Totals) -> list[str]:
-    """The header and the records are written again once the points have been counted."""
-    layout = plan.layout
-    file.write(layout.header)
-    _write_records(file, _records(plan, totals), extended=False)
-    file.write(layout.padding)
-    points_start = file.tell()
-    batches = _batches(plan, chunks, totals)
+def _write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud], totals: Totals) -> list[str]:
+    write_front(file, plan, totals)
+    batches = packed(plan, chunks, totals)
     if plan.is_compressed:
-        laz.compress(file, layout, batches)
+        laz.compress(file, plan.layout, batches)
     else:
         file.writelines(batches)
-    extended_starts = _write_records(file, layout.extended_records, extended=True)
-    end = file.tell()
+    write_front(
+        file, plan, totals, write_records(file, plan.layout.extended_records, extended=True)
+    )
+    return losses(plan, totals)
+
+
+def write_front(
+    file: BinaryIO, plan: Plan, totals: Totals, extended_starts: Sequence[int] = ()
+) -> None:
+    """All that comes before the points: first to make room, and again once they are counted."""
+    layout, records = plan.layout, _records(plan, totals)
+    file.seek(len(layout.header))
+    write_records(file, records, extended=False)
+    file.write(layout.padding)
+    header = _header(plan, totals, file.tell(), len(records), extended_starts)
     file.seek(0)
-    records = _records(plan, totals)
-    file.write(_header(plan, totals, points_start, len(records), extended_starts))
-    _write_records(file, records, extended=False)
-    file.seek(end)
+    file.write(header)
+    file.seek(0, io.SEEK_END)
+
+
+def losses(plan: Plan, totals: Totals) -> list[str]:
     dropped = [f"the rows with NaN or infinity ({totals.not_finite:,})"] * bool(totals.not_finite)
     return [*dropped, *grid.rounding_loss(totals.rounding_error), *plan.left_out]
 
 
-def _batches(plan: Plan, chunks: Iterable[Cloud], totals: _Totals) -> Iterator[memoryview]:
+def packed(plan: Plan, chunks: Iterable[Cloud], totals: Totals) -> Iterator[memoryview]:
     """The bytes of each chunk's finite points."""
     for cloud in chunks:
         if not np.isfinite(cloud.points).all():
@@ -105,7 +121,7 @@ def _batches(plan: Plan, chunks: Iterable[Cloud], totals: _Totals) -> Iterator[m
         yield las.rows.reshape(-1).data
 
 
-def _pack(plan: Plan, cloud: Cloud, las: LasPoints, block: slice) -> _Totals:
+def _pack(plan: Plan, cloud: Cloud, las: LasPoints, block: slice) -> Totals:
     """Fill a block of `las` from the same block of `cloud`."""
     cloud, las = cloud.view(block), las.view(block)
     las.rows[:] = cloud.las.in_layout(plan.layout).rows if cloud.las else 0
@@ -125,11 +141,11 @@ def _pack(plan: Plan, cloud: Cloud, las: LasPoints, block: slice) -> _Totals:
     axes = np.ascontiguousarray(integers.T)
     bounds = Bounds(axes.min(axis=1).tolist(), axes.max(axis=1).tolist(), len(cloud))
     by_return = np.bincount(las.field("return_number"), minlength=_MOST_RETURNS + 1)
-    return _Totals(bounds, by_return, error, ranges=_declared_ranges(las))
+    return Totals(bounds, by_return, error, ranges=_declared_ranges(las))
 
 
 def _declared_ranges(las: LasPoints) -> dict[Any, Range]:
-    """Of `gps_time` in LAS 1.5, and by extra and component, of the extras that declare one."""
+    """Of `gps_time` in LAS 1.5 and COPC, and of each component of an extra that declares one."""
     ranges: dict[Any, Range] = {}
     for index, extra in enumerate(las.layout.extras):
         for component, found in enumerate(
@@ -139,6 +155,8 @@ def _declared_ranges(las: LasPoints) -> dict[Any, Range]:
     if _has_time_range(las.layout):
         times = las.field("gps_time")
         ranges["gps_time"] = Range.of(times[times != 0])  # 0 stands for none
+    elif las.layout.is_copc:
+        ranges["gps_time"] = Range.of(np.ascontiguousarray(las.field("gps_time")))
     return ranges
 
 
@@ -147,7 +165,7 @@ def _has_time_range(layout: Layout) -> bool:
     return has_room and "gps_time" in layout.standard_names
 
 
-def _records(plan: Plan, totals: _Totals) -> list[Record]:
+def _records(plan: Plan, totals: Totals) -> list[Record]:
     records, descriptors = list(plan.layout.records), b""
     for index, extra in enumerate(plan.layout.extras):
         ranges = [totals.ranges[index, part] for part in range(3) if (index, part) in totals.ranges]
@@ -159,7 +177,7 @@ def _records(plan: Plan, totals: _Totals) -> list[Record]:
     return records
 
 
-def _write_records(file: BinaryIO, records: Sequence[Record], extended: bool) -> list[int]:
+def write_records(file: BinaryIO, records: Sequence[Record], extended: bool) -> list[int]:
     """Returns where each starts."""
     starts = []
     for record in records:
@@ -169,7 +187,7 @@ def _write_records(file: BinaryIO, records: Sequence[Record], extended: bool) ->
 
 
 def _header(
-    plan: Plan, totals: _Totals, points_start: int, records: int, extended_starts: list[int]
+    plan: Plan, totals: Totals, points_start: int, records: int, extended_starts: Sequence[int]
 ) -> bytearray:
     """The layout's header, updated for the points and the records that were written."""
     layout, count, by_return = plan.layout, totals.bounds.finite, totals.by_return[1:].tolist()
@@ -179,11 +197,15 @@ def _header(
     format_id = layout.format_id | _COMPRESSED * plan.is_compressed
     sizes = points_start, records, format_id, layout.row_type.itemsize
     struct.pack_into("<IIBH6I", header, _SIZES_AND_LEGACY_COUNTS, *sizes, *legacy)
-    grid_and_bounds = *layout.scales, *layout.offsets, *_extent(layout, totals.bounds)
+    grid_and_bounds = *layout.scales, *layout.offsets, *_extent(layout, totals)
     struct.pack_into("<12d", header, _GRID_AND_BOUNDS, *grid_and_bounds)
     if minor >= 3:
         numbers = [record.number for record in layout.extended_records]  # writers misspell its user
-        waveforms = extended_starts[numbers.index(WAVEFORMS)] if WAVEFORMS in numbers else 0
+        waveforms = (
+            extended_starts[numbers.index(WAVEFORMS)]
+            if extended_starts and WAVEFORMS in numbers
+            else 0
+        )
         struct.pack_into("<Q", header, _WAVEFORMS_START, waveforms)
     if minor >= 4:
         extended = min(extended_starts, default=0), len(extended_starts)
@@ -195,9 +217,7 @@ def _header(
     return header
 
 
-def _extent(layout: Layout, integers: Bounds) -> list[float]:
+def _extent(layout: Layout, totals: Totals) -> list[float]:
     """The greatest and the least x, then y and z."""
-    if not integers.finite:
-        return [0.0] * 6
-    ends = np.array([integers.low, integers.high]) * layout.scales + layout.offsets
-    return [float(end) for axis in ends.T for end in (axis.max(), axis.min())]
+    box = totals.box(layout) if totals.stated_box is None else totals.stated_box
+    return list(box[::-1].T.flat)

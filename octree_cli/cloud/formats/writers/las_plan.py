@@ -11,7 +11,13 @@ from octree_cli.cloud.formats.paths import Target
 from octree_cli.cloud.formats.writers.las_units import Conversions, with_time_kind
 from octree_cli.cloud.las import grid
 from octree_cli.cloud.las.extras import MOST_EXTRAS, NAME_BYTES, Extra
-from octree_cli.cloud.las.layout import Layout, formats_that_hold, point_format, standard_names
+from octree_cli.cloud.las.layout import (
+    FORMATS,
+    Layout,
+    formats_that_hold,
+    point_format,
+    standard_names,
+)
 from octree_cli.cloud.names import COLOURS, LAS_NAMES, SCAN_ANGLE_DEGREES
 from octree_cli.cloud.ranges import Range
 from octree_cli.space.bounds import host_bounds
@@ -48,7 +54,7 @@ def measure(cloud: Cloud) -> dict[Any, Range]:
     return ranges | {n: cloud.range_in_source(n) for n in cloud.unpacked if n in standard}
 
 
-def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
+def plan(head: Cloud, ranges: dict[Any, Range], target: Target, allowed: range = FORMATS) -> Plan:
     """A cloud from LAS keeps as much of its layout as its points and fields allow."""
     layout = _with_grid(head.las.layout if head.las else Layout.new(), ranges)
     layout, loose = _without_replaced_extras(layout, head)
@@ -62,7 +68,7 @@ def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
             names = [name for name in names if name not in COLOURS]
         return [n for n in names if _holds(format_id, n, head.field(n).dtype, ranges[n])]
 
-    formats = formats_that_hold([layout.format_id])
+    formats = [one for one in formats_that_hold([layout.format_id]) if one in allowed]
     formats = [one for one in formats if set(filled) <= set(standard_names(one))]
     layout = layout.with_format(max(formats, key=lambda one: len(held_by(one))))
     standard = held_by(layout.format_id)

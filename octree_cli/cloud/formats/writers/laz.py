@@ -4,9 +4,10 @@ import io
 import shutil
 import struct
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import accumulate, pairwise
 from typing import Any, BinaryIO
 
 import laszip
@@ -34,9 +35,7 @@ def compress(file: BinaryIO, layout: Layout, batches: Iterable[memoryview]) -> N
         _compress_with_laszip(file, layout, batches)
         return
     with _keeping_errors(file) as sink:
-        # After a fork, lazrs would wait for threads that are gone.
-        kind = lazrs.LasZipCompressor if forks.was_inherited("lazrs") else lazrs.ParLasZipCompressor
-        compressor = kind(sink, _lazrs_settings(layout))
+        compressor = _compressor(sink, layout)
         # One batch is compressed while the next is read, so that no core waits for the others.
         with ThreadPoolExecutor(1) as background:
             previous = background.submit(compressor.reserve_offset_to_chunk_table)
@@ -47,6 +46,41 @@ def compress(file: BinaryIO, layout: Layout, batches: Iterable[memoryview]) -> N
         compressor.done()
 
 
+def compressed_chunks(layout: Layout, chunks: Sequence[memoryview]) -> list[memoryview]:
+    """Each one's bytes as a chunk of its own. None may be empty."""
+    compressor = _compressor(stream := io.BytesIO(), layout)
+    compressor.compress_chunks(list(chunks))
+    compressor.done()
+    stream.seek(0)
+    sizes = [
+        size for count, size in lazrs.read_chunk_table(stream, _lazrs_settings(layout)) if count
+    ]
+    data = stream.getbuffer()[_TABLE_POINTER.size :]
+    return [data[start:stop] for start, stop in pairwise([0, *accumulate(sizes)])]
+
+
+def write_chunks(file: BinaryIO, layout: Layout, chunks: Iterable[tuple[int, Any]]) -> list[int]:
+    """From each chunk's points and compressed bytes. Returns their starts, and the last's end."""
+    pointer, table = file.tell(), []
+    file.write(_TABLE_POINTER.pack(0))
+    starts = [file.tell()]
+    for points, data in chunks:
+        table.append((points, file.write(data)))
+        starts.append(file.tell())
+    lazrs.write_chunk_table(encoded := io.BytesIO(), table, _lazrs_settings(layout))
+    file.write(encoded.getvalue())
+    file.seek(pointer)
+    file.write(_TABLE_POINTER.pack(starts[-1]))
+    file.seek(0, io.SEEK_END)
+    return starts
+
+
+def _compressor(sink: Any, layout: Layout) -> Any:
+    # After a fork, lazrs would wait for threads that are gone.
+    kind = lazrs.LasZipCompressor if forks.was_inherited("lazrs") else lazrs.ParLasZipCompressor
+    return kind(sink, _lazrs_settings(layout))
+
+
 def _needs_laszip(layout: Layout) -> bool:
     """lazrs garbles points with waveforms. LASzip is right, but uses only one thread."""
     return bool(layout.point_format.has_waveform_packet)
@@ -54,7 +88,7 @@ def _needs_laszip(layout: Layout) -> bool:
 
 def _lazrs_settings(layout: Layout) -> Any:
     extra_size = layout.row_type.itemsize - layout.point_format.size
-    return lazrs.LazVlr.new_for_compression(layout.format_id, extra_size)
+    return lazrs.LazVlr.new_for_compression(layout.format_id, extra_size, layout.is_copc)
 
 
 def _compress_with_laszip(file: BinaryIO, layout: Layout, batches: Iterable[memoryview]) -> None:

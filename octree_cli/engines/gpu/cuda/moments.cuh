@@ -51,7 +51,7 @@ struct alignas(16) Moments {
 };
 
 // The eigenvalues, ascending, of a matrix whose trace is 1 (Smith, 1961).
-__device__ inline double3 eigenvalues(Symmetric matrix) {
+__device__ inline double3 eigenvalues(Symmetric matrix, double least_share) {
     Symmetric m = matrix.less(1.0 / 3), cofactors = m.adjugate();
     double spread = sqrt((m.xx * m.xx + m.yy * m.yy + m.zz * m.zz) / 6 +
                          (m.xy * m.xy + m.xz * m.xz + m.yz * m.yz) / 3);
@@ -61,7 +61,7 @@ __device__ inline double3 eigenvalues(Symmetric matrix) {
     double greatest = 1.0 / 3 + 2 * spread * cospi(half_turns);
     double least = 1.0 / 3 + 2 * spread * cospi(half_turns + 2.0 / 3);
     double middle = 1 - least - greatest;
-    least = max(least, 0.0);
+    least = least > least_share ? least : 0;
     return {least, min(max(middle, least), greatest), greatest};
 }
 
@@ -81,7 +81,7 @@ struct Plane {
 };
 
 struct Thresholds {
-    double rounding, least_variance, least_gap;
+    double rounding, least_variance, least_share, least_gap;
 };
 
 // Coordinates may be off by `noise`.
@@ -96,7 +96,7 @@ __device__ inline Plane plane_of(const Moments& moments, double noise, Threshold
     if (!(total > thresholds.least_variance * dot(plane.mean, plane.mean))) return plane;
 
     double scale = 1 / total;
-    auto [least, middle, greatest] = eigenvalues(m * scale);
+    auto [least, middle, greatest] = eigenvalues(m * scale, thresholds.least_share);
     double thickness = sqrt(least) + noise * sqrt(scale);
     plane.eigenvalues = {greatest * total, middle * total, least * total};
     if (middle > thickness * thickness + thresholds.least_gap * greatest)

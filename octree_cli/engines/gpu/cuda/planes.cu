@@ -3,16 +3,34 @@
 #include "index.cuh"
 #include "moments.cuh"
 
+__device__ inline bool comes_before(double3 a, double3 b, bool if_equal) {
+    return a.x != b.x ? a.x < b.x : a.y != b.y ? a.y < b.y : a.z != b.z ? a.z < b.z : if_equal;
+}
+
 extern "C" __global__ void __launch_bounds__(BLOCK)
-fit_to_lists(const Point* __restrict__ points, Batch batch, const int* __restrict__ places,
-             int length, Thresholds thresholds, Shapes shapes) {
+fit_to_lists(const Point* __restrict__ points, Batch batch, const Real* __restrict__ distances,
+             const int* __restrict__ places, int length, int with_self, int k,
+             Thresholds thresholds, Shapes shapes) {
     long long row = thread_id();
     if (row >= batch.count) return;
-    places += row * length;
-    double3 first = widen(points[places[0]]);
-    Moments moments = {1};
+    distances += row * length, places += row * length;
+    auto entry = [&](int i) { return widen(points[places[i]]); };
+
+    // The entries from `tied` to `end` are equally near, and contest the last places.
+    int tied = k, end = k;
+    while (k && end < length && distances[end] == distances[k - 1] && distances[end]) end++;
+    while (end > k && tied && distances[tied - 1] == distances[k]) tied--;
+
+    double3 query = widen(batch.points[row]), about = batch.own() ? query : entry(0);
+    Moments moments = {with_self ? 0.0 : 1.0};
 #pragma unroll 4
-    for (int i = 1; i < length; i++) moments.add(widen(points[places[i]]) - first);
-    double3 query = batch.own() ? first : widen(batch.points[row]);
-    shapes.fill(row, moments, first, query, batch.own(), thresholds);
+    for (int i = 0; i < tied; i++) moments.add(entry(i) - about);
+    for (int i = tied; i < end; i++) {
+        double3 own = entry(i);
+        int place = tied;
+        for (int other = tied; other < end; other++)
+            place += comes_before(entry(other), own, other < i);
+        if (place < k) moments.add(own - about);
+    }
+    shapes.fill(row, moments, about, query, batch.own(), thresholds);
 }

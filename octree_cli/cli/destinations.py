@@ -1,0 +1,67 @@
+"""What `-o` and the jobs' side outputs name, checked before any work."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from octree_cli.cli import files
+from octree_cli.cloud.formats.paths import (
+    COPC,
+    STDIN,
+    WRITTEN_FORMATS,
+    Target,
+    cloud_files,
+    output_format,
+    suffix_of,
+)
+from octree_cli.jobs.outputs import Destination
+
+
+def destinations(
+    outputs: Sequence[str],
+    sources: Sequence[str],
+    others: Sequence[str],
+    format_name: str | None,
+    scalar_prefix: bool,
+    device: str = "cpu",
+) -> list[Destination]:
+    """`others` are further inputs. A name is a folder's if it ends in a slash, or one has it."""
+    files.refuse_stdin_twice([*sources, *others])
+    found = list[Destination]()
+    for name in outputs:
+        is_folder = name.endswith((os.sep, "/")) or Path(name).is_dir()
+        if format_name and not found and not is_folder:
+            raise click.UsageError("--format is for a folder: end the name of the output with /")
+        paths = _in_folder(name, sources, format_name) if is_folder else [name]
+        files.refuse_to_overwrite(paths, [*sources, *others])
+        found.append(
+            Destination(name, is_folder, [Target(p, scalar_prefix, device) for p in paths])
+        )
+    every = [target.path for destination in found for target in destination.targets]
+    formats = list(map(output_format, every))
+    if len(set(map(os.path.realpath, every))) < len(every):
+        raise click.UsageError(f"{outputs[-1]}: two outputs cannot be the same file")
+    if scalar_prefix and "ply" not in formats:
+        raise click.UsageError("--scalar-prefix is for a .ply output")
+    return found
+
+
+def _in_folder(folder: str, sources: Sequence[str], format_name: str | None) -> list[str]:
+    if STDIN in sources:
+        raise click.UsageError(
+            "a folder's files are named after the inputs; standard input has none"
+        )
+    clouds, paths = cloud_files(sources), []
+    for cloud in clouds:
+        name, suffix = Path(cloud).absolute().name, suffix_of(cloud)
+        if format_name:
+            name = name[: len(name) - len(suffix)] + {"copc": COPC}.get(
+                format_name, f".{format_name}"
+            )
+        elif suffix not in (COPC, *WRITTEN_FORMATS):
+            raise click.UsageError(f"{cloud}: that format is not written; choose one with --format")
+        paths.append(str(Path(folder, name)))
+    files.refuse_one_name(clouds, paths)
+    return paths

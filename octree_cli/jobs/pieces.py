@@ -1,0 +1,44 @@
+"""A cloud as pieces, so that statistics of the whole are written once for one piece or many."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
+
+from octree_cli.engines.searching import Index
+from octree_cli.engines.transfer import to_host
+from octree_cli.runtime.arrays import Array
+from octree_cli.space.bounds import Bounds
+
+Values = dict[str, Array]  # with a row for each point
+Summary = TypeVar("Summary")
+
+
+class Piece(NamedTuple):
+    """Some finite points, in any order, and all on one device."""
+
+    points: Array  # in true lengths
+    rows: Array  # in the whole cloud
+    values: Values
+
+
+class Pieces(Protocol):
+    @property
+    def bounds(self) -> Bounds: ...
+
+    def each(self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
+        """The function must be one that can be sent to a worker, and its result must be small."""
+
+
+class OnePiece(NamedTuple):
+    """The points of an index, with values in its order."""
+
+    of: Index
+    values: Values
+
+    @property
+    def bounds(self) -> Bounds:
+        boxes = to_host(self.of.boxes[0])  # of the root's children
+        low, high = boxes[:3].min(axis=1).tolist(), boxes[3:].max(axis=1).tolist()
+        return Bounds(low, high, len(self.of.rows))
+
+    def each(self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
+        return [summarise(Piece(self.of.points, self.of.rows, self.values))]

@@ -1,0 +1,269 @@
+"""Runs jobs on a cluster. The results are those of `jobs.pipeline`.
+
+1. Each input is decoded once, into chunks. The pointwise jobs at the start are applied on the way.
+2. For any other job the points are divided in space, and the job finds their values across the
+   parts. Each chunk then fetches its rows' values, and the job makes the next chunk from them.
+3. The chunks are written in order.
+"""
+
+import hashlib
+import os
+import pickle
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import accumulate, chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.crs import common_system
+from octree_cli.cloud.formats.paths import Target, output_format
+from octree_cli.cloud.formats.writing import left_out_note
+from octree_cli.cloud.merging import Schema
+from octree_cli.cloud.metric import metric_for, sample_step
+from octree_cli.cloud.storage import portable
+from octree_cli.jobs.inputs import Inputs, TreeFile
+from octree_cli.jobs.job import Facts, Job, SpatialJob
+from octree_cli.jobs.outputs import Destination, Outputs
+from octree_cli.jobs.pieces import Values
+from octree_cli.jobs.steps import Context, Result, Steps, done_by
+from octree_cli.jobs.subject import Frame
+from octree_cli.jobs.tiled import chunks as chunk_files
+from octree_cli.jobs.tiled.chunks import Chunk, Loaded, Reader
+from octree_cli.jobs.tiled.partition import divide
+from octree_cli.jobs.tiled.parts import ClusterParts
+from octree_cli.jobs.tiled.scratch import Scratch, claiming_scratch
+from octree_cli.runtime import progress
+from octree_cli.runtime.checksum import package_checksum
+from octree_cli.space.bounds import NO_BOUNDS
+from octree_cli.survey.dask_cluster import connect
+from octree_cli.survey.request import ClusterSettings, require_unchanged, states_of
+from octree_cli.survey.workspace import LOCK
+
+_WORK = ".octree-work"
+
+
+def run_on_cluster(
+    inputs: Inputs,
+    jobs: Sequence[Job],
+    outputs: Outputs,
+    context: Context,
+    settings: ClusterSettings,
+) -> Result:
+    out, references = outputs.main, filter(None, map(context.reference_of, jobs))
+    states = states_of(path for own in (inputs, *references) for path in _files_of(own))
+    # It is only hashed, and before the jobs have cached anything.
+    command = hashlib.sha256(pickle.dumps((jobs, context.columns))).hexdigest()
+    recipe = package_checksum(), states, command, list(outputs.by_name.values())
+    steps = Steps(jobs, not (out and out.is_folder), out is not None)
+    heads = list(map(portable, inputs.heads(steps.with_fields)))
+    notes = steps.rehearse(heads, inputs.name, context)
+    with claiming_scratch(_work_folder(out)) as folder, connect(settings, folder / LOCK) as cluster:
+        cluster.require_device(context.device)
+        stages = _Stages(
+            inputs, steps, outputs, context, Scratch(folder, recipe, cluster, settings)
+        )
+        return stages.run(notes, partial(require_unchanged, states))
+
+
+def _files_of(inputs: Inputs) -> list[str]:
+    by_file = (
+        own.tree.files()[:1] if isinstance(own, TreeFile) else [own.path] for own in inputs.files
+    )
+    return [str(path) for paths in by_file for path in paths]
+
+
+def _work_folder(out: Destination | None) -> Path:
+    """Beside the output, where the workers can write and there is room."""
+    if out is None:
+        return Path(_WORK)
+    path = Path(out.name)
+    return path / _WORK if out.is_folder else path.with_name(f".{path.name[:200]}{_WORK}")
+
+
+class _Stages:
+    def __init__(
+        self, inputs: Inputs, steps: Steps, outputs: Outputs, context: Context, scratch: Scratch
+    ) -> None:
+        self._inputs, self._steps, self._outputs = inputs, steps, outputs
+        self._context, self._scratch = context, scratch
+
+    def run(self, notes: list[str], check_inputs: Callable[[], None]) -> Result:
+        steps, scratch = self._steps, self._scratch
+        chunks, counts = self._read(name := "chunks", self._inputs, steps)
+        check_inputs()
+        reports, sides = [], []
+        for index in steps.later:
+            with steps.naming_inputs(index, self._inputs.name):
+                facts, found = scratch.once(f"step{index}", partial(self._step, index, chunks))
+            for used in (name, f"parts{index}", f"reference{index}", f"reference-parts{index}"):
+                scratch.remove(used)
+            kept, removed, done = zip(*found, strict=True)
+            name, chunks = f"chunks{index}", chunk_files.from_json(kept)
+            reports.append(steps.report(index, done, facts))
+            if (path := steps.jobs[index].side_output()) is not None:
+                sides.append((self._outputs.by_name[path], chunk_files.from_json(removed)))
+        check_inputs()
+        main = [(self._outputs.main, chunks)] if self._outputs.main else []
+        for number, (to, own) in enumerate([*sides, *main]):
+            notes += left_out_note(to.name, self._write(f"output{number}", to, own))
+        return steps.result(counts, sum(chunk.rows for chunk in chunks), reports, notes)
+
+    def _read(self, name: str, inputs: Inputs, steps: Steps) -> tuple[list[Chunk], list[Any]]:
+        folder, tasks, subjects = self._scratch.folder(name), list[Callable[[], Any]](), []
+        for tile, file in enumerate(inputs.files):
+            out = self._outputs.path_for(tile) if inputs is self._inputs else None
+            for reader in chunk_files.readers(
+                file, self._context.columns, steps.with_fields, self._scratch
+            ):
+                tasks.append(partial(_read, reader, steps, out, tile, folder / str(len(tasks))))
+                subjects.append(file.name)
+        found = chain.from_iterable(self._scratch.run(name, "reading", tasks, subjects))
+        chunks, counts = zip(*found, strict=True)
+        return chunk_files.from_json(chunks), list(counts)
+
+    def _step(self, index: int, chunks: list[Chunk]) -> tuple[Facts, list[Any]]:
+        """The job's facts, and for each chunk what `_apply` returns."""
+        job, facts = self._steps.jobs[index], dict[str, Any]()
+        values: Sequence[Callable[[], Values]] = [dict] * len(chunks)
+        if isinstance(job, SpatialJob):
+            values = self._values(index, job, chunks, facts)
+        folders = self._scratch.folder(f"chunks{index}"), self._scratch.folder(f"removed{index}")
+        tasks = [
+            partial(
+                _apply, self._steps, index, chunk, own, self._outputs.path_for(chunk.tile), *folders
+            )
+            for chunk, own in zip(chunks, values, strict=True)
+        ]
+        return facts, self._scratch.run(f"apply{index}", "collecting the results", tasks)
+
+    def _values(
+        self, index: int, job: SpatialJob, chunks: list[Chunk], facts: dict[str, Any]
+    ) -> list[Callable[[], Values]]:
+        """For each chunk, a task that fetches them. The job's facts are added to `facts`."""
+        scratch, heads = self._scratch, _heads(chunks)
+        if not any(chunk.rows for chunk in chunks):
+            facts |= job.facts(none := Steps.values_of_no_points(job, heads, self._context))
+            return [partial(dict, none)] * len(chunks)
+        others = list[Chunk]()
+        if inputs := self._context.reference_of(job):
+            others, _ = self._read(f"reference{index}", inputs, Steps([], False, False))
+        for own in filter(None, (chunks, others)):
+            NO_BOUNDS._replace(finite=sum(c.finite for c in own)).not_empty(
+                sum(c.rows for c in own)
+            )
+
+        frame = self._frame(index, job, [*heads, *_heads(others)], others or chunks)
+        own_parts = divide(scratch, f"parts{index}", chunks, frame, _dtype(heads))
+        reference = None
+        if others:
+            reference = divide(
+                scratch, f"reference-parts{index}", others, frame, _dtype(_heads(others))
+            )
+        parts = ClusterParts(scratch, own_parts, reference, frame, self._context.device)
+        facts |= job.across(parts)
+        first_rows = accumulate((chunk.rows for chunk in chunks), initial=0)
+        return [
+            partial(parts.values.of_chunk, number, first, chunk.rows, job.no_value)
+            for number, (chunk, first) in enumerate(zip(chunks, first_rows, strict=False))
+        ]
+
+    def _frame(self, index: int, job: SpatialJob, heads: list[Cloud], chunks: list[Chunk]) -> Frame:
+        """As `Subject.frame` of the whole."""
+        system, tree = common_system((one.name, one.system) for one in heads), self._inputs.tree
+        *first_rows, rows = accumulate((chunk.rows for chunk in chunks), initial=0)
+        if metric_for(system, np.zeros((1, 3))):
+            tasks = [
+                partial(_sample, *own, sample_step(rows))
+                for own in zip(chunks, first_rows, strict=True)
+            ]
+            regular, first_finite = map(np.concatenate, zip(*self._scratch.ask(tasks), strict=True))
+            sample = regular if np.isfinite(regular).all(axis=1).any() else first_finite
+            if metric := metric_for(system, sample):
+                return Frame(
+                    metric, metric.rotation_to_level(sample) if job.uses_cells else None, None
+                )
+        return Frame(None, None, tree.cube if tree and not index else None)
+
+    def _write(self, name: str, to: Destination, chunks: list[Chunk]) -> list[str]:
+        """Returns the names of what the files could not hold."""
+        if not to.is_folder:
+            is_merged = not (self._outputs.main and self._outputs.main.is_folder)
+            schema = None if is_merged else Schema(_heads(chunks))
+            return self._write_here(name, to.targets[0], Loaded(chunks, schema))
+        by_tile: list[list[Chunk]] = [[] for _ in to.targets]
+        for chunk in chunks:
+            by_tile[chunk.tile].append(chunk)
+        left_out, tasks, paths = list[str](), [], list[str]()
+        for tile, (target, own) in enumerate(zip(to.targets, by_tile, strict=True)):
+            is_large = sum(chunk.rows for chunk in own) > self._scratch.most_points
+            if is_large and output_format(target.path) == "copc":
+                left_out += self._write_here(f"{name}-{tile}", target, Loaded(own))
+                continue
+            paths.append(os.path.abspath(target.path))  # noqa: PTH100
+            tasks.append(
+                partial(Outputs(None, {}, {}).write, target._replace(path=paths[-1]), Loaded(own))
+            )
+        found = self._scratch.run(
+            name, "writing", tasks, paths, lambda i: not Path(paths[i]).exists()
+        )
+        return list(dict.fromkeys([*left_out, *chain.from_iterable(found)]))
+
+    def _write_here(self, name: str, target: Target, chunks: Loaded) -> list[str]:
+        if output_format(target.path) != "copc":
+            with progress.task(f"writing {target.path}"):
+                return self._outputs.write(target, chunks)
+        from octree_cli.jobs.tiled import copc
+
+        with self._outputs.file(target) as file:
+            return copc.write(file, target, chunks, self._scratch, name)
+
+
+def _heads(chunks: list[Chunk]) -> list[Cloud]:
+    """One for each input."""
+    return [chunk.load().emptied() for chunk in {chunk.tile: chunk for chunk in chunks}.values()]
+
+
+def _dtype(heads: list[Cloud]) -> np.dtype[Any]:
+    return np.result_type(*{head.points.dtype for head in heads})
+
+
+def _read(reader: Reader, steps: Steps, out: str | None, tile: int, stem: Path) -> list[Any]:
+    """Each chunk, and its counts."""
+    found = list[Any]()
+    for cloud in reader():
+        cloud, counts = steps.take_in(cloud, out)
+        path = stem.with_name(f"{stem.name}-{len(found)}.npz")
+        found.append(
+            (chunk_files.save(path, tile, steps.handed_to(steps.streamed, cloud, out)), counts)
+        )
+    return found
+
+
+def _sample(chunk: Chunk, first_row: int, step: int) -> tuple[Any, Any]:
+    """Its share of every so many rows of the whole, and a finite point in case none of those is."""
+    points = chunk.load().measured_points()
+    return np.array(points[-first_row % step :: step]), points[np.isfinite(points).all(axis=1)][
+        :1
+    ].copy()
+
+
+def _apply(
+    steps: Steps,
+    index: int,
+    chunk: Chunk,
+    values: Callable[[], Values],
+    out: str | None,
+    kept: Path,
+    removed: Path,
+) -> tuple[Any, ...]:
+    """The next chunk, any chunk for the side output, and what was done."""
+    outcome, name = steps.apply(index, chunk.load(), values()), Path(chunk.path).name
+    cloud, side = steps.handed_to(index + 1, outcome.cloud, out), outcome.removed
+    return (
+        chunk_files.save(kept / name, chunk.tile, cloud),
+        None if side is None else chunk_files.save(removed / name, chunk.tile, side),
+        done_by(outcome, chunk.rows),
+    )

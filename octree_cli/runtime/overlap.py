@@ -1,0 +1,63 @@
+"""Working on many files at once."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TypeVar
+
+from octree_cli.runtime import memory, parallel, progress
+
+Result = TypeVar("Result")
+
+# Of memory for each byte of an input: LAZ has 5 to a point, and a deep tree 2,000.
+_MOST_GROWTH = 400
+_MOST_AT_ONCE = 8  # more threads only queue for the interpreter
+
+
+def overlapping(
+    work: Callable[[int], Result], clouds: Sequence[str]
+) -> Generator[Future[Result], None, None]:
+    """Works on several files at once, as far as memory surely allows, and yields them in order.
+
+    So one is read while another is worked on and a third is written. `work` gets a file's number.
+    """
+    threads, room = min(parallel.THREADS + 1, _MOST_AT_ONCE), memory.available() / _MOST_GROWTH
+    started: deque[tuple[Future[Result], int]] = deque()
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="octree-file")
+
+    def oldest() -> Future[Result]:
+        wait([future := started.popleft()[0]])
+        return future
+
+    try:
+        for number, cloud in enumerate(clouds):
+            size = _size_of(cloud)
+            while started and (
+                len(started) >= 2 * threads or size + sum(own for _, own in started) > room
+            ):
+                yield oldest()
+            started.append((pool.submit(work, number), size))
+        while started:
+            yield oldest()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def for_each_file(label: str, work: Callable[[int], Result], clouds: Sequence[str]) -> list[Result]:
+    """The results of `overlapping`, with progress. The first error ends the work."""
+    if len(clouds) == 1:
+        return [work(0)]
+    results = []
+    with progress.task(label), closing(overlapping(work, clouds)) as futures:
+        for future in futures:
+            results.append(future.result())
+            progress.report(len(results), len(clouds))
+    return results
+
+
+def _size_of(cloud: str) -> int:
+    with suppress(OSError):  # reading it will say what is wrong
+        return Path(cloud).stat().st_size
+    return 0
