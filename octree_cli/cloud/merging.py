@@ -15,6 +15,7 @@ from octree_cli.cloud.fields import Fields, holds, is_numeric, unused_name
 from octree_cli.cloud.names import COLOURS, missing_value
 from octree_cli.cloud.ranges import Range, merged_ranges
 from octree_cli.runtime import memory
+from octree_cli.runtime.arrays import parallel_copy
 from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.limits import require_indexable
 
@@ -149,7 +150,7 @@ def concatenated(chunks: list[Cloud]) -> Cloud:
     while chunks:
         chunk = chunks.pop()
         for target, source in zip(_arrays(whole), _arrays(chunk), strict=True):
-            target[rows - len(chunk) : rows] = source
+            parallel_copy(target[rows - len(chunk) :], source)
         rows -= len(chunk)
     return whole.with_origin(left_out=left_out, ranges=ranges)
 

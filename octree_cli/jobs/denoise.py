@@ -16,7 +16,7 @@ from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings,
 from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
 from octree_cli.jobs.strays import SPACING, Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
-from octree_cli.runtime.arrays import Array, namespace, on_its_device
+from octree_cli.runtime.arrays import Array, blockwise, namespace, on_its_device
 from octree_cli.runtime.checks import (
     at_most_one,
     only_with,
@@ -108,7 +108,7 @@ class Denoise(SpatialJob):
         if len(index.rows) == 1:
             return namespace(index.rows).zeros(1)
         means = [
-            lists.distances.reshape(-1, lists.longest).mean(axis=1, dtype=np.float64)
+            blockwise(_row_means, lists.distances.reshape(-1, lists.longest))
             for _, lists in self._nearest.in_pieces(engine, index, own)
         ]
         return namespace(index.rows).concatenate(means) if len(means) > 1 else means[0]
@@ -134,6 +134,10 @@ class Denoise(SpatialJob):
         return (
             Ball(float(self.r or 0), least, exclude_self=True).counts(engine, index, own) == least
         )
+
+
+def _row_means(distances: Array) -> Array:
+    return distances.mean(axis=1, dtype=np.float64)
 
 
 def _moments(box: Box | None, piece: Piece) -> list[float]:

@@ -43,17 +43,17 @@ def coordinate_dtype(stored: np.dtype[Any]) -> type[np.float32 | np.float64]:
 
 def parallel_copy(target: NDArray[Any], source: NDArray[Any]) -> None:
     """Copy to the start of `target`. Threads share the page faults of a fresh array."""
-    parts = parallel.parts(len(source), (2 << 20) // source.itemsize)
+    parts = parallel.parts(len(source), (2 << 20) // max(source[:1].nbytes, 1) + 1)
     parallel.each(lambda part: np.copyto(target[part], source[part]), parts)
 
 
-def blockwise(rows_of: Callable[[Array], Array], indices: Array, size: int = 1 << 14) -> Array:
-    """`rows_of(indices)`. On the host it works on blocks, which stay in the threads' caches."""
-    if on_gpu(indices) or len(indices) <= size:
-        with on_its_device(indices):
-            return rows_of(indices)
-    first = rows_of(indices[:1])
-    result = np.empty((len(indices), *first.shape[1:]), first.dtype)
-    blocks = parallel.blocks(len(indices), size)
-    parallel.each(lambda block: np.copyto(result[block], rows_of(indices[block])), blocks)
+def blockwise(rows_of: Callable[[Array], Array], items: Array, size: int = 1 << 14) -> Array:
+    """`rows_of(items)`, which has a row for each. On the host it works on blocks in threads."""
+    if on_gpu(items) or len(items) <= size:
+        with on_its_device(items):
+            return rows_of(items)
+    first = rows_of(items[:1])
+    result = np.empty((len(items), *first.shape[1:]), first.dtype)
+    blocks = parallel.blocks(len(items), size)
+    parallel.each(lambda block: np.copyto(result[block], rows_of(items[block])), blocks)
     return result

@@ -148,7 +148,7 @@ def test_refusals_change_nothing(octree, arguments, code, message):
 def test_two_builds_cannot_share_a_folder(octree):
     with claiming("out.octree"):
         run = start_command(f"build torus.ply {LOCAL}")
-        assert "another build" in run.communicate()[1]
+        assert "another command" in run.communicate()[1]
 
 
 def test_an_output_cannot_replace_part_of_the_tree(octree, scheduler):

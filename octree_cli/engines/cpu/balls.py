@@ -7,7 +7,14 @@ import numpy as np
 from octree_cli.engines.cpu import geometry
 from octree_cli.engines.cpu.bits import trailing_zeros
 from octree_cli.engines.cpu.geometry import STACK, Position
-from octree_cli.engines.cpu.planes import Moments, describe, no_moments, plus_point, widened_point
+from octree_cli.engines.cpu.planes import (
+    Moments,
+    describe,
+    no_moments,
+    offset,
+    plus_point,
+    widened_point,
+)
 from octree_cli.engines.cpu.vectors import (
     WIDTH,
     Pointer,
@@ -39,13 +46,6 @@ def _read(numbers: Pointer, at: int, step: int) -> Moments:
 
 
 @helper
-def _offset(point: Position, origin: Position) -> Position:
-    """In float64, as `origin` must be."""
-    x, y, z = point
-    return np.float64(x) - origin[0], np.float64(y) - origin[1], np.float64(z) - origin[2]
-
-
-@helper
 def _plus_node(total: Moments, node: Moments, corner: Position, weight: Any) -> Moments:
     """Adds moments that were taken about `corner`, times a weight of 0 or 1."""
     count, sx, sy, sz, xx, yy, zz, xy, xz, yz = node
@@ -69,19 +69,19 @@ def _plus_node(total: Moments, node: Moments, corner: Position, weight: Any) -> 
 def sum_moments(index: Index, start: int, stop: int, moments: Array) -> None:
     boxes, first_leaf = pointer(index.boxes), index.first_leaf
     for node in range(start, stop):
-        corner = _offset(geometry.box_of(boxes, node)[0], (0.0, 0.0, 0.0))
+        corner = offset(geometry.box_of(boxes, node)[0], (0.0, 0.0, 0.0))
         total = no_moments(0.0)
         if node >= first_leaf:
             first = WIDTH * (node - first_leaf)
             for place in range(first, min(first + WIDTH, len(index.rows))):
-                x, y, z = _offset(widened_point(index.points, place), corner)
+                x, y, z = offset(widened_point(index.points, place), corner)
                 total = plus_point(total, x, y, z)
         else:
             for child in range(WIDTH * node + 1, WIDTH * node + 1 + WIDTH):
                 low = geometry.box_of(boxes, child)[0]
                 if low[0] < np.inf:
                     own = _read(pointer(moments), MOMENTS * child, 1)
-                    total = _plus_node(total, own, _offset(low, corner), 1.0)
+                    total = _plus_node(total, own, offset(low, corner), 1.0)
         for column in range(MOMENTS):
             moments[node, column] = total[column]
 
@@ -91,7 +91,7 @@ def _plus_point_within(
     total: Moments, point: Position, queries: Position, bounds: Vector
 ) -> Moments:
     square, zero = geometry.between(point, queries), spread(0.0)
-    x, y, z = _offset(point, _widened(queries))
+    x, y, z = offset(point, _widened(queries))
     x = where_below(square, bounds, x, zero)
     y = where_below(square, bounds, y, zero)
     z = where_below(square, bounds, z, zero)
@@ -127,7 +127,7 @@ def _sum_balls(
         farthest = geometry.to_far_corner(box, queries)
         if lanes_below(farthest, bounds) == reaching:  # all of it counts, or none
             weight = where_below(farthest, bounds, spread(1.0), spread(0.0))
-            corner = _offset(box[0], _widened(queries))
+            corner = offset(box[0], _widened(queries))
             total = _plus_node(total, _read(moments, MOMENTS * node, 1), corner, weight)
         elif node >= first_leaf:
             tile = 3 * WIDTH * (node - first_leaf)

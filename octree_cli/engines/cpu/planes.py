@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from octree_cli.engines.cpu.geometry import Position
 from octree_cli.engines.jobs import LEAST_SHARE, LEAST_VARIANCE, LEAST_VARIANCE_GAP, Shapes
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import helper, kernel
@@ -20,6 +21,13 @@ _UNKNOWN = math.nan, math.nan, math.nan
 def widened_point(points: Array, place: int) -> Triple:
     at = np.uint64(place)
     return np.float64(points[at, 0]), np.float64(points[at, 1]), np.float64(points[at, 2])
+
+
+@helper
+def offset(point: Position, origin: Position) -> Position:
+    """In float64, as `origin` must be."""
+    x, y, z = point
+    return np.float64(x) - origin[0], np.float64(y) - origin[1], np.float64(z) - origin[2]
 
 
 @helper
@@ -140,8 +148,11 @@ def fit_to_lists(
         query = widened_point(queries, row)
         about = query if is_own else widened_point(points, places[row, 0])
         moments = no_moments(0.0) if with_self else plus_point(no_moments(0.0), 0.0, 0.0, 0.0)
-        for at in range(end):
-            if at < tied or tied + _rank(points, places, row, at, tied, end) < k:
-                x, y, z = widened_point(points, places[row, at])
-                moments = plus_point(moments, x - about[0], y - about[1], z - about[2])
+        for at in range(tied):
+            x, y, z = offset(widened_point(points, places[row, at]), about)
+            moments = plus_point(moments, x, y, z)
+        for at in range(tied, end):
+            if tied + _rank(points, places, row, at, tied, end) < k:
+                x, y, z = offset(widened_point(points, places[row, at]), about)
+                moments = plus_point(moments, x, y, z)
         describe(moments, about, rounding, query, is_own, shapes, row)
