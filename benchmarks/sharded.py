@@ -47,10 +47,11 @@ def tiles(folder, points, suffix):
     return paths
 
 
-def measure(arguments, out):
+def measure(arguments, name):
     """The process's time, summary, stage times, and peak bytes in memory and on the disk."""
+    out = Path(name)
     shutil.rmtree(out) if out.is_dir() else out.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "octree_cli", "build", *arguments, "-o", out, "--json"]
+    command = [sys.executable, "-m", "octree_cli", *arguments, "-o", name, "--json"]
     free, start = shutil.disk_usage(out.parent).free, time.perf_counter()
     run = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
     peaks, disk = {}, [0]
@@ -67,7 +68,7 @@ def measure(arguments, out):
     (watcher := threading.Thread(target=watch)).start()
     stages = {"start": 0}
     for line in run.stderr:
-        if stage := re.match(r"octree: \d/\d (\w+)", line):
+        if stage := re.match(r"octree: (?:\d/\d )?(\w+)[\w ]*: [\d,]+ ", line):
             stages[stage[1]] = time.perf_counter() - start
         else:
             sys.stderr.write(line)
@@ -119,7 +120,8 @@ def main():
         if points * SINGLE_BYTES_PER_POINT < psutil.virtual_memory().available:
             builds["survey.npz"] = options
         for name, arguments in builds.items():
-            runs = sorted(measure(arguments, given.folder / name) for _ in range(given.runs))
+            build = ["build", *arguments], given.folder / name
+            runs = sorted(measure(*build) for _ in range(given.runs))
             times = " ".join(f"{seconds:.1f}" for seconds, _ in runs)
             print(f"{points:,}\t{name}\t{times} s\t{runs[0][1]}", flush=True)
             time_questions(given.folder / name, paths[-1])

@@ -1,7 +1,7 @@
 """Which engine does the work."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -53,6 +53,10 @@ def first_that_fits(device: str, work: Callable[[Engine], Result], subject: str)
         raise TooLargeError(*message or [f"{shortage(engine)}, too little for {subject}"])
     log.info("%s does not fit on the GPU; using the CPU", subject)
     return first_that_fits("cpu", work, subject)
+
+
+def note_used(by_workers: Iterable[str]) -> None:
+    last_used.set(" and ".join(sorted(set(by_workers))))
 
 
 def shortage(engine: Engine) -> str:

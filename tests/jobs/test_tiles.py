@@ -123,9 +123,12 @@ def test_a_tree_is_a_source_like_any_other(survey, on_dask, sharded, job):
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 20])
-@pytest.mark.parametrize("job", ["denoise", "normals", "distance other", "cluster --cell-size 9"])
+@pytest.mark.parametrize(
+    "job", ["denoise", "normals", "distance model.laz", "cluster --cell-size 9"]
+)
 def test_hardly_any_points(survey, scheduler, count, job):
     read("tiles/0.laz")[1 : 1 + count].write("few.laz")
+    read("tiles/1.laz")[:9].write("model.laz")
     assert_as_merged(survey, job, "few.laz", f"--scheduler {scheduler} --shard-points 3", "out/")
 
 

@@ -18,6 +18,7 @@ from octree_cli.cloud.formats.writers.copc_nodes import LARGEST_LEAF, Levels, No
 from octree_cli.cloud.formats.writing import lost_in_format
 from octree_cli.cloud.las.points import LasPoints
 from octree_cli.cloud.ranges import Range, merged_ranges
+from octree_cli.engines import choice
 from octree_cli.jobs.tiled.chunks import Loaded
 from octree_cli.jobs.tiled.scratch import Scratch
 from octree_cli.runtime import progress
@@ -60,7 +61,7 @@ def _nodes(
         return {}
     tasks: list[Callable[[], Any]]
     tasks = [partial(_sort, folder, run, plan, cube) for run in range(len(sizes))]
-    scratch.run(f"{name}-sort", "sorting", tasks)
+    choice.note_used(scratch.run(f"{name}-sort", "sorting", tasks))
     frame = Frame(cube, MAX_DEPTH, LARGEST_LEAF, points, 8)
     buckets = histogram.buckets(
         scratch.cluster, folder, frame, first_rows, points, scratch.task_points
@@ -140,9 +141,11 @@ def _totals_from_json(values: list[Any]) -> las.Totals:
     return las.Totals(Bounds(*bounds), np.array(by_return), error, not_finite, by_key)
 
 
-def _sort(folder: Path, run: int, plan: copc.Plan, cube: Cube) -> None:
+def _sort(folder: Path, run: int, plan: copc.Plan, cube: Cube) -> str:
+    """Returns the engine's name."""
     points = LasPoints(plan.las.layout, *files.mapped(_packed_file(folder, run), "rows"))
     files.save(run_file(folder, run), sort(points, cube, plan.device)._asdict())
+    return choice.last_used.get()
 
 
 def _compress(

@@ -78,7 +78,7 @@ class ClusterParts:
         how = values, needed, self.frame, self._device, self._scratch.most_points
         save = Measuring(own, self._reference, *how).save
         tasks = [partial(save, part, linked, new.path(part)) for part in range(len(self))]
-        choice.last_used.set(" and ".join(sorted(set(self._run("measuring", tasks, new)))))
+        choice.note_used(self._run("measuring", tasks, new))
 
     def links(self) -> list[NDArray[np.int64]]:
         tasks = [partial(_links, self.values, self._linked, part) for part in range(len(self))]

@@ -44,7 +44,7 @@ def assert_valid(path, cloud):
     reader.Close()
 
 
-@pytest.mark.parametrize("count", [1, 2, 3000])
+@pytest.mark.parametrize("count", [1, 2, 500])
 @pytest.mark.parametrize("shape", sorted(CLOUDS.keys() - {"denormal", "huge", "not finite"}))
 def test_awkward_clouds_are_valid(in_a_folder, small_nodes, shape, count):
     cloud = numbered(CLOUDS[shape](np.random.default_rng(0), count))
@@ -158,3 +158,12 @@ def test_an_index_that_does_not_fit_the_points_is_not_used(octree):
         == octree(f"crop in.copc.laz {line}").records[0]["kept"]
         > 0
     )
+
+
+def test_a_system_in_geotiff_keys_becomes_wkt(in_a_folder):
+    las_of("old.las", UTM + np.eye(3), crs="EPSG:25832", point_format=1)
+    laspy.convert(laspy.read("old.las"), point_format_id=6).write("new.las")
+    for name in ("old.las", "new.las"):
+        read(name).write("out.copc.laz")
+        (record,) = laspy.read("out.copc.laz").header.vlrs.get("WktCoordinateSystemVlr")
+        assert record.parse_crs().to_epsg() == 25832

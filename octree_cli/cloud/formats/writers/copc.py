@@ -55,6 +55,8 @@ def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
     layout, left_out = made.layout.in_version_1_4().without_waveforms(), list(made.left_out)
     if len(layout.extended_records) < len(made.layout.extended_records):
         left_out.append("the waveforms, which COPC cannot hold")
+    if (system := layout.system) and system.crs and not system.text:
+        layout = layout.with_system(system)  # as WKT
     info = Record(*COPC_INFO, bytes(INFO.size), b"COPC info")
     layout = replace(layout, records=(info, *layout.records), padding=b"")
     return Plan(made._replace(layout=layout, left_out=left_out), target.device)
