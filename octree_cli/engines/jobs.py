@@ -76,11 +76,12 @@ def half_ulp(points: Array) -> float:
 class JobKernels(Protocol):
     def fit_to_lists(
         self, index: Index, batch: Batch, lists: Lists, k: int, shapes: Shapes
-    ) -> None:
+    ) -> Array:
         """Fill the shapes of the first `k` of each list, and of the query if lists leave it out.
 
         The lists have one length, and hold places in the index. Where equally near points contest
-        the last places, those with the least x, then y, then z get them.
+        the last places, those with the least x, then y, then z get them. Returns for each
+        list whether those reach its end, so that there may be more.
         """
 
     def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:

@@ -131,5 +131,6 @@ def _oriented(fitted: Fitted, centre: Any, away: bool) -> tuple[Batch, list[Arra
 
 
 def _flipped(normals: Array, which: Array) -> Array:
-    # Subtracting from zero leaves no -0.0 to be printed.
-    return namespace(normals).where(which[:, None], 0 - normals, normals + 0)
+    flipped = normals * namespace(normals).where(which, np.float32(-1), np.float32(1))[:, None]
+    flipped += 0  # which leaves no -0.0 to be printed
+    return flipped

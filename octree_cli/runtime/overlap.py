@@ -7,13 +7,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from octree_cli.runtime import memory, parallel, progress
+from octree_cli.runtime import memory, progress
 
 Result = TypeVar("Result")
 
 # Of memory for each byte of an input: LAZ has 5 to a point, and a deep tree 2,000.
 _MOST_GROWTH = 400
-_MOST_AT_ONCE = 8  # more threads only queue for the interpreter
+_AT_ONCE = 3  # more threads only queue for the interpreter
 
 
 def overlapping(
@@ -23,9 +23,9 @@ def overlapping(
 
     So one is read while another is worked on and a third is written. `work` gets a file's number.
     """
-    threads, room = min(parallel.THREADS + 1, _MOST_AT_ONCE), memory.available() / _MOST_GROWTH
+    room = memory.available() / _MOST_GROWTH
     started: deque[tuple[Future[Result], int]] = deque()
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="octree-file")
+    pool = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="octree-file")
 
     def oldest() -> Future[Result]:
         wait([future := started.popleft()[0]])
@@ -35,7 +35,7 @@ def overlapping(
         for number, cloud in enumerate(clouds):
             size = _size_of(cloud)
             while started and (
-                len(started) >= 2 * threads or size + sum(own for _, own in started) > room
+                len(started) >= 2 * _AT_ONCE or size + sum(own for _, own in started) > room
             ):
                 yield oldest()
             started.append((pool.submit(work, number), size))

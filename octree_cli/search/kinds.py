@@ -84,24 +84,19 @@ class Nearest:
         from a longer list, and so comes again in a later piece.
         """
         k, is_own = min(int(self.k), len(index.rows)), isinstance(queries, OwnQueries)
-        index, xp = by_place(index), namespace(index.rows)
+        index = by_place(index)
         batches: Iterable[Batch] = queries
         for spare in (1, 16, MOST_TIES):
             others = is_own and spare == 1  # a shorter list is quicker
-            wanted, tied = k - others, list[tuple[Array, Array]]()
-            for piece, lists in Nearest(wanted + spare, others).in_pieces(engine, index, batches):
+            search, fitted = Nearest(k - others + spare, others), list[tuple[Batch, Array]]()
+            for piece, lists in search.in_pieces(engine, index, batches):
                 shapes = _no_shapes(engine, piece, in_full)
                 as_asked = piece._replace(first_place=0) if is_own else piece
-                engine.jobs.fit_to_lists(index, as_asked, lists, wanted, shapes)
+                is_open = engine.jobs.fit_to_lists(index, as_asked, lists, k - others, shapes)
+                fitted.append((piece, is_open))
                 yield Fitted(piece, shapes, k)
-                if wanted + spare < len(index.rows) - others:
-                    distances = lists.distances.reshape(-1, lists.longest)
-                    last = distances[:, wanted - 1]
-                    if len(rows := xp.flatnonzero((distances[:, -1] == last) & (last > 0))):
-                        tied.append((piece.points[rows], piece.rows[rows]))
-            if not tied:
+            if k + spare >= len(index.rows) or not (batches := _chosen(fitted)):
                 return
-            batches = [Batch(*map(xp.concatenate, zip(*tied, strict=True)))]
 
     def _lists(self, engine: Engine, index: Index, rows: int, k: int) -> Lists:
         arrays = allocate_result(engine, rows * k, index.points.dtype, np.int32, "a smaller k")
@@ -195,6 +190,16 @@ def offsets_of(counts: Array) -> Array:
     offsets = namespace(counts).zeros(len(counts) + 1, np.int64)
     counts.cumsum(dtype=np.int64, out=offsets[1:])
     return offsets
+
+
+def _chosen(masked: list[tuple[Batch, Array]]) -> list[Batch]:
+    """One batch of the queries that the masks choose, if there are any."""
+    if not masked:
+        return []
+    xp = namespace(masked[0][1])
+    chosen = [(batch, own) for batch, mask in masked if len(own := xp.flatnonzero(mask))]
+    columns = zip(*((b.points.take(own, axis=0), b.rows[own]) for b, own in chosen), strict=True)
+    return [Batch(*map(xp.concatenate, columns))] if chosen else []
 
 
 def _no_shapes(engine: Engine, batch: Batch, in_full: bool) -> Shapes:

@@ -1,6 +1,7 @@
 """Tiles get what the merged cloud gets, record for record: in one process and on real workers."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -212,22 +213,25 @@ def test_a_job_that_does_not_fit_names_the_scheduler(survey, monkeypatch):
     assert code == 1 and "--scheduler local does the job in parts" in err
 
 
-def test_the_same_command_goes_on_from_finished_work(survey, on_dask, monkeypatch, caplog):
+@pytest.mark.parametrize("stop", ["parts1-values1", "apply0", "apply1", "output0"])
+def test_the_same_command_goes_on_from_finished_work(survey, on_dask, monkeypatch, caplog, stop):
     line, run = "run tiles --step denoise --step normals", scratch.Scratch.run
 
-    def interrupted(self, name, *others):
-        results = run(self, name, *others)
-        if name == "parts1-values1":
+    def interrupted(self, name, *others, **named):
+        results = run(self, name, *others, **named)
+        if name == stop:
             raise KeyboardInterrupt
         return results
 
     with monkeypatch.context() as patched:
         patched.setattr(scratch.Scratch, "run", interrupted)
         assert survey(f"{line} -o out/ {on_dask}").code == 130
-    assert names_in("out") == [".octree-work"]
+    assert ".octree-work" in names_in("out")
+    Path("out/3.laz").unlink(missing_ok=True)
     with caplog.at_level("INFO", "octree_cli"):
         assert_as_merged(survey, "run --step denoise --step normals", "tiles", on_dask, "out/")
-    assert "reading: 0 tasks" in caplog.text and "measuring: 0 tasks" in caplog.text
+    assert "reading: 0 tasks" in caplog.text
+    assert len(re.findall("measuring: [1-9]", caplog.text)) == (stop == "apply0")
 
 
 def test_a_killed_worker_costs_only_a_retry(octree):

@@ -20,18 +20,20 @@ _SMALLEST_PART = 1 << 11  # of lists, nodes, cells or runs
 class CpuJobs:
     def fit_to_lists(
         self, index: Index, batch: Batch, lists: Lists, k: int, shapes: Shapes
-    ) -> None:
+    ) -> Array:
         points, queries = read_only(index.points), read_only(batch.points)
         distances, places = (array.reshape(-1, lists.longest) for array in lists[:2])
+        is_open = np.empty(len(places), np.bool_)
 
         def fit(part: slice) -> None:
             asking = queries[part], batch.first_place != FOREIGN
-            found = distances[part], places[part]
             planes.fit_to_lists(
-                points, half_ulp(points), *asking, found, lists.with_self, k, shapes.part(part)
-            )
+                points, half_ulp(points), *asking, (distances[part], places[part]),
+                lists.with_self, k, shapes.part(part), is_open[part],
+            )  # fmt: skip
 
         parallel.each(fit, parallel.parts(len(places), _SMALLEST_PART))
+        return is_open
 
     def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:
         index = for_numba(index)

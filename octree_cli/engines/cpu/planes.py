@@ -137,6 +137,7 @@ def fit_to_lists(
     with_self: bool,
     k: int,
     shapes: Shapes,
+    is_open: Array,
 ) -> None:
     distances, places = lists
     for row in range(len(places)):
@@ -145,6 +146,7 @@ def fit_to_lists(
             end += 1
         while end > k and tied and distances[row, tied - 1] == distances[row, k]:
             tied -= 1
+        is_open[row] = k < end == places.shape[1]
         query = widened_point(queries, row)
         about = query if is_own else widened_point(points, places[row, 0])
         moments = no_moments(0.0) if with_self else plus_point(no_moments(0.0), 0.0, 0.0, 0.0)

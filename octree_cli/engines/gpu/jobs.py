@@ -30,12 +30,14 @@ _SMALL_CELL = 64  # the most points that one thread takes; a fuller cell gets a 
 class GpuJobs:
     def fit_to_lists(
         self, index: Index, batch: Batch, lists: Lists, k: int, shapes: Shapes
-    ) -> None:
+    ) -> Array:
+        is_open = cupy.empty(len(batch.rows), np.bool_)
         kernel("planes", "fit_to_lists", real_size=index.points.itemsize)(
             blocks_for(len(batch.rows)), BLOCK,
             index.points, structs.of_batch(batch), *lists[:2], lists.longest,
-            int(lists.with_self), k, *_fitting(index, shapes),
+            int(lists.with_self), k, *_fitting(index, shapes), is_open,
         )  # fmt: skip
+        return is_open
 
     def sum_moments(self, index: Index, nodes: range, moments: Array) -> None:
         kernel("balls", "sum_moments", real_size=index.points.itemsize)(

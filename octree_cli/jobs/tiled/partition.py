@@ -25,7 +25,6 @@ from octree_cli.space.bounds import Bounds, host_bounds
 from octree_cli.survey import files
 
 _SAMPLES_PER_PART = 128
-_OPEN_FILES = 100
 _FILLED = 0.85  # of a task's points, since a sample misjudges a part's size by about a tenth
 
 # A point goes to the upper side if its (coordinate, row) is at least the split's. So even a pile
@@ -85,8 +84,9 @@ class Partition:
 
     @cached_property
     def _arrays_of(self) -> Callable[[int], dict[str, Array]]:
+        """Stretches are mostly read by chunk. More open files would count as a worker's memory."""
         folder = self.folder
-        return lru_cache(_OPEN_FILES)(lambda chunk: files.every_array(folder / f"{chunk}.npz"))
+        return lru_cache(1)(lambda chunk: files.every_array(folder / f"{chunk}.npz"))
 
     def read(self, stretch: np.void) -> Points:
         arrays = self._arrays_of(int(stretch["chunk"]))
@@ -178,21 +178,23 @@ def _k_d_tree(sample: Points, parts: int) -> dict[str, Array]:
     return {"splits": np.array(splits, _SPLIT).view(np.uint8), "regions": np.array(regions)}
 
 
+def _by_part(
+    points: Points, splits: Array, side: int, places: Array
+) -> Iterator[tuple[int, Array]]:
+    if len(places) and side < 0:
+        yield ~side, places
+    elif len(places):
+        axis, value, row, sides = splits[side]
+        own = points.lengths[:, axis][places]
+        is_above = (own > value) | ((own == value) & (points.rows[places] >= row))
+        yield from _by_part(points, splits, int(sides[0]), places[~is_above])
+        yield from _by_part(points, splits, int(sides[1]), places[is_above])
+
+
 def _deal(folder: Path, chunk: int, source: Callable[[], Points]) -> list[Any]:
     """Saves a chunk's points by part, and returns its stretches."""
     points, splits = source(), files.mapped(folder / "splits.npz", "splits")[0].view(_SPLIT)
-
-    def by_part(side: int, places: Array) -> Iterator[tuple[int, Array]]:
-        if len(places) and side < 0:
-            yield ~side, places
-        elif len(places):
-            axis, value, row, sides = splits[side]
-            own = points.lengths[:, axis].take(places)
-            is_above = (own > value) | ((own == value) & (points.rows.take(places) >= row))
-            yield from by_part(int(sides[0]), places[~is_above])
-            yield from by_part(int(sides[1]), places[is_above])
-
-    found = dict(by_part(0 if len(splits) else ~0, np.arange(len(points.rows))))
+    found = dict(_by_part(points, splits, 0 if len(splits) else ~0, np.arange(len(points.rows))))
     if not found:
         return []
     points = points.take(np.concatenate(list(found.values())))

@@ -32,8 +32,8 @@ from octree_cli.jobs.steps import Context, Result, Steps, done_by
 from octree_cli.jobs.subject import Frame
 from octree_cli.jobs.tiled import chunks as chunk_files
 from octree_cli.jobs.tiled.chunks import Chunk, Loaded, Reader
-from octree_cli.jobs.tiled.partition import divide
-from octree_cli.jobs.tiled.parts import ClusterParts
+from octree_cli.jobs.tiled.partition import Partition, divide
+from octree_cli.jobs.tiled.parts import ClusterParts, StoredValues
 from octree_cli.jobs.tiled.scratch import Scratch, claiming_scratch
 from octree_cli.runtime import progress
 from octree_cli.runtime.checksum import package_checksum
@@ -126,27 +126,35 @@ class _Stages:
 
     def _step(self, index: int, chunks: list[Chunk]) -> tuple[Facts, list[Any]]:
         """The job's facts, and for each chunk what `_apply` returns."""
-        job, facts = self._steps.jobs[index], dict[str, Any]()
+        job, scratch = self._steps.jobs[index], self._scratch
+        facts: Facts = {}
+        *first_rows, rows = accumulate((chunk.rows for chunk in chunks), initial=0)
         values: Sequence[Callable[[], Values]] = [dict] * len(chunks)
-        if isinstance(job, SpatialJob):
-            values = self._values(index, job, chunks, facts)
-        folders = self._scratch.folder(f"chunks{index}"), self._scratch.folder(f"removed{index}")
+        if isinstance(job, SpatialJob) and rows:
+            facts, version = scratch.once(
+                f"values{index}", partial(self._across, index, job, chunks)
+            )
+            fetch = StoredValues(Partition(scratch.folder(f"parts{index}")), version).of_chunk
+            values = [
+                partial(fetch, number, first, chunk.rows, job.no_value)
+                for number, (chunk, first) in enumerate(zip(chunks, first_rows, strict=True))
+            ]
+        elif isinstance(job, SpatialJob):
+            none = Steps.values_of_no_points(job, _heads(chunks), self._context)
+            facts, values = job.facts(none), [partial(dict, none)] * len(chunks)
+        folders = scratch.folder(f"chunks{index}"), scratch.folder(f"removed{index}")
         tasks = [
             partial(
                 _apply, self._steps, index, chunk, own, self._outputs.path_for(chunk.tile), *folders
             )
             for chunk, own in zip(chunks, values, strict=True)
         ]
-        return facts, self._scratch.run(f"apply{index}", "collecting the results", tasks)
+        used_up = [chunk.path for chunk in chunks if rows]
+        return facts, scratch.run(f"apply{index}", "collecting the results", tasks, used_up=used_up)
 
-    def _values(
-        self, index: int, job: SpatialJob, chunks: list[Chunk], facts: dict[str, Any]
-    ) -> list[Callable[[], Values]]:
-        """For each chunk, a task that fetches them. The job's facts are added to `facts`."""
+    def _across(self, index: int, job: SpatialJob, chunks: list[Chunk]) -> tuple[Facts, int]:
+        """Finds the values. Returns the job's facts, and the version of the values' files."""
         scratch, heads = self._scratch, _heads(chunks)
-        if not any(chunk.rows for chunk in chunks):
-            facts |= job.facts(none := Steps.values_of_no_points(job, heads, self._context))
-            return [partial(dict, none)] * len(chunks)
         others = list[Chunk]()
         if inputs := self._context.reference_of(job):
             others, _ = self._read(f"reference{index}", inputs, Steps([], False, False))
@@ -163,12 +171,7 @@ class _Stages:
                 scratch, f"reference-parts{index}", others, frame, _dtype(_heads(others))
             )
         parts = ClusterParts(scratch, own_parts, reference, frame, self._context.device)
-        facts |= job.across(parts)
-        first_rows = accumulate((chunk.rows for chunk in chunks), initial=0)
-        return [
-            partial(parts.values.of_chunk, number, first, chunk.rows, job.no_value)
-            for number, (chunk, first) in enumerate(zip(chunks, first_rows, strict=False))
-        ]
+        return job.across(parts), parts.values.version
 
     def _frame(self, index: int, job: SpatialJob, heads: list[Cloud], chunks: list[Chunk]) -> Frame:
         """As `Subject.frame` of the whole."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from octree_cli.runtime import progress
+from octree_cli.runtime.output import try_to_remove
 from octree_cli.survey.dask_cluster import Cluster
 from octree_cli.survey.request import ClusterSettings
 from octree_cli.survey.workspace import Workspace, claiming
@@ -57,8 +58,12 @@ class Scratch:
         tasks: Sequence[Callable[[], Any]],
         subjects: Sequence[str] = (),
         is_stale: Callable[[int], bool] = lambda _: False,
+        used_up: Sequence[str] = (),
     ) -> list[Any]:
-        """As `once`, for each of some tasks that write files."""
+        """As `once`, for each of some tasks that write files.
+
+        `used_up` has a file for each task, which is removed once that is done.
+        """
         names = [f"{name}-{place}" for place in range(len(tasks))]
         results = list(map(self._work.recall, names))
         left = [place for place, own in enumerate(results) if own is None or is_stale(place)]
@@ -68,6 +73,8 @@ class Scratch:
             for index, result in self.cluster.as_done(label.split()[0], *waiting):
                 results[left[index]] = _as_json([result])
                 self._work.remember(names[left[index]], results[left[index]])
+                if used_up:
+                    try_to_remove(Path(used_up[left[index]]))
         return [own[0] for own in results]
 
     def ask(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:

@@ -10,7 +10,7 @@ __device__ inline bool comes_before(double3 a, double3 b, bool if_equal) {
 extern "C" __global__ void __launch_bounds__(BLOCK)
 fit_to_lists(const Point* __restrict__ points, Batch batch, const Real* __restrict__ distances,
              const int* __restrict__ places, int length, int with_self, int k,
-             Thresholds thresholds, Shapes shapes) {
+             Thresholds thresholds, Shapes shapes, bool* is_open) {
     long long row = thread_id();
     if (row >= batch.count) return;
     distances += row * length, places += row * length;
@@ -18,8 +18,10 @@ fit_to_lists(const Point* __restrict__ points, Batch batch, const Real* __restri
 
     // The entries from `tied` to `end` are equally near, and contest the last places.
     int tied = k, end = k;
-    while (k && end < length && distances[end] == distances[k - 1] && distances[end]) end++;
-    while (end > k && tied && distances[tied - 1] == distances[k]) tied--;
+    Real last = k ? distances[k - 1] : 0;
+    while (last && end < length && distances[end] == last) end++;
+    while (end > k && tied && distances[tied - 1] == last) tied--;
+    is_open[row] = k < end && end == length;
 
     double3 query = widen(batch.points[row]), about = batch.own() ? query : entry(0);
     Moments moments = {with_self ? 0.0 : 1.0};
