@@ -33,7 +33,7 @@ def pdal_pipeline(source, out):
 def measured(command):
     """The seconds and the peak megabytes of one run."""
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, command
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6

@@ -155,6 +155,21 @@ def concatenated(chunks: list[Cloud]) -> Cloud:
     return whole.with_origin(left_out=left_out, ranges=ranges)
 
 
+def merged_points(clouds: list[Cloud]) -> Cloud:
+    """The points to measure, of all the clouds. Those get views of them in place of their own."""
+    if len(clouds) == 1:
+        return clouds[0].bare()
+    head, start = merged([cloud.emptied().bare() for cloud in clouds]), 0
+    require_indexable(rows := sum(map(len, clouds)))
+    points = np.empty((rows, 3), head.points.dtype)
+    for index, cloud in enumerate(clouds):
+        own, measured = points[start : (start := start + len(cloud))], cloud.measured_points()
+        parallel_copy(own, measured)
+        if measured is cloud.points and measured.dtype == own.dtype:
+            clouds[index] = cloud.replaced(points=own)
+    return head.replaced(points=points)
+
+
 def group_name(names: Sequence[str]) -> str:
     return names[0] + (f" and {len(names) - 1} more" if len(names) > 1 else "")
 

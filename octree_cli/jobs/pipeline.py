@@ -9,7 +9,7 @@ from itertools import accumulate, chain, pairwise
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.reading import CloudFile
 from octree_cli.cloud.formats.writing import left_out_note
-from octree_cli.cloud.merging import concatenated, merged
+from octree_cli.cloud.merging import concatenated, merged, merged_points
 from octree_cli.jobs.inputs import Inputs, TreeFile
 from octree_cli.jobs.job import Facts, Job, Report, SpatialJob
 from octree_cli.jobs.outputs import Destination, Outputs
@@ -106,7 +106,7 @@ class Pipeline:
             values = Steps.values_of_no_points(job, clouds, context)
             return values, job.facts(values)
         tree = None if index else self._inputs.tree  # it saves sorting the points
-        whole = tree or merged([cloud.bare() for cloud in clouds])
+        whole = tree or merged_points(clouds)
         reference = Subject(inputs.tree_or_cloud(), context.device, whole) if inputs else None
         values = job.values(Subject(whole, context.device), reference)
         return values, job.facts(values)

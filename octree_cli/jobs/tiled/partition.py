@@ -5,10 +5,10 @@ upset them. Each chunk's points are saved again in order of their parts. Then a 
 stretches of those files, and the boxes of the stretches say where to find the points around it.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
-from itertools import accumulate
+from functools import cached_property, partial
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -82,20 +82,21 @@ class Partition:
         count = int((self.stretches["stop"] - self.stretches["start"]).sum())
         return Bounds(low.min(axis=0).tolist(), high.max(axis=0).tolist(), count)
 
-    @cached_property
-    def _arrays_of(self) -> Callable[[int], dict[str, Array]]:
-        """Stretches are mostly read by chunk. More open files would count as a worker's memory."""
-        folder = self.folder
-        return lru_cache(1)(lambda chunk: files.every_array(folder / f"{chunk}.npz"))
-
     def read(self, stretch: np.void) -> Points:
-        arrays = self._arrays_of(int(stretch["chunk"]))
-        own = {name: array[stretch["start"] : stretch["stop"]] for name, array in arrays.items()}
-        return Points(own["rows"], own["stored"], own.get("lengths", own["stored"]))
+        return next(self.read_each([stretch]))
+
+    def read_each(self, stretches: Iterable[np.void]) -> Iterator[Points]:
+        """Views of mapped files, which count as the worker's memory while they are kept."""
+        for chunk, own in groupby(stretches, key=lambda stretch: stretch["chunk"]):
+            arrays = files.every_array(self.folder / f"{chunk}.npz")
+            for rows in (slice(stretch["start"], stretch["stop"]) for stretch in own):
+                stored = arrays["stored"][rows]
+                lengths = arrays["lengths"][rows] if "lengths" in arrays else stored
+                yield Points(arrays["rows"][rows], stored, lengths)
 
     def points_of(self, part: int) -> Points:
         """By row."""
-        return Points.joined(list(map(self.read, self.stretches[self.stretches["part"] == part])))
+        return Points.joined(list(self.read_each(self.stretches[self.stretches["part"] == part])))
 
     def touching(self, box: Box, but_part: int) -> NDArray[np.void]:
         low, high = self.stretches["box"].transpose(1, 0, 2)
@@ -104,9 +105,8 @@ class Partition:
 
     def inside(self, box: Box, but_part: int, most: int) -> list[tuple[int, Points]] | None:
         """The points in a box, with their parts. None if they are more than `most`."""
-        found = []
-        for stretch in self.touching(box, but_part):
-            points = self.read(stretch)
+        found, stretches = [], self.touching(box, but_part)
+        for stretch, points in zip(stretches, self.read_each(stretches), strict=True):
             places = np.flatnonzero(is_inside(points.lengths, box))
             if (most := most - len(places)) < 0:
                 return None
