@@ -53,7 +53,8 @@ def states_of(clouds: Iterable[str]) -> list[FileState]:
     for cloud in clouds:
         status = None if cloud == "-" else Path(cloud).stat()
         if status is None or not Path(cloud).is_file():
-            raise DataError(f"{cloud}: workers can read only files, not a pipe or a tree")
+            kind = "tree" if Path(cloud).is_dir() else "pipe"
+            raise DataError(f"{cloud}: workers can read only files, not a {kind}")
         times = status.st_mtime_ns, status.st_ctime_ns
         states.append((str(Path(cloud).absolute()), status.st_size, *times))
     return states
