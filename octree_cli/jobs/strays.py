@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.engines.transfer import to_host
+from octree_cli.jobs.cells import run_offsets
 from octree_cli.jobs.pieces import Piece, Pieces
 from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.indexing import repeat_indices
 
 SPACING = "spacing"  # a value that pieces may have: each point's distance to its neighbours
 
@@ -109,7 +111,7 @@ def _beyond(scales: _Scales, box: Box | None, piece: Piece) -> tuple[Array, Arra
     far = xp.flatnonzero(~is_near)
     far = far if box is None else far[is_inside(piece.points[far], box)]
     points, (low, high) = piece.points[far].astype(np.float64), xp.asarray(scales.core)
-    return is_near, far, xp.hstack([low - points, points - high]).T
+    return is_near, far, xp.concatenate([(low - points).T, (points - high).T])
 
 
 def _far_runs(scales: _Scales, box: Box | None, piece: Piece) -> tuple[float, list[_Runs]]:
@@ -121,34 +123,40 @@ def _far_runs(scales: _Scales, box: Box | None, piece: Piece) -> tuple[float, li
     for beyond in sides:
         own = xp.flatnonzero(beyond > scales.least_gap / 2)
         own = own[xp.argsort(beyond[own])]
-        far_out, spacing = to_host(beyond[own]), to_host(spacings[own])
-        singly = _Runs(
-            far_out, far_out, np.ones(len(own)), spacing > _SPARSE * scales.typical, spacing
-        )
-        runs.append(_merged(singly, scales.least_gap))
+        runs.append(_runs_of(beyond[own], spacings[own], scales))
     return sparsest, runs
 
 
-def _joined(runs: tuple[_Runs, ...], gap: float) -> _Runs:
-    columns = [np.concatenate(column) for column in zip(*runs, strict=True)]
-    order = np.argsort(columns[0])
-    return _merged(_Runs(*(column[order] for column in columns)), gap)
+def _runs_of(beyond: Array, spacings: Array, scales: _Scales) -> _Runs:
+    """Of points in order. They stay on their device, since they may be many."""
+    if not len(beyond):
+        return _Runs(*np.zeros((5, 0)))
+    xp, edges = namespace(beyond), run_offsets(beyond[1:] - beyond[:-1] > scales.least_gap)
+    sparse = xp.pad((spacings > _SPARSE * scales.typical).cumsum(), (1, 0))[edges]
+    greatest = xp.zeros(len(edges) - 1)
+    xp.maximum.at(greatest, repeat_indices(points := xp.diff(edges)), spacings)
+    runs = beyond[edges[:-1]], beyond[edges[1:] - 1], points, xp.diff(sparse), greatest
+    return _Runs(*to_host(xp.stack(runs)))
 
 
-def _merged(runs: _Runs, gap: float) -> _Runs:
-    """Runs in the order of their starts, with those joined that no `gap` parts."""
+def _joined(of_pieces: tuple[_Runs, ...], gap: float) -> _Runs:
+    """The runs of the whole: those that no `gap` parts become one."""
+    columns = np.hstack(of_pieces)
+    runs = _Runs(*columns[:, np.argsort(columns[0])])
     reached = np.maximum.accumulate(np.append(-np.inf, runs.last))
     opens = np.flatnonzero(runs.first - reached[:-1] > gap)
     last, spacing = (np.maximum.reduceat(own, opens) for own in (runs.last, runs.spacing))
-    points, sparse = (np.add.reduceat(own, opens, dtype=float) for own in runs[2:4])
+    points, sparse = (np.add.reduceat(own, opens) for own in (runs.points, runs.sparse))
     return _Runs(runs.first[opens], last, points, sparse, spacing)
 
 
 def _count_as_far(scales: _Scales, box: Box | None, distances: Array, piece: Piece) -> Array:
     """How many far points lie between half and twice each distance beyond any side."""
     xp, (_, _, sides) = namespace(piece.points), _beyond(scales, box, piece)
-    farthest = to_host(xp.sort(sides.max(axis=0))) if sides.size else np.zeros(0)
-    return np.diff(farthest.searchsorted([distances / 2, 2 * distances]), axis=0)[0]
+    if not sides.size:
+        return np.zeros(len(distances), np.int64)
+    ends = xp.asarray(np.array([distances / 2, 2 * distances]))
+    return np.diff(to_host(xp.sort(sides.max(axis=0)).searchsorted(ends)), axis=0)[0]
 
 
 def _first_wide_gap(runs: _Runs, as_far: Array, sparsest: float, scales: _Scales) -> float | None:

@@ -7,6 +7,7 @@ from octree_cli.engines.cpu import cells as cell_kernels
 from octree_cli.engines.cpu.runs import reduce_runs
 from octree_cli.engines.cpu.search import for_numba, query_blocks
 from octree_cli.engines.cpu.spacing import space_out
+from octree_cli.engines.cpu.vectors import WIDTH
 from octree_cli.engines.jobs import Cells, Grouped, Runs, Shapes, half_ulp
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 from octree_cli.runtime import parallel
@@ -73,8 +74,12 @@ class CpuJobs:
         return roots, sizes
 
     def space_out(self, grouped: Grouped, chosen: Array, spacing: Spacing, kept: Array) -> None:
+        fullest = (grouped.offsets[chosen + 1] - grouped.offsets[chosen]).max(initial=0)
+        tiles = (26 * int(kept.max()) + int(fullest)) // WIDTH + 1
         parallel.each(
-            lambda part: space_out(grouped, chosen[part], spacing, kept),
+            lambda part: space_out(
+                grouped, chosen[part], spacing, kept, np.empty(3 * WIDTH * tiles)
+            ),
             parallel.parts(len(chosen), _SMALLEST_PART),
         )
 

@@ -2,76 +2,102 @@
 
 import numpy as np
 
-from octree_cli.engines.cpu.planes import Triple, widened_point
-from octree_cli.engines.jobs import Cells, Grouped
+from octree_cli.engines.cpu import geometry
+from octree_cli.engines.cpu.bits import trailing_zeros
+from octree_cli.engines.cpu.geometry import Position
+from octree_cli.engines.cpu.planes import offset
+from octree_cli.engines.cpu.vectors import WIDTH, Pointer, lanes_below, pointer, spread, store
+from octree_cli.engines.jobs import Grouped
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import helper, kernel
 from octree_cli.space.rounding import Spacing
 
-
-@helper
-def _is_before(cells: Cells, cell: int, column: int, layer: int) -> bool:
-    own = cells.columns[np.uint64(cell)]
-    return bool(own < column or (own == column and cells.layers[np.uint64(cell)] < layer))
+_Cells = tuple[Pointer, Pointer, int]  # their columns and layers, and their number
 
 
 @helper
-def _advanced(cells: Cells, cursor: int, column: int, layer: int) -> int:
+def _is_before(cells: _Cells, cell: int, column: int, layer: int) -> bool:
+    """False past the last cell."""
+    columns, layers, count = cells
+    if cell >= count:
+        return False
+    return bool(columns[cell] < column or (columns[cell] == column and layers[cell] < layer))
+
+
+@helper
+def _advanced(cells: _Cells, cursor: int, column: int, layer: int) -> int:
     """The first cell from `cursor` on that is not before a place. It is mostly close."""
-    step, count = 1, len(cells.columns)
-    while cursor + step <= count and _is_before(cells, cursor + step - 1, column, layer):
+    step = 1
+    while _is_before(cells, cursor + step - 1, column, layer):
         cursor, step = cursor + step, 2 * step
     while step > 1:
         step >>= 1
-        if cursor + step <= count and _is_before(cells, cursor + step - 1, column, layer):
-            cursor += step
+        cursor += step * _is_before(cells, cursor + step - 1, column, layer)
     return cursor
 
 
 @helper
-def _too_near(a: Triple, b: Triple, spacing: Spacing) -> bool:
-    """The rule of `Spacing`."""
-    x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
-    if not x * x + y * y + z * z < spacing.square:
-        return False
-    for axis in range(3):
-        slack = spacing.rounding * max(abs(a[axis]), abs(b[axis]))
-        if abs(a[axis] - b[axis]) >= max(spacing.most - slack, spacing.least):
-            return False
-    return True
+def _widened(points: Pointer, place: int) -> Position:
+    return offset(geometry.position(points, place), (0.0, 0.0, 0.0))
 
 
 @helper
-def _any_too_near(points: Array, start: int, stop: int, point: Triple, spacing: Spacing) -> bool:
-    while start < stop and not _too_near(point, widened_point(points, start), spacing):
-        start += 1
-    return start < stop
+def _append(tiles: Pointer, count: int, point: Position) -> int:
+    """To points in tiles, as in the search index. Returns their new count."""
+    tile, lane = 3 * WIDTH * (count // WIDTH), count % WIDTH
+    for axis in range(3):
+        if not lane:
+            store(tiles, tile + WIDTH * axis, spread(np.inf))
+        tiles[tile + WIDTH * axis + lane] = point[axis]
+    return count + 1
+
+
+@helper
+def _is_within(a: float, b: float, spacing: Spacing) -> bool:
+    return abs(a - b) < max(spacing.most - spacing.rounding * max(abs(a), abs(b)), spacing.least)
+
+
+@helper
+def _any_too_near(tiles: Pointer, count: int, point: Position, spacing: Spacing) -> bool:
+    """By the rule of `Spacing`."""
+    for tile in range(0, 3 * count, 3 * WIDTH):
+        near = lanes_below(geometry.between(geometry.all_lanes(tiles, tile), point), spacing.square)
+        while near:
+            x, y, z = geometry.in_lane(tiles, tile + trailing_zeros(near))
+            is_level = _is_within(z, point[2], spacing)
+            if is_level & _is_within(x, point[0], spacing) & _is_within(y, point[1], spacing):
+                return True
+            near &= near - 1
+    return False
 
 
 @kernel
-def space_out(grouped: Grouped, chosen: Array, spacing: Spacing, kept: Array) -> None:
-    points, rows, offsets, cells = grouped
-    cursors, around = np.zeros(9, np.int64), np.empty((27, 2), np.int64)
+def space_out(grouped: Grouped, chosen: Array, spacing: Spacing, kept: Array, room: Array) -> None:
+    """`room` is for the kept points of 27 cells, in tiles."""
+    points, rows, offsets, tiles = (
+        pointer(grouped.points),
+        grouped.rows,
+        grouped.offsets,
+        pointer(room),
+    )
+    columns, layers, stride = grouped.cells
+    cells, cursors = (pointer(columns), pointer(layers), len(columns)), np.zeros(9, np.int64)
     for cell in chosen:
-        layer, ranges = cells.layers[cell], 0
+        around = 0
         for side in range(9):
-            column = cells.columns[cell] + (side // 3 - 1) * cells.stride + side % 3 - 1
-            other = cursors[side] = _advanced(cells, cursors[side], column, layer - 1)
-            while other < len(kept) and _is_before(cells, other, column, layer + 2):
-                around[ranges, 0], around[ranges, 1] = offsets[other], offsets[other] + kept[other]
-                ranges, other = ranges + (kept[other] > 0), other + 1
+            column = columns[cell] + (side // 3 - 1) * stride + side % 3 - 1
+            other = cursors[side] = _advanced(cells, cursors[side], column, layers[cell] - 1)
+            while _is_before(cells, other, column, layers[cell] + 2):
+                for place in range(offsets[other], offsets[other] + kept[other]):
+                    around = _append(tiles, around, _widened(points, place))
+                other += 1
 
-        first = end = offsets[cell]
-        for place in range(first, offsets[cell + 1]):
-            point, tried = widened_point(points, place), 0
-            is_covered = _any_too_near(points, first, end, point, spacing)
-            while tried < ranges and not is_covered:
-                is_covered = _any_too_near(
-                    points, around[tried, 0], around[tried, 1], point, spacing
-                )
-                tried += 1
-            if not is_covered:
+        end = offsets[cell]
+        for place in range(offsets[cell], offsets[cell + 1]):
+            point = _widened(points, place)
+            if not _any_too_near(tiles, around, point, spacing):
+                around = _append(tiles, around, point)
                 for axis in range(3):
-                    points[end, axis] = points[place, axis]
+                    points[3 * end + axis] = points[3 * place + axis]
                 rows[end], end = rows[place], end + 1
-        kept[cell] = end - first
+        kept[cell] = end - offsets[cell]
