@@ -14,7 +14,7 @@ from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.cells import run_offsets
 from octree_cli.jobs.pieces import Piece, Pieces
 from octree_cli.runtime.arrays import Array, namespace
-from octree_cli.runtime.indexing import repeat_indices
+from octree_cli.tree.pooling import Pooling
 
 SPACING = "spacing"  # a value that pieces may have: each point's distance to its neighbours
 
@@ -119,24 +119,20 @@ def _far_runs(scales: _Scales, box: Box | None, piece: Piece) -> tuple[float, li
     xp, (is_near, far, sides) = namespace(piece.points), _beyond(scales, box, piece)
     spacings = piece.values[SPACING][far] if piece.values else xp.zeros(len(far))
     sparsest = float(xp.where(is_near, piece.values[SPACING], 0).max()) if piece.values else 0.0
-    runs = []
-    for beyond in sides:
-        own = xp.flatnonzero(beyond > scales.least_gap / 2)
-        own = own[xp.argsort(beyond[own])]
-        runs.append(_runs_of(beyond[own], spacings[own], scales))
-    return sparsest, runs
-
-
-def _runs_of(beyond: Array, spacings: Array, scales: _Scales) -> _Runs:
-    """Of points in order. They stay on their device, since they may be many."""
-    if not len(beyond):
-        return _Runs(*np.zeros((5, 0)))
-    xp, edges = namespace(beyond), run_offsets(beyond[1:] - beyond[:-1] > scales.least_gap)
-    sparse = xp.pad((spacings > _SPARSE * scales.typical).cumsum(), (1, 0))[edges]
-    greatest = xp.zeros(len(edges) - 1)
-    xp.maximum.at(greatest, repeat_indices(points := xp.diff(edges)), spacings)
-    runs = beyond[edges[:-1]], beyond[edges[1:] - 1], points, xp.diff(sparse), greatest
-    return _Runs(*to_host(xp.stack(runs)))
+    side, own = xp.nonzero(sides > scales.least_gap / 2)
+    if not len(own):
+        return sparsest, [_Runs(*np.zeros((5, 0)))] * len(sides)
+    # All sides at once, and on the device, since a tripod scan has many far points.
+    order = xp.argsort(beyond := sides[side, own])
+    order = order[xp.argsort(side[order].astype(np.uint8), kind="stable")]
+    side, beyond, spacings = side[order], beyond[order], spacings[own[order]]
+    edges = run_offsets((xp.diff(side) != 0) | (xp.diff(beyond) > scales.least_gap))
+    firsts, points = edges[:-1], xp.diff(edges)
+    sparse = xp.diff(xp.pad((spacings > _SPARSE * scales.typical).cumsum(), (1, 0))[edges])
+    greatest = Pooling(firsts, points, xp.arange(len(side), dtype=np.int32)).apply(spacings, "max")
+    columns = side[firsts], beyond[firsts], beyond[edges[1:] - 1], points, sparse, greatest
+    runs = to_host(xp.stack(columns))
+    return sparsest, [_Runs(*runs[1:, runs[0] == number]) for number in range(len(sides))]
 
 
 def _joined(of_pieces: tuple[_Runs, ...], gap: float) -> _Runs:
