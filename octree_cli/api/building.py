@@ -65,6 +65,8 @@ def build_many(
     Such trees share their memory, which is freed with the last of them.
     """
     options, wanted = Options.of(depth, leaf_size, neighbours, cell_size, cube), _wanted(fields)
+    if isinstance(clouds, Cloud):  # its items would be single points
+        raise DataError("build_many takes several clouds", "put this one in a list, or call build")
     clouds, names, coordinates = list(clouds), [], []
     for number, cloud in enumerate(clouds):
         try:

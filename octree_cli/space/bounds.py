@@ -31,9 +31,13 @@ class Bounds(NamedTuple):
 
     def not_empty(self, rows: int) -> Self:
         """These bounds, or an error if none of the cloud's `rows` is finite."""
-        if not self.finite:
-            raise DataError("no point has finite coordinates" if rows else "there are no points")
+        require_points(self.finite, rows)
         return self
+
+
+def require_points(finite: int, rows: int) -> None:
+    if not finite:
+        raise DataError("no point has finite coordinates" if rows else "there are no points")
 
 
 NO_BOUNDS = Bounds([np.inf] * 3, [-np.inf] * 3, 0)

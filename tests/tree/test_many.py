@@ -84,6 +84,8 @@ def test_clouds_bring_their_fields_and_systems(octree):
         np.testing.assert_array_equal(tree.fields["intensity"], part["intensity"][tree.point_index])
         assert tree.crs == whole.crs
     assert len(build_many([])) == 0
+    with pytest.raises(DataError, match="takes several clouds"):
+        build_many(whole)
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ from octree_cli.jobs.tiled.parts import ClusterParts, StoredValues
 from octree_cli.jobs.tiled.scratch import Scratch, claiming_scratch
 from octree_cli.runtime import progress
 from octree_cli.runtime.checksum import package_checksum
-from octree_cli.space.bounds import NO_BOUNDS
+from octree_cli.space.bounds import require_points
 from octree_cli.survey.dask_cluster import connect
 from octree_cli.survey.request import ClusterSettings, require_unchanged, states_of
 from octree_cli.survey.workspace import LOCK
@@ -159,9 +159,7 @@ class _Stages:
         if inputs := self._context.reference_of(job):
             others, _ = self._read(f"reference{index}", inputs, Steps([], False, False))
         for own in filter(None, (chunks, others)):
-            NO_BOUNDS._replace(finite=sum(c.finite for c in own)).not_empty(
-                sum(c.rows for c in own)
-            )
+            require_points(sum(chunk.finite for chunk in own), sum(chunk.rows for chunk in own))
 
         frame = self._frame(index, job, [*heads, *_heads(others)], others or chunks)
         own_parts = divide(scratch, f"parts{index}", chunks, frame, _dtype(heads))
