@@ -9,7 +9,7 @@ import laspy
 import numpy as np
 import psutil
 import pytest
-from support.clouds import UTM
+from support.clouds import CLOUDS, UTM
 from support.dask_cluster import start_command, wait_for
 from support.las_files import tile
 from support.surveys import uneven_points, write_tiles
@@ -245,3 +245,19 @@ def test_a_killed_worker_costs_only_a_retry(octree):
     assert run.returncode == 0, err
     assert octree("denoise survey.npy -o whole.npy --device cpu").code == 0
     assert Path("out/survey.npy").read_bytes() == Path("whole.npy").read_bytes()
+
+
+@pytest.mark.parametrize("shape", sorted(CLOUDS.keys() - {"denormal", "huge"}))
+def test_awkward_clouds_in_small_parts(octree, scheduler, shape):
+    random = np.random.default_rng(0)
+    Cloud(CLOUDS[shape](random, 300).astype(random.choice([*"fd"]))).write("in.ply")
+    Cloud(CLOUDS[shape](random, 200)).write("model.ply")
+    for job in (
+        "denoise -k 5 --std 0.3",
+        "normals -k 6",
+        "thin --spacing 0.125",
+        "cluster --cell-size 0.125",
+        "distance model.ply",
+    ):
+        options = f"--scheduler {scheduler} --shard-points 80"
+        assert_as_merged(octree, job, "in.ply", options, "out.ply", "all.ply")
