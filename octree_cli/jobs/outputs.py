@@ -26,6 +26,11 @@ class Outputs(NamedTuple):
     by_name: Mapping[str, Destination]  # side outputs too
     opened: Mapping[str, BinaryIO]  # those that are one file
 
+    @property
+    def merges(self) -> bool:
+        """Whether the inputs become one cloud, and not a file each."""
+        return not (self.main and self.main.is_folder)
+
     def path_for(self, tile: int) -> str | None:
         return self.main and self.main.path_for(tile)
 

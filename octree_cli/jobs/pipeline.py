@@ -54,10 +54,9 @@ class Pipeline:
     def __init__(
         self, inputs: Inputs, jobs: Sequence[Job], outputs: Outputs, context: Context
     ) -> None:
-        merges = not (outputs.main and outputs.main.is_folder)
         self._inputs, self._outputs, self._context = inputs, outputs, context
-        self._steps = Steps(jobs, merges, outputs.main is not None)
-        groups = [inputs.files] if merges else [[file] for file in inputs.files]
+        self._steps = Steps(jobs, outputs.merges, outputs.main is not None)
+        groups = [inputs.files] if outputs.merges else [[file] for file in inputs.files]
         self._tiles = [_Tile(own, self._steps, outputs.path_for(i)) for i, own in enumerate(groups)]
         self._names = [own[0].name for own in groups]
         self._notes: list[str] = []

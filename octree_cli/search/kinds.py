@@ -62,7 +62,7 @@ class Nearest:
     def in_pieces(
         self, engine: Engine, index: Index, batches: Iterable[Batch]
     ) -> Iterator[tuple[Batch, Lists]]:
-        """Some queries at a time, with lists of places in the index; under k if points are few."""
+        """Some queries at a time, with their lists, which are shorter than k if points are few."""
         k, width = (
             max(min(int(self.k), len(index.rows) - self.exclude_self), 1),
             engine.search.width,

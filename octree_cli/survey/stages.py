@@ -50,6 +50,12 @@ _SMALLER_TREES = Phrase(
 _STAGES = "reading", "sorting", "splitting", "building shards", "linking shards"
 
 
+def file_parts(size: int, chunk_rows: int) -> list[Part]:
+    """One for each task that reads a file of `size` bytes."""
+    parts = max(1, -(-size // PART_BYTES))
+    return [Part(number, parts, chunk_rows) for number in range(parts)]
+
+
 class Build:
     def __init__(self, request: Request, inputs: list[Any], folder: Path, cluster: Cluster) -> None:
         self.request, self.inputs, self.cluster = request, inputs, cluster
@@ -93,12 +99,9 @@ class Build:
         tasks, subjects = list[partial[list[runs.Chunk]]](), []
         how = self.request.columns, self.request.selection, self.storing
         for path, size, *_ in self.inputs:
-            parts = max(1, -(-size // PART_BYTES))
-            for part in range(parts):
+            for part in file_parts(size, self.chunk_rows):
                 stem = self.work.scratch / f"chunk-{len(tasks)}"
-                tasks.append(
-                    partial(runs.read_part, stem, path, *how, Part(part, parts, self.chunk_rows))
-                )
+                tasks.append(partial(runs.read_part, stem, path, *how, part))
                 subjects.append(path)
         with _stage("reading", len(self.inputs), "file"):
             by_task = self.cluster.each("read", tasks, subjects)

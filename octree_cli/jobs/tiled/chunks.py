@@ -20,9 +20,8 @@ from octree_cli.runtime import parallel
 from octree_cli.runtime.errors import naming
 from octree_cli.space.bounds import host_bounds
 from octree_cli.survey import files
-from octree_cli.survey.stages import PART_BYTES
+from octree_cli.survey.stages import file_parts
 from octree_cli.tree.check import verify_rows
-from octree_cli.tree.npz_reader import Archive
 
 Reader = Callable[[], Iterable[Cloud]]
 
@@ -37,9 +36,7 @@ class Chunk(NamedTuple):
 
     def load(self) -> Cloud:
         """The arrays are mapped, and so read-only."""
-        with naming(self.path):
-            archive = Archive(self.path)
-            arrays = {name: archive.array(name) for name in archive}
+        arrays = files.every_array(Path(self.path))
         origin, layout, facts = storage.described(arrays)
         fields = {name: arrays[f"field_{place}"] for place, name in enumerate(facts["unpacked"])}
         system = facts["system"] and ReferenceSystem.from_json(facts["system"])
@@ -83,9 +80,8 @@ def readers(
     """Tasks that each yield some of a file's rows, in chunks."""
     path, rows = str(Path(file.name).absolute()), scratch.task_points
     if isinstance(file, CloudFile):
-        parts = max(1, -(-Path(path).stat().st_size // PART_BYTES))
-        each = (Part(number, parts, rows) for number in range(parts))
-        return [partial(_of_cloud, path, columns, with_fields, part) for part in each]
+        parts = file_parts(Path(path).stat().st_size, rows)
+        return [partial(_of_cloud, path, columns, with_fields, part) for part in parts]
     stretches = parallel.blocks(len(file.tree.points), rows)
     low, high = np.array(scratch.ask([partial(_row_range, path, own) for own in stretches])).T
     return [

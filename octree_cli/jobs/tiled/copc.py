@@ -43,9 +43,10 @@ def write(file: BinaryIO, target: Target, chunks: Loaded, scratch: Scratch, name
     for own in by_run:
         totals.add(own)
     sizes = [own.bounds.finite for own in by_run]
-    stored = _nodes(scratch, name, plan, copc.cube_for(plan.las.layout, totals), sizes)
+    cube = copc.cube_for(plan.las.layout, totals)
+    stored = _nodes(scratch, name, plan, cube, sizes)
     with progress.task(f"writing {target.path}"):
-        unfit = copc.assemble(file, plan, totals, stored)
+        unfit = copc.assemble(file, plan, totals, cube, stored)
     return list(
         dict.fromkeys(
             [*(what for own in lost for what in own), *lost_in_format(head, "copc"), *unfit]

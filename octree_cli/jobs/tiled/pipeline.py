@@ -57,7 +57,7 @@ def run_on_cluster(
     # It is only hashed, and before the jobs have cached anything.
     command = hashlib.sha256(pickle.dumps((jobs, context.columns))).hexdigest()
     recipe = package_checksum(), states, command, list(outputs.by_name.values())
-    steps = Steps(jobs, not (out and out.is_folder), out is not None)
+    steps = Steps(jobs, outputs.merges, out is not None)
     heads = list(map(portable, inputs.heads(steps.with_fields)))
     notes = steps.rehearse(heads, inputs.name, context)
     with claiming_scratch(_work_folder(out)) as folder, connect(settings, folder / LOCK) as cluster:
@@ -191,8 +191,7 @@ class _Stages:
     def _write(self, name: str, to: Destination, chunks: list[Chunk]) -> list[str]:
         """Returns the names of what the files could not hold."""
         if not to.is_folder:
-            is_merged = not (self._outputs.main and self._outputs.main.is_folder)
-            schema = None if is_merged else Schema(_heads(chunks))
+            schema = None if self._outputs.merges else Schema(_heads(chunks))
             return self._write_here(name, to.targets[0], Loaded(chunks, schema))
         by_tile: list[list[Chunk]] = [[] for _ in to.targets]
         for chunk in chunks:
@@ -246,9 +245,8 @@ def _read(reader: Reader, steps: Steps, out: str | None, tile: int, stem: Path) 
 def _sample(chunk: Chunk, first_row: int, step: int) -> tuple[Any, Any]:
     """Its share of every so many rows of the whole, and a finite point in case none of those is."""
     points = chunk.load().measured_points()
-    return np.array(points[-first_row % step :: step]), points[np.isfinite(points).all(axis=1)][
-        :1
-    ].copy()
+    finite = points[np.isfinite(points).all(axis=1)]
+    return np.array(points[-first_row % step :: step]), finite[:1].copy()
 
 
 def _apply(

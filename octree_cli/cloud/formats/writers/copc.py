@@ -86,7 +86,7 @@ def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
     if len(rows):
         with progress.task("making the levels of detail"):
             nodes = compressed_nodes(points, Levels(sort(points, cube, plan.device)))[0]
-    return assemble(file, plan, totals, nodes)
+    return assemble(file, plan, totals, cube, nodes)
 
 
 def cube_for(layout: Layout, totals: las.Totals) -> Cube:
@@ -149,11 +149,11 @@ def compressed(points: LasPoints, nodes: Mapping[Node, NDArray[Any]]) -> dict[No
 
 
 def assemble(
-    file: BinaryIO, plan: Plan, totals: las.Totals, chunks: Mapping[Node, Chunk]
+    file: BinaryIO, plan: Plan, totals: las.Totals, cube: Cube, chunks: Mapping[Node, Chunk]
 ) -> list[str]:
     """Writes the file, coarse levels first. Returns the names of what it could not hold."""
     layout, nodes = plan.las.layout, sorted(chunks)
-    cube, box = cube_for(layout, totals), totals.box(layout)
+    box = totals.box(layout)
     if (extents := box[1] - box[0]).any():
         box[1, extents.argmax()] = box[0, extents.argmax()] + cube.size
     totals = replace(totals, stated_box=box)
