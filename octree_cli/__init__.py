@@ -16,6 +16,7 @@ from octree_cli.runtime.errors import (
 if TYPE_CHECKING:
     from octree_cli.api.building import build, build_many, build_sharded
     from octree_cli.api.cloud import Cloud, read, read_points
+    from octree_cli.api.mesh import Mesh, mesh, read_mesh
     from octree_cli.api.tree import Tree, load
     from octree_cli.drawing.view import view
     from octree_cli.jobs.cluster import cluster
@@ -33,6 +34,7 @@ __all__ = [
     "DataError",
     "DeviceError",
     "Level",
+    "Mesh",
     "OctreeError",
     "Option",
     "TooLargeError",
@@ -47,8 +49,10 @@ __all__ = [
     "distance_statistics",
     "features",
     "load",
+    "mesh",
     "normals",
     "read",
+    "read_mesh",
     "read_points",
     "thin",
     "view",
@@ -58,6 +62,7 @@ __all__ = [
 _MODULE_OF = {
     "Cloud": "api.cloud",
     "Level": "tree.level",
+    "Mesh": "api.mesh",
     "Tree": "api.tree",
     "build": "api.building",
     "build_many": "api.building",
@@ -69,8 +74,10 @@ _MODULE_OF = {
     "distance_statistics": "jobs.distance",
     "features": "jobs.features",
     "load": "api.tree",
+    "mesh": "api.mesh",
     "normals": "jobs.normals",
     "read": "api.cloud",
+    "read_mesh": "api.mesh",
     "read_points": "api.cloud",
     "thin": "jobs.thin",
     "view": "drawing.view",

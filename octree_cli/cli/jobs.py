@@ -105,6 +105,11 @@ def thin(**settings: Any) -> "Job":
 @click.option("--up", is_flag=True, help="Normals point upwards, as they do by default.")
 @click.option("--towards", type=(float,) * 3, metavar="X Y Z", help="They point to a position.")
 @click.option("--outward", is_flag=True, help="They point away from the cloud's centroid.")
+@click.option(
+    "--consistent",
+    is_flag=True,
+    help="They agree with their neighbours, and point out of each part, or upwards if it is open.",
+)
 def normals(**settings: Any) -> "Job":
     """Add nx, ny, nz and curvature to each point.
 
@@ -163,10 +168,16 @@ def cluster(**settings: Any) -> "Job":
     metavar="T",
     help=f"Exit with {FAILED_TEST} if a point lies more than T from the reference.",
 )
+@click.option(
+    "--signed",
+    is_flag=True,
+    help="Negative behind a mesh's faces, or behind the normals of a reference cloud.",
+)
+@click.option("--vertices", is_flag=True, help="Measure to a mesh's vertices, not its triangles.")
 def distance(**settings: Any) -> "Job":
     """Measure how far each point lies from REFERENCE.
 
-    REFERENCE is the last file or folder that is named.
+    REFERENCE is the last file or folder that is named: a cloud, a tree or a mesh.
     """
     from octree_cli.jobs.distance import Distance
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from octree_cli.cloud.formats.writers.ply import write_elements
-from octree_cli.drawing.wireframe import COLOURS, EDGES, FACES, Role, Wireframe
+from octree_cli.drawing.wireframe import COLOURS, EDGES, Role, Wireframe
 from octree_cli.engines.transfer import as_points
 from octree_cli.runtime import memory
 from octree_cli.runtime.checks import require_count
@@ -17,6 +17,7 @@ from octree_cli.runtime.errors import DataError, OptionError, StrPath, TooLargeE
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_INDEX
 from octree_cli.runtime.output import replacing
 from octree_cli.space.adjacency import COLUMNS
+from octree_cli.space.marching import FACES
 from octree_cli.tree import lookup
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.builder import build_somewhere
@@ -121,7 +122,7 @@ def _write_mesh(file: BinaryIO, tree: Tree, wireframe: Wireframe, title: str) ->
     starts, ends = (firsts + EDGES).reshape(-1, 2).T
     elements = {
         "vertex": {"x": x, "y": y, "z": z, "red": red, "green": green, "blue": blue},
-        "face": {"vertex_indices": (firsts + FACES).reshape(-1, 4)},
+        "face": {"vertex_indices": (firsts + np.array(FACES, np.int32)).reshape(-1, 4)},
         "edge": {"vertex1": starts, "vertex2": ends},
     }
     write_elements(file, elements)

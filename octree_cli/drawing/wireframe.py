@@ -10,11 +10,8 @@ from octree_cli.space.morton import OCTANTS
 from octree_cli.tree import lookup
 from octree_cli.tree.arrays import Tree
 
-# Between corners, which are numbered like children. Faces go anticlockwise, seen from outside.
+# Between corners, which are numbered like children.
 EDGES = np.array([(a, a | bit) for a in range(8) for bit in (1, 2, 4) if not a & bit], np.int32)
-FACES = np.array(
-    [(0, 1, 3, 2), (4, 6, 7, 5), (0, 4, 5, 1), (2, 3, 7, 6), (0, 2, 6, 4), (1, 5, 7, 3)], np.int32
-)
 
 
 class Role(IntEnum):

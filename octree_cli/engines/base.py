@@ -10,6 +10,7 @@ from octree_cli.engines.forest import ForestKernels
 from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.engines.searching import SearchKernels
+from octree_cli.engines.surfaces import SurfaceKernels
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.lattice import CellNumbering, Lattice
@@ -24,6 +25,9 @@ class Engine(Protocol):
 
     @property
     def jobs(self) -> JobKernels: ...
+
+    @property
+    def surfaces(self) -> SurfaceKernels: ...
 
     @property
     def forest(self) -> ForestKernels: ...

@@ -6,6 +6,13 @@ from octree_cli.runtime.arrays import Array
 from octree_cli.space.rounding import Reach
 
 FOREIGN = -1
+
+# An index of triangles is in float64. Its tiles have these rows: x, y and z of three corners, the
+# inverse squared length of the edge from each, and the unit normal. Those are 0 if there is none.
+TRIANGLE_ROWS = 15
+# Triangles are equally near to within this share of their size and their distance.
+TRIANGLE_TIE = 2.0**-46
+
 _SPARSE = 128  # with more points than this for each query, queries share too little of a walk
 
 
@@ -76,4 +83,11 @@ class SearchKernels(Protocol):
         """Count each query's neighbours, itself included, up to `most`.
 
         A query's own limit is the square of its reach, if that is greater.
+        """
+
+    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> Array:
+        """Each query's distance, in the batch's order. The `magnitude` bounds a triangle's size.
+
+        The sign is that of the nearest triangles' normals, each weighted by the angle that it spans
+        around the nearest point (Baerentzen and Aanaes, 2005). They need not share their vertices.
         """

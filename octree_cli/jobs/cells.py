@@ -9,6 +9,7 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.jobs import Cells
 from octree_cli.engines.transfer import in_precision
 from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.indexing import run_offsets
 from octree_cli.space.lattice import LAST_EXACT_CELL, Lattice
 
 _WHOLE_NUMBERS = Lattice(1.0, 0.0)
@@ -26,12 +27,6 @@ def group_by_cell(engine: Engine, points: Array, cell_size: float) -> Groups:
         return groups
     cells = _closed_up(points, lattice)
     return _by_one_key(engine, cells, _WHOLE_NUMBERS) or _by_two_keys(cells)
-
-
-def run_offsets(differs: Array) -> Array:
-    """Where runs start, and where the last ends, from whether each item differs from the next."""
-    xp = namespace(differs)
-    return xp.flatnonzero(xp.pad(differs, 1, constant_values=True))
 
 
 def _by_one_key(engine: Engine, points: Array, lattice: Lattice) -> Groups | None:

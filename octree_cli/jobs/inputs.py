@@ -11,10 +11,11 @@ from octree_cli.cloud.fields import Points
 from octree_cli.cloud.formats.paths import cloud_files
 from octree_cli.cloud.formats.reading import CloudFile, Excerpt, Region
 from octree_cli.cloud.merging import concatenated, group_name, merged
+from octree_cli.cloud.mesh import Mesh, colours_of
 from octree_cli.cloud.selection import EVERY_POINT, Selection
 from octree_cli.runtime import memory
 from octree_cli.runtime.arrays import Array
-from octree_cli.runtime.errors import DataError, StrPath, naming
+from octree_cli.runtime.errors import DataError, Option, Phrase, StrPath, naming
 from octree_cli.runtime.indexing import put_rows, take_rows
 from octree_cli.survey.tree import ShardedTree
 from octree_cli.tree.arrays import Tree
@@ -154,6 +155,32 @@ class Inputs:
         if np.isnan(cloud.points[:, 0]).all():
             raise DataError(f"{self.name}: no point meets the conditions")
         return cloud.with_origin(name=self.name)
+
+    def are_meshes(self) -> bool:
+        """It is an error if only some are."""
+        kinds = {isinstance(own, CloudFile) and own.has_faces(): own.name for own in self.files}
+        if len(kinds) > 1:
+            raise DataError(
+                f"{kinds[True]} is a mesh, and {kinds[False]} is a cloud",
+                Phrase("give one kind, or take the meshes as points with {}", Option("vertices")),
+            )
+        return True in kinds
+
+    def mesh(self) -> Mesh:
+        """All the files as one mesh."""
+        clouds, triangles, first = [], [], 0
+        for file in self.files:
+            if not (isinstance(file, CloudFile) and file.has_faces()):
+                raise DataError(
+                    f"{file.name}: it has no faces", "`octree mesh` makes a mesh of a cloud"
+                )
+            clouds.append(cloud := file.read())
+            triangles.append(first + file.triangles(cloud.points))
+            first += len(cloud)
+        cloud = merged(clouds)
+        mesh = Mesh(cloud.points, np.concatenate(triangles), colours_of(cloud, slice(None)))
+        mesh.name, mesh.system = self.name, cloud.system
+        return mesh
 
     def tree_or_cloud(self, selection: Selection = EVERY_POINT) -> Tree | Cloud:
         return self.tree if self.tree and not selection else self.bare(selection)

@@ -12,8 +12,11 @@ from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.cloud.mesh import Mesh
+from octree_cli.jobs.inputs import Inputs
 from octree_cli.jobs.pieces import Piece, Pieces, Values
 from octree_cli.jobs.subject import Frame, Subject
+from octree_cli.tree.arrays import Tree
 
 Facts = Mapping[str, Any]  # for the summary
 Measure = Callable[[Subject, Subject | None], Values]  # of some points, and of any reference
@@ -70,6 +73,9 @@ class Job:
         """A second input, against which the points are measured."""
         return None
 
+    def require_divisible(self) -> None:
+        """Raise an error if the job cannot work on a cloud in parts."""
+
     def side_output(self) -> str | None:
         return None
 
@@ -97,6 +103,13 @@ class SpatialJob(Job, ABC):
     @abstractmethod
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         """For each row. Of no points, it is quick and gives the same names and types."""
+
+    def needs_whole_reference(self, inputs: Inputs) -> bool:
+        """Whether it needs more of the reference than the points around each of its own."""
+        return False
+
+    def read_reference(self, inputs: Inputs) -> Tree | Cloud | Mesh:
+        return inputs.tree_or_cloud()
 
     def facts(self, values: Values) -> Facts:
         """Those about all the values that are not sums."""

@@ -17,16 +17,19 @@ from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surro
 from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
 from octree_cli.jobs.strays import Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
-from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.checks import (
     at_most_one,
     refusal,
     require_count,
     require_distance,
 )
+from octree_cli.runtime.errors import Option, OptionError, Phrase
 from octree_cli.search.kinds import MOST_TIES, Ball, Fitted, Nearest
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import by_row
+from octree_cli.surface.orientation import consistent_normals, flipped
+from octree_cli.surface.patches import are_strays, fit_patches, usual_size
 
 
 class Normals(NamedTuple):
@@ -41,14 +44,17 @@ def normals(
     *,
     towards: Any = None,
     outward: bool = False,
+    consistent: bool = False,
     device: str | None = None,
 ) -> Normals:
     """Each row's unit normal and curvature as float32, or NaN where its neighbours fix no plane.
 
     The neighbours are the `k` nearest points (16 by default) or those within `r`, the point itself
     included. Normals point up, or `towards` a position, or `outward` from the cloud's centroid.
+    `consistent` ones agree with their neighbours, and face out of each part, or up if it is open.
     """
-    return Normals(**EstimateNormals(k, r, towards, outward).values(Subject(cloud, device), None))
+    job = EstimateNormals(k, r, towards, outward, consistent=consistent)
+    return Normals(**job.values(Subject(cloud, device), None))
 
 
 @dataclass(frozen=True)
@@ -58,10 +64,12 @@ class EstimateNormals(SpatialJob):
     towards: Any = None
     outward: bool = False
     up: bool = False  # the default, which may also be asked for
+    consistent: bool = False
 
     def __post_init__(self) -> None:
         at_most_one(k=self.k, r=self.r)
-        at_most_one(up=self.up, towards=self.towards, outward=bool(self.outward))
+        outward, consistent = bool(self.outward), bool(self.consistent)
+        at_most_one(up=self.up, towards=self.towards, outward=outward, consistent=consistent)
         require_count("k", self.k, least=3)
         require_distance("r", self.r)
         if self.towards is not None and not np.isfinite(self._viewpoint()).all():
@@ -70,13 +78,22 @@ class EstimateNormals(SpatialJob):
     def values(self, subject: Subject, reference: Subject | None, centroid: Any = None) -> Values:
         """`centroid` is that of the whole cloud, if the subject is a part."""
         normals, curvature = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
-        if subject.rows:
+        if subject.rows and self.consistent:
+            normals, curvature = subject.search(partial(self._consistent, subject.frame.up))
+        elif subject.rows:
             normals, curvature = subject.search(partial(self._estimate, subject.metric, centroid))
         if subject.metric and subject.rows:
             normals = subject.metric.local_directions(to_host(normals), subject.in_input_order())
-            if self.towards is None and not self.outward:
-                normals = _flipped(normals, normals[:, 2] < 0)
+            if self.towards is None and not (self.outward or self.consistent):
+                normals = flipped(normals, normals[:, 2] < 0)
         return Normals(*map(subject.beside_points, (normals, curvature)))._asdict()
+
+    def require_divisible(self) -> None:
+        if self.consistent:
+            raise OptionError(
+                Phrase("{} needs the whole cloud in one process", Option("consistent")),
+                Phrase("leave out {}", Option("scheduler")),
+            )
 
     def across(self, parts: Parts) -> Facts:
         centroid = _centroid(parts) if self.outward else None
@@ -97,16 +114,26 @@ class EstimateNormals(SpatialJob):
     def _viewpoint(self) -> Any:
         return None if self.towards is None else as_position(self.towards, "towards")
 
+    def _search(self) -> Nearest | Ball:
+        return Nearest(self.k or NEIGHBOURS) if self.r is None else Ball(float(self.r))
+
+    def _consistent(self, up: Array, engine: Engine, index: Index, own: Queries) -> list[Array]:
+        patches = fit_patches(engine, index, self._search())
+        k = usual_size(patches)
+        found = consistent_normals(
+            engine, index, patches, are_strays(engine, index, patches, k), k, up
+        )
+        return by_row(engine, own, [(Batch(index.points, index.rows), [found, patches.curvature])])
+
     def _estimate(
         self, metric: Metric | None, centroid: Any, engine: Engine, index: Index, own: Queries
     ) -> list[Array]:
-        search = Nearest(self.k or NEIGHBOURS) if self.r is None else Ball(float(self.r))
         centre = self._viewpoint()
         if metric and centre is not None:
             (centre,) = metric.cartesian(centre[None])
         if self.outward:
             centre = _centroid(OnePiece(index, {})) if centroid is None else centroid
-        pieces = search.shapes(engine, index, own, in_full=False)
+        pieces = self._search().shapes(engine, index, own, in_full=False)
         return by_row(engine, own, (_oriented(piece, centre, self.outward) for piece in pieces))
 
 
@@ -127,10 +154,4 @@ def _oriented(fitted: Fitted, centre: Any, away: bool) -> tuple[Batch, list[Arra
     facing = found[:, 2]
     if centre is not None:
         facing = sum((centre[a] - batch.points[:, a]) * found[:, a] for a in range(3))
-    return batch, [_flipped(found, facing > 0 if away else facing < 0), curvature]
-
-
-def _flipped(normals: Array, which: Array) -> Array:
-    flipped = normals * namespace(normals).where(which, np.float32(-1), np.float32(1))[:, None]
-    flipped += 0  # which leaves no -0.0 to be printed
-    return flipped
+    return batch, [flipped(found, facing > 0 if away else facing < 0), curvature]

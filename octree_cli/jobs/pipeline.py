@@ -106,7 +106,7 @@ class Pipeline:
             return values, job.facts(values)
         tree = None if index else self._inputs.tree  # it saves sorting the points
         whole = tree or merged_points(clouds)
-        reference = Subject(inputs.tree_or_cloud(), context.device, whole) if inputs else None
+        reference = Subject(job.read_reference(inputs), context.device, whole) if inputs else None
         values = job.values(Subject(whole, context.device), reference)
         return values, job.facts(values)
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.engines.transfer import to_host
-from octree_cli.jobs.cells import run_offsets
 from octree_cli.jobs.pieces import Piece, Pieces
 from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.indexing import run_offsets
 from octree_cli.tree.pooling import Pooling
 
 SPACING = "spacing"  # a value that pieces may have: each point's distance to its neighbours

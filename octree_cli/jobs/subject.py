@@ -4,12 +4,17 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.mesh import Mesh, points_of
 from octree_cli.cloud.metric import Metric
+from octree_cli.cloud.names import NORMALS
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import as_points, moved_to, to_host
-from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.arrays import Array, namespace, on_its_device
 from octree_cli.runtime.limits import require_indexable
 from octree_cli.search.kinds import Nearest
 from octree_cli.search.queries import Queries
@@ -31,18 +36,25 @@ class Frame(NamedTuple):
     rotation: Array | None  # that turns Cartesian z up, for jobs on cells
     cube: Cube | None  # of the levels, if it is not the smallest around the points
 
+    @property
+    def up(self) -> Array:
+        """In Cartesian coordinates, before the rotation."""
+        return (np.eye(3) if self.rotation is None else self.rotation)[2]
+
     def in_lengths(self, points: Array) -> Array:
         cartesian = self.metric.cartesian(points) if self.metric else points
         return cartesian if self.rotation is None else cartesian @ self.rotation.T
 
 
 class Subject:
-    """An array, a cloud or a tree, and the device to work on: by default the tree's, or "auto"."""
+    """An array, cloud, tree or mesh, and the device to work on: by default a tree's, or "auto"."""
 
     def __init__(self, cloud: Any, device: str | None, queries: Any = None) -> None:
         """`queries` matter only for their reference system."""
         self._tree = cloud if isinstance(cloud, Tree) else None
-        self._points = self._tree.points if self._tree else as_points(cloud)
+        self._points = self._tree.points if self._tree else points_of(cloud)
+        self._given = cloud
+        self.faces: Array | None = cloud.faces if isinstance(cloud, Mesh) else None
         self.device = device or (self._tree.device if self._tree else "auto")
         self.metric = metric_of(cloud, queries)
 
@@ -68,6 +80,19 @@ class Subject:
 
     def in_input_order(self) -> Array:
         return input_points(self._tree) if self._tree else self._points
+
+    @cached_property
+    def normals(self) -> Array | None:
+        """Those in the fields, with NaN for a missing or empty one; None if there are no others."""
+        cloud = self._given
+        if not (isinstance(cloud, Cloud | Tree) and set(cloud.fields) >= set(NORMALS)):
+            return None
+        if isinstance(cloud, Cloud):
+            return unit_normals(np.column_stack([cloud.field(name) for name in NORMALS]))
+        by_row = np.zeros((self.rows, 3), np.float32)
+        for axis, name in enumerate(NORMALS):
+            by_row[to_host(cloud.point_index[:]), axis] = to_host(cloud.fields[name][:])
+        return unit_normals(by_row)
 
     def search(
         self, search: Callable[[Engine, Index, Queries], Result], queries: Array | None = None
@@ -116,3 +141,13 @@ class Subject:
         is_sharded = isinstance(self._tree, ShardedTree)
         searcher = searcher_in(self.metric, self.in_input_order()) if is_sharded else self._searcher
         return cast(Searcher, searcher)
+
+
+def unit_normals(normals: Any) -> Array | None:
+    """As float32. A row of length 0 becomes NaN. None if no row has a direction."""
+    given = as_points(normals)
+    with on_its_device(given), np.errstate(all="ignore"):
+        xp, units = namespace(given), given.astype(np.float32)
+        lengths = xp.sqrt(sum(axis * axis for axis in units.T))
+        units /= xp.where(lengths < np.inf, lengths, np.float32("nan"))[:, None]
+        return None if xp.isnan(units[:, 0]).all() else units

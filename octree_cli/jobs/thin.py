@@ -8,7 +8,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.engines.base import Engine, gathered
-from octree_cli.jobs.cells import group_by_cell, run_offsets
+from octree_cli.jobs.cells import group_by_cell
 from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, kept_and_removed
 from octree_cli.jobs.pieces import Values
 from octree_cli.jobs.spacing import COLOURS, spaced_rows
@@ -20,6 +20,7 @@ from octree_cli.runtime.checks import (
     require_count,
     require_size,
 )
+from octree_cli.runtime.indexing import run_offsets
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.morton import Cube
 from octree_cli.space.rounding import MOST_CELL_SLACK

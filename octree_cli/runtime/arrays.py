@@ -49,11 +49,16 @@ def parallel_copy(target: NDArray[Any], source: NDArray[Any]) -> None:
 
 def blockwise(rows_of: Callable[[Array], Array], items: Array, size: int = 1 << 14) -> Array:
     """`rows_of(items)`, which has a row for each. On the host it works on blocks in threads."""
+    return by_blocks(lambda block: rows_of(items[block]), items, size)
+
+
+def by_blocks(rows_of: Callable[[slice], Array], items: Array, size: int = 1 << 14) -> Array:
+    """As `blockwise`, for a function of a slice of the items, which may read other arrays too."""
     if on_gpu(items) or len(items) <= size:
         with on_its_device(items):
-            return rows_of(items)
-    first = rows_of(items[:1])
+            return rows_of(slice(None))
+    first = rows_of(slice(1))
     result = np.empty((len(items), *first.shape[1:]), first.dtype)
     blocks = parallel.blocks(len(items), size)
-    parallel.each(lambda block: np.copyto(result[block], rows_of(items[block])), blocks)
+    parallel.each(lambda block: np.copyto(result[block], rows_of(block)), blocks)
     return result

@@ -7,10 +7,12 @@ from octree_cli.runtime.arrays import Array, namespace, on_gpu
 
 
 def take_rows(array: Array, rows: Array) -> Array:
-    """`array[rows]` on the host, for rows that are known to be in range."""
+    """`array[rows]`, for rows that are known to be in range."""
+    if on_gpu(array):
+        return array.take(rows, axis=0)
     if array.dtype.hasobject or not array.flags.c_contiguous or not len(rows):
         return array[rows]
-    taken = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    taken = np.empty((*rows.shape, *array.shape[1:]), array.dtype)
     # With "clip", NumPy writes straight to `out`.
     parallel.each(
         lambda part: array.take(rows[part], 0, taken[part], "clip"), parallel.parts(len(rows))
@@ -46,3 +48,16 @@ def joined_ranges(starts: Array, sizes: Array) -> tuple[Array, Array]:
     """The numbers of some non-empty ranges, concatenated, and the index of each one's range."""
     source, shifts = repeat_indices(sizes), starts - (sizes.cumsum() - sizes)
     return namespace(starts).arange(len(source)) + shifts[source], source
+
+
+def run_offsets(differs: Array) -> Array:
+    """Where runs start, and where the last ends, from whether each item differs from the next."""
+    xp = namespace(differs)
+    return xp.flatnonzero(xp.pad(differs, 1, constant_values=True))
+
+
+def mask_of(indices: Array, size: int) -> Array:
+    """True at the indices, which may repeat."""
+    mask = namespace(indices).zeros(size, np.bool_)
+    mask[indices] = True
+    return mask

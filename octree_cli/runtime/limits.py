@@ -4,6 +4,7 @@ from octree_cli.runtime.errors import DataError, TooLargeError
 
 MAX_DEPTH = 21
 MAX_DEPTH_OF_SHORT_KEYS = 10
+MAX_MESH_DEPTH = 19
 MAX_INDEX = 2**31 - 1
 MAX_SHARD_POINTS = 2**29
 MAX_FIELDS = 4096

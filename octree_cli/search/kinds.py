@@ -76,7 +76,7 @@ class Nearest:
                 yield piece, lists
 
     def shapes(
-        self, engine: Engine, index: Index, queries: Queries, in_full: bool
+        self, engine: Engine, index: Index, queries: Iterable[Batch], in_full: bool
     ) -> Iterator[Fitted]:
         """The choice among equally near points does not depend on the index or the engine.
 
@@ -85,7 +85,7 @@ class Nearest:
         """
         k, is_own = min(int(self.k), len(index.rows)), isinstance(queries, OwnQueries)
         index = by_place(index)
-        batches: Iterable[Batch] = queries
+        batches = queries
         for spare in (1, 16, MOST_TIES):
             others = is_own and spare == 1  # a shorter list is quicker
             search, fitted = Nearest(k - others + spare, others), list[tuple[Batch, Array]]()
@@ -134,7 +134,7 @@ class Ball:
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
 
     def shapes(
-        self, engine: Engine, index: Index, queries: Queries, in_full: bool
+        self, engine: Engine, index: Index, queries: Iterable[Batch], in_full: bool
     ) -> Iterator[Fitted]:
         """From the moments of the index's nodes, so that no neighbour is listed."""
         levels = node_levels(len(index.rows), engine.search.width)

@@ -6,6 +6,7 @@ from weakref import WeakKeyDictionary, proxy
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import common_system
+from octree_cli.cloud.mesh import Mesh, points_of
 from octree_cli.cloud.metric import Metric, metric_for
 from octree_cli.engines.transfer import as_points, to_host
 from octree_cli.search.searcher import Searcher, Targets
@@ -39,12 +40,14 @@ def searcher_in(metric: Metric | None, cloud: Any) -> Searcher | ShardSearcher:
 
 def metric_of(cloud: Any, other: Any = None) -> Metric | None:
     """How to measure within a cloud, or between two. It is an error if their systems differ."""
-    declaring = [one for one in (other, cloud) if isinstance(one, (Cloud, Tree)) and one.system]
+    declaring = [
+        one for one in (other, cloud) if isinstance(one, Cloud | Tree | Mesh) and one.system
+    ]
     if not declaring:
         return None
     system = common_system((one.name, one.system) for one in declaring)
     if isinstance(cloud, Tree):  # it may be on a disk; any strays are at the ends of its order
         middle = len(cloud.points) // 2
         return metric_for(system, to_host(cloud.points[middle : middle + 1]))
-    points = cloud.points if isinstance(cloud, Cloud) else to_host(as_points(cloud))
+    points = cloud.points if isinstance(cloud, Cloud) else to_host(points_of(cloud))
     return metric_for(system, points)

@@ -14,6 +14,10 @@ def variants(file, shared):
         return [(4, 4, 1), (8, 4, 2), (4, 4, 16), (8, 4, 24), (4, 4, 104)]
     if file == "nearest_alone":
         return [(4, 4, 32), (8, 4, 32), (8, 4, 1024)]
+    if file == "triangles":
+        return [(8, 4, 0), (8, 4, 1)]
+    if file in ("poisson", "contour"):
+        return [(4, 4, 0)]
     if file == "keys":
         return [(4, 4, 0), (8, 4, 0), (4, 8, 0), (8, 8, 1)]
     sizes = itertools.product((4, 8), repeat=2)
@@ -24,7 +28,9 @@ def variants(file, shared):
 @pytest.mark.parametrize(("architecture", "shared"), [("sm_75", 64 << 10), ("sm_90", 227 << 10)])
 def test_kernels_compile_without_warnings(file, architecture, shared):
     unused_helpers = "--diag-suppress=177"
-    options = [o.encode() for o in (*sources.OPTIONS, unused_helpers, f"-arch={architecture}")]
+    options = [
+        o.encode() for o in (*sources.options(file), unused_helpers, f"-arch={architecture}")
+    ]
     for real_size, key_size, items in variants(file, shared):
         code = sources.source(file, real_size, key_size, items).encode()
         _, program = nvrtc.nvrtcCreateProgram(code, b"kernels.cu", 0, [], [])

@@ -1,18 +1,27 @@
-"""The vertices of a Wavefront OBJ, with any colours that follow them."""
+"""The vertices of a Wavefront OBJ, with any colours that follow them, and its faces.
+
+trimesh would count relative indices from the file's end, and fill the notches of concave faces.
+"""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.faces import Faces
 from octree_cli.cloud.formats.source import Source
 from octree_cli.cloud.formats.text import table
 from octree_cli.cloud.formats.text.rows import Text
+from octree_cli.runtime.errors import DataError
 
 _ALL_BUT_VERTICES = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:v[ \t]|[^\r\n]*)")
 _FOREIGN_ROW = re.compile(
     rb"(?m)^[ \t]*(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
 )
+_VERTEX = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*v[ \t]")
+_FACE = re.compile(rb"(?m)^[ \t]*f[ \t]((?:[^#\\\n]+|\\\r?\n)*)")
 
 
 def read(source: Source) -> Iterator[Cloud]:
@@ -24,3 +33,24 @@ def read(source: Source) -> Iterator[Cloud]:
     rows = _ALL_BUT_VERTICES.sub(b"", source.data)
     for cloud in table.read(replace(source, data=rows, suffix=".xyzrgb", columns="1,2,3")):
         yield cloud.with_left_out("all of the OBJ file but its vertices")
+
+
+def has_faces(source: Source) -> bool:
+    return bool(_FACE.search(source.data))
+
+
+def read_faces(source: Source) -> Faces:
+    """A corner counts vertices from 1, or back from the face. A `/` and more may follow."""
+    rows = b";".join(_FACE.findall(source.data)).replace(b"\\", b"")
+    rings = [row.split() for row in re.sub(rb"/[^\s;]*", b"", rows).split(b";")]
+    sizes = np.array([len(ring) for ring in rings])
+    try:
+        corners = np.array([int(corner) for ring in rings for corner in ring], np.int64)
+    except (ValueError, OverflowError) as error:
+        raise DataError(f"a face is damaged: {error}") from None
+    if (is_relative := corners < 0).any():
+        vertices, faces = (
+            [at.start() for at in line.finditer(source.data)] for line in (_VERTEX, _FACE)
+        )
+        corners += is_relative * (np.searchsorted(vertices, faces).repeat(sizes) + 1)
+    return Faces(corners - 1, sizes, first=1)

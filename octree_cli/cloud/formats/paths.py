@@ -17,7 +17,7 @@ WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"} |
 )
 READ_FORMATS = (
     WRITTEN_FORMATS
-    | {".e57": "e57", ".pcd": "pcd", ".obj": "obj"}
+    | {".e57": "e57", ".pcd": "pcd", ".obj": "obj", ".stl": "stl"}
     | dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
 )
 COPC = ".copc.laz"
@@ -52,6 +52,12 @@ def output_format(path: StrPath) -> str:
     if suffix not in WRITTEN_FORMATS:
         raise OptionError(f"{path}: the output must be {OUTPUT_SUFFIXES}")
     return WRITTEN_FORMATS[suffix]
+
+
+def mesh_format(path: StrPath) -> str:
+    if (suffix := suffix_of(path)) not in (".ply", ".obj", ".stl"):
+        raise OptionError(f"{path}: a mesh must be .ply, .obj or .stl")
+    return suffix[1:]
 
 
 def standard_input() -> BinaryIO:

@@ -1,4 +1,4 @@
-"""PLY: the vertices, in any of the three encodings. What follows them is never parsed."""
+"""PLY: the vertices, in any of the three encodings. Only `ply_faces` parses what follows them."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -68,7 +68,7 @@ def _read_binary(
 ) -> Iterator[Cloud]:
     data, start = source.data, header.length
     for element in before:
-        held, start = _walk(data, header, element, start)
+        held, start = walk(data, header, element, start)
         if held < element.count:
             raise DataError(
                 f"cut short: the header declares {element.count:,} of element {element.name}, "
@@ -79,7 +79,7 @@ def _read_binary(
     names, dtypes = [own.name for own in scalars], [own.dtype for own in scalars]
     axis_positions(names, _PROPERTIES)  # this fault is named before any in the data
     record_size = sum(dtype.itemsize for dtype in dtypes)
-    held, end = _walk(data, header, vertex, start)
+    held, end = walk(data, header, vertex, start)
     if held < vertex.count:
         raise count_mismatch(vertex.count, held)
     # Faces are many, so only what follows them is searched.
@@ -88,7 +88,7 @@ def _read_binary(
     if vertex.has_lists:
         memory.require(vertex.count * record_size, f"reading {vertex.count:,} points")
         packed = np.empty(vertex.count * record_size, np.uint8)
-        _walk(data, header, vertex, start, packed)
+        walk(data, header, vertex, start, packed)
         columns = packed_columns(packed, 0, vertex.count, dtypes)
     else:
         if is_last and end < len(data):
@@ -106,7 +106,7 @@ def _size_as_triangles(element: Element) -> int:
     return element.count * sum(sizes)
 
 
-def _walk(
+def walk(
     data: Bytes, header: Header, element: Element, start: int, scalars: Any = None
 ) -> tuple[int, int]:
     """How many of an element's records the file holds, and where they end."""

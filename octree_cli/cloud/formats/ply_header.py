@@ -46,6 +46,10 @@ class Header(NamedTuple):
     length: int
     comments: tuple[bytes, ...]
 
+    @property
+    def byte_order(self) -> str:
+        return _BYTE_ORDERS[self.encoding]
+
 
 def parse_header(data: Bytes) -> Header:
     # The body's first byte may be a line feed, so take no more than the header's own line end.

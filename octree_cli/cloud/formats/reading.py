@@ -18,8 +18,11 @@ from numpy.typing import NDArray
 from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.cloud.faces import Faces, Triangles
+from octree_cli.cloud.fields import Points
 from octree_cli.cloud.formats.paths import READ_FORMATS, STDIN, display_name, standard_input
 from octree_cli.cloud.formats.source import HEAD, STREAMED, WHOLE, Bytes, Part, Source, unload
+from octree_cli.cloud.mesh import require_vertices
 from octree_cli.cloud.names import COLOURS
 from octree_cli.cloud.ranges import Range, merged_ranges
 from octree_cli.runtime import progress
@@ -38,11 +41,12 @@ _OTHER_SIGNATURES = {
     b"CCB": "CloudCompare's own; save the cloud from there as PLY or LAS",
 }
 # As a table, their counts, poses or faces would be misread as points.
-_NOT_READ = (".ptx", ".off", ".stl", ".vtk", ".dxf")
+_NOT_READ = (".ptx", ".off", ".vtk", ".dxf")
 _COPC_USER = slice(377, 381)  # of the first record
 _OBJ = re.compile(rb"(?:[ \t]*(?:#.*|(?:mtllib|usemtl|[ogs])[ \t].*|\r?)\n)*v[ \t]")
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\r\n -~]*")
-_READERS = {name: name for name in (*_SIGNATURES, "obj", "raw")} | {"text": "text.table"}
+_READERS = {name: name for name in (*_SIGNATURES, "obj", "stl", "raw")} | {"text": "text.table"}
+_FACE_READERS = {"ply": "ply_faces", "obj": "obj", "stl": "stl"}
 
 
 # From a file's reference system, the corners of a box outside which no point is wanted, if any.
@@ -99,6 +103,20 @@ class CloudFile:
         reader = import_module(f"{__package__}.{_READERS[format_name]}")
         yield from self._named(source, format_name, reader.read)
 
+    def has_faces(self) -> bool:
+        with naming(self.name):
+            source = self._source(False, WHOLE)
+            reader = _face_reader(source)
+            return bool(reader and reader.has_faces(source))
+
+    def triangles(self, vertices: Points) -> Triangles:
+        """Of a file that `has_faces`, over the `vertices` that were read from it."""
+        with naming(self.name):
+            source = self._source(False, WHOLE)
+            faces: Faces = _face_reader(source).read_faces(source)
+            require_vertices(faces.corners, len(vertices), faces.first)
+            return faces.triangles(vertices)
+
     def _source(self, with_fields: bool, part: Part) -> Source:
         suffix = Path(self.path).suffix.lower()
         return Source(*self._open(), suffix, self._columns, with_fields, part, self._memo)
@@ -130,6 +148,11 @@ class CloudFile:
         return self._piped, None
 
 
+def _face_reader(source: Source) -> Any:
+    module = _FACE_READERS.get(_format_of(source))
+    return module and import_module(f"{__package__}.{module}")
+
+
 def _scale_ranges(cloud: Cloud) -> dict[str, Range]:
     """What the scale of the colours and the intensities will be judged by."""
     ranges = colours.telling_ranges(
@@ -151,7 +174,7 @@ def _format_of(source: Source) -> str:
         if head.startswith(signature):
             raise DataError(f"the file is {kind}")
     promised = READ_FORMATS.get(source.suffix)
-    if promised in ("text", "pcd", "obj"):  # these have no true signature
+    if promised in ("text", "pcd", "obj", "stl"):  # these have no true signature
         return promised
     if not promised and _OBJ.match(head):  # as a table, its normals and faces would be points
         return "obj"

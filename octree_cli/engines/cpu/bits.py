@@ -1,4 +1,4 @@
-"""Counting the zero bits at either end of an integer, inside kernels."""
+"""Counting the bits of an integer, inside kernels."""
 
 from typing import Any
 
@@ -17,3 +17,8 @@ def leading_zeros(_: Any, number: Any) -> Any:
 @intrinsic
 def trailing_zeros(_: Any, number: Any) -> Any:
     return number(number), emitting(lambda builder, bits: builder.cttz(bits, _ZERO_IS_DEFINED))
+
+
+@intrinsic
+def count_ones(_: Any, number: Any) -> Any:
+    return number(number), emitting(lambda builder, bits: builder.ctpop(bits))

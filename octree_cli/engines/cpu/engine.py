@@ -19,6 +19,7 @@ from octree_cli.engines.forest import ForestKernels
 from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.engines.searching import SearchKernels
+from octree_cli.engines.surfaces import SurfaceKernels
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime import memory, parallel
 from octree_cli.runtime.arrays import Array
@@ -54,6 +55,12 @@ class CpuEngine:
         from octree_cli.engines.cpu.jobs import CpuJobs
 
         return CpuJobs()
+
+    @cached_property
+    def surfaces(self) -> SurfaceKernels:
+        from octree_cli.engines.cpu.surfaces import CpuSurfaces
+
+        return CpuSurfaces()
 
     @cached_property
     def forest(self) -> ForestKernels:

@@ -8,6 +8,7 @@ from octree_cli.engines.cpu import boxes
 from octree_cli.engines.cpu.count import count_neighbours
 from octree_cli.engines.cpu.nearest_alone import nearest_alone, room_for
 from octree_cli.engines.cpu.nearest_together import LONGEST, nearest_together
+from octree_cli.engines.cpu.triangles import to_triangles
 from octree_cli.engines.cpu.vectors import WIDTH
 from octree_cli.engines.searching import Batch, Index, Lists
 from octree_cli.runtime import parallel
@@ -66,6 +67,18 @@ class CpuSearch:
             lambda block: count_neighbours(index, block, real(limit), reach, most, counts),
             _blocks(batch, 1),
         )
+
+    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> Array:
+        index, queries, distances = (
+            for_numba(index),
+            read_only(batch.points),
+            np.empty(len(batch.rows)),
+        )
+        parallel.each_with_progress(
+            lambda block: to_triangles(index, queries[block], signed, distances[block]),
+            query_blocks(len(queries), 256),
+        )
+        return distances
 
 
 def _empty_boxes(family: Array) -> None:

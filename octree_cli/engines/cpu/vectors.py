@@ -161,6 +161,7 @@ def _mask(builder: Any, a: Any, b: Any) -> Any:
 
 
 greater = _lanewise(_greater)
+lesser = _lanewise(lambda builder, a, b: _where_below(builder, a, b, a, b))
 lanes_below = _lanewise(_mask, types.int64)  # bit i is set where a[i] < b[i]
 count_below = _lanewise(lambda builder, a, b: builder.ctpop(_mask(builder, a, b)), types.int64)
 

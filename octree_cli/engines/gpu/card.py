@@ -9,7 +9,7 @@ import cupy
 from octree_cli.engines.gpu.copies import upload
 from octree_cli.engines.gpu.launch import blocks_for
 from octree_cli.runtime.arrays import Array
-from octree_cli.space import hilbert
+from octree_cli.space import hilbert, marching
 from octree_cli.space.adjacency import CHILD_TABLE, PARENT_TABLE
 
 
@@ -24,6 +24,10 @@ class Card:
     @cached_property
     def hilbert_table(self) -> Array:
         return upload(hilbert.table())
+
+    @cached_property
+    def marching_cases(self) -> Array:
+        return upload(marching.cases())
 
     @contextmanager
     def beside(self, launch: Callable[[], None]) -> Iterator[None]:

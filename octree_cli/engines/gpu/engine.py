@@ -17,6 +17,7 @@ from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.search import GpuSearch
 from octree_cli.engines.gpu.sort import sort_by_keys
 from octree_cli.engines.gpu.sources import BLOCK, SPANS
+from octree_cli.engines.gpu.surfaces import GpuSurfaces
 from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.runtime.arrays import Array, on_its_device
 from octree_cli.space.adjacency import COLUMNS
@@ -34,6 +35,7 @@ class GpuEngine:
     name = "gpu"
     search = GpuSearch()
     jobs = GpuJobs()
+    surfaces = GpuSurfaces()
     forest = GpuForest()
 
     def __init__(self) -> None:

@@ -49,7 +49,7 @@ def blocks_for(items: int, per_block: int = sources.BLOCK) -> int:
 @cache
 def _module(file: str, real_size: int, key_size: int, items: int) -> Any:
     code = sources.source(file, real_size, key_size, items)
-    module = cupy.RawModule(code=code, options=sources.OPTIONS)
+    module = cupy.RawModule(code=code, options=sources.options(file))
     notice = threading.Timer(_CACHED_LOAD_SECONDS, announce_compiling)
     notice.start()
     try:

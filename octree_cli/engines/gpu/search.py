@@ -9,7 +9,7 @@ from octree_cli.engines.gpu import structs
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
-from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
+from octree_cli.engines.searching import FOREIGN, TRIANGLE_TIE, Batch, Index, Lists
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.rounding import Reach
 
@@ -20,6 +20,7 @@ _LONGEST_TOGETHER = 128  # a list must fit in registers
 _WARPS_PER_PROCESSOR = 32
 _LONG_ROW = 1024  # the hits for a longer one are sorted in global memory, by a large block
 _LONG_ROW_BLOCK = 1024
+_LONGEST_RUN = 16  # of queries that one warp measures to triangles
 _SPILL_BYTES = 256 << 20
 
 
@@ -80,6 +81,16 @@ class GpuSearch:
             together(blocks_for(len(batch.rows), WARP), WARP, *job, tasks)
         alone = kernel("count", "count_alone", real_size=real_size)
         alone(_resident_warps(batch), WARP, *job, tasks)
+
+    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> Array:
+        distances = cupy.empty(len(batch.rows), np.float64)
+        run = min(blocks_for(len(distances), _resident_warps(batch)), _LONGEST_RUN)
+        kernel("triangles", "to_triangles", real_size=8, items=int(signed))(
+            blocks_for(len(distances), run), WARP,
+            structs.of_index(index), structs.of_batch(batch), run, TRIANGLE_TIE, index.magnitude,
+            distances,
+        )  # fmt: skip
+        return distances
 
 
 def _no_tasks(batch: Batch) -> Any:

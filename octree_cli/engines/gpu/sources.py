@@ -5,7 +5,7 @@ from pathlib import Path
 from octree_cli.runtime.limits import MAX_DEPTH
 
 FOLDER = Path(__file__).with_name("cuda")
-OPTIONS = ("--std=c++17",)
+_UNFUSED = "poisson", "contour"  # these files round every product, as the CPU does
 
 # The quickest of those timed on an H100.
 BLOCK = 256
@@ -28,6 +28,10 @@ _SHAPES = {
     "RADIX_BITS": RADIX_BITS,
     "SORT_BLOCK": SORT_BLOCK,
 }
+
+
+def options(file: str) -> tuple[str, ...]:
+    return "--std=c++17", *["--fmad=false"] * (file in _UNFUSED)
 
 
 def sort_items(key_size: int, shared_memory: int) -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from octree_cli.engines import choice
 from octree_cli.jobs.job import Measure, Surroundings
 from octree_cli.jobs.pieces import Piece, Summary, Values
-from octree_cli.jobs.subject import Frame
+from octree_cli.jobs.subject import Frame, Subject
 from octree_cli.jobs.tiled.halos import HALO, Measuring
 from octree_cli.jobs.tiled.partition import Partition
 from octree_cli.jobs.tiled.scratch import Scratch
@@ -53,12 +54,31 @@ class StoredValues:
         return values
 
 
+class WholeReference(NamedTuple):
+    """A reference with faces or normals. It is not divided, and each task reads all of it."""
+
+    path: Path
+
+    @classmethod
+    def saved(cls, path: Path, reference: Subject) -> Self:
+        points, faces, normals = reference.in_input_order(), reference.faces, reference.normals
+        arrays = {"points": points, "faces": faces, "normals": normals}
+        files.save(path, {name: array for name, array in arrays.items() if array is not None})
+        return cls(path)
+
+    def measure(self, values: Measure, subject: Subject, _: Subject | None) -> Values:
+        arrays = files.every_array(self.path)
+        reference = Subject.in_frame(arrays["points"], subject.device, subject.frame)
+        reference.faces, reference.normals = arrays.get("faces"), arrays.get("normals")
+        return values(subject, reference)
+
+
 class ClusterParts:
     def __init__(
         self,
         scratch: Scratch,
         own: Partition,
-        reference: Partition | None,
+        reference: Partition | WholeReference | None,
         frame: Frame,
         device: str,
     ) -> None:
@@ -75,8 +95,11 @@ class ClusterParts:
 
     def measure(self, values: Measure, needed: Surroundings, linked: str | None = None) -> None:
         own, new, self._linked = self.values.partition, self._next_values(), linked or ""
+        reference = self._reference
+        if isinstance(reference, WholeReference):
+            values, needed, reference = partial(reference.measure, values), Surroundings(0.0), None
         how = values, needed, self.frame, self._device, self._scratch.most_points
-        save = Measuring(own, self._reference, *how).save
+        save = Measuring(own, reference, *how).save
         tasks = [partial(save, part, linked, new.path(part)) for part in range(len(self))]
         choice.note_used(self._run("measuring", tasks, new))
 

@@ -29,11 +29,11 @@ from octree_cli.jobs.job import Facts, Job, SpatialJob
 from octree_cli.jobs.outputs import Destination, Outputs
 from octree_cli.jobs.pieces import Values
 from octree_cli.jobs.steps import Context, Result, Steps, done_by
-from octree_cli.jobs.subject import Frame
+from octree_cli.jobs.subject import Frame, Subject
 from octree_cli.jobs.tiled import chunks as chunk_files
 from octree_cli.jobs.tiled.chunks import Chunk, Loaded, Reader
 from octree_cli.jobs.tiled.partition import Partition, divide
-from octree_cli.jobs.tiled.parts import ClusterParts, StoredValues
+from octree_cli.jobs.tiled.parts import ClusterParts, StoredValues, WholeReference
 from octree_cli.jobs.tiled.scratch import Scratch, claiming_scratch
 from octree_cli.runtime import progress
 from octree_cli.runtime.checksum import package_checksum
@@ -52,6 +52,8 @@ def run_on_cluster(
     context: Context,
     settings: ClusterSettings,
 ) -> Result:
+    for job in jobs:
+        job.require_divisible()
     out, references = outputs.main, filter(None, map(context.reference_of, jobs))
     states = states_of(path for own in (inputs, *references) for path in _files_of(own))
     # It is only hashed, and before the jobs have cached anything.
@@ -155,20 +157,24 @@ class _Stages:
     def _across(self, index: int, job: SpatialJob, chunks: list[Chunk]) -> tuple[Facts, int]:
         """Finds the values. Returns the job's facts, and the version of the values' files."""
         scratch, heads = self._scratch, _heads(chunks)
-        others = list[Chunk]()
-        if inputs := self._context.reference_of(job):
+        others, whole, inputs = list[Chunk](), None, self._context.reference_of(job)
+        if inputs and job.needs_whole_reference(inputs):
+            path = scratch.folder(f"reference{index}") / "whole.npz"
+            whole = WholeReference.saved(path, Subject(job.read_reference(inputs), None))
+        elif inputs:
             others, _ = self._read(f"reference{index}", inputs, Steps([], False, False))
         for own in filter(None, (chunks, others)):
             require_points(sum(chunk.finite for chunk in own), sum(chunk.rows for chunk in own))
 
-        frame = self._frame(index, job, [*heads, *_heads(others)], others or chunks)
+        their_heads = inputs.heads(with_fields=False) if inputs and whole else _heads(others)
+        frame = self._frame(index, job, [*heads, *their_heads], others or chunks)
         own_parts = divide(scratch, f"parts{index}", chunks, frame, _dtype(heads))
         reference = None
         if others:
             reference = divide(
                 scratch, f"reference-parts{index}", others, frame, _dtype(_heads(others))
             )
-        parts = ClusterParts(scratch, own_parts, reference, frame, self._context.device)
+        parts = ClusterParts(scratch, own_parts, reference or whole, frame, self._context.device)
         return job.across(parts), parts.values.version
 
     def _frame(self, index: int, job: SpatialJob, heads: list[Cloud], chunks: list[Chunk]) -> Frame:

@@ -99,7 +99,9 @@ def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
     return list(plan.left_out)
 
 
-def write_elements(file: BinaryIO, elements: Mapping[str, Fields]) -> None:
+def write_elements(
+    file: BinaryIO, elements: Mapping[str, Fields], comments: Iterable[bytes] = ()
+) -> None:
     """A PLY of several elements. A property of shape (n, length) becomes a list.
 
     plyfile would write lists one row at a time, a hundred times as slowly.
@@ -116,7 +118,7 @@ def write_elements(file: BinaryIO, elements: Mapping[str, Fields]) -> None:
             columns.append(values)
         described.append(PlyElement(element, properties, len(columns[0])))
         tables.append(columns)
-    file.write(_header(described, ()))
+    file.write(_header(described, comments))
     for columns in tables:
         record = np.dtype([("", f"<{_code(c.dtype)}", c.shape[1:]) for c in columns])
         file.write(interleaved(columns, record).view(np.uint8).data)

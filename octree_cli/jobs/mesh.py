@@ -1,0 +1,144 @@
+"""A surface from a scan."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.mesh import Mesh, colours_of
+from octree_cli.engines.base import Engine
+from octree_cli.engines.transfer import in_precision, to_host
+from octree_cli.jobs.distance import distance
+from octree_cli.jobs.pieces import OnePiece
+from octree_cli.jobs.strays import SPACING, is_inside, ordinary_box
+from octree_cli.jobs.subject import Subject
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.checks import at_most_one, require_count, require_size
+from octree_cli.runtime.errors import DataError
+from octree_cli.runtime.indexing import take_rows
+from octree_cli.runtime.limits import MAX_MESH_DEPTH
+from octree_cli.search.index import make_index
+from octree_cli.search.kinds import Nearest
+from octree_cli.search.order import in_order
+from octree_cli.search.searcher import precision
+from octree_cli.space.bounds import Bounds, host_bounds
+from octree_cli.space.morton import Cube
+from octree_cli.surface.orientation import consistent_normals
+from octree_cli.surface.patches import (
+    are_strays,
+    fit_patches,
+    size_for_noise,
+    usual_radius,
+    widen_dense,
+)
+from octree_cli.surface.reconstruction import Surface, reconstruct
+from octree_cli.surface.samples import CELL_IN_RADII, OrientedPoints
+from octree_cli.tree.arrays import Tree
+
+_MARGIN = 1.1  # the cube over the cloud, as in PoissonRecon, so that a depth means the same
+_DENSEST = 10  # percent of the points may be denser than the default depth needs
+_FEWEST_POINTS = 16
+_UP = np.array([0.0, 0.0, 1.0])
+
+
+class Meshed(NamedTuple):
+    mesh: Mesh
+    depth: int
+    cell_size: float
+    rows: Array  # of the points that were used
+
+
+@dataclass(frozen=True)
+class Meshing:
+    depth: int | None = None
+    cell_size: float | None = None
+    closed: bool = False
+
+    def __post_init__(self) -> None:
+        at_most_one(depth=self.depth, cell_size=self.cell_size)
+        require_count("depth", self.depth, 1, MAX_MESH_DEPTH)
+        require_size("cell_size", self.cell_size)
+
+    def of(self, cloud: Any, normals: Array | None, device: str | None) -> Meshed:
+        """`normals` come from `unit_normals`. Without them, consistent ones are made."""
+        subject = Subject(cloud, device)
+        if normals is not None and len(normals) != subject.rows:
+            raise DataError(f"there are {subject.rows:,} points and {len(normals):,} normals")
+        surface, cell_size, rows = subject.work(partial(self._surface, normals))
+        colours = colours_of(cloud, to_host(surface.nearest)) if isinstance(cloud, Cloud) else None
+        vertices = subject.beside_points(subject.stored(surface.vertices, surface.nearest))
+        mesh = Mesh(vertices, surface.faces, colours)
+        mesh.system = cloud.system if isinstance(cloud, Cloud | Tree | Mesh) else None
+        return Meshed(mesh, surface.depth, cell_size, rows)
+
+    def _surface(
+        self, normals: Array | None, engine: Engine, points: Array
+    ) -> tuple[Surface, float, Array]:
+        oriented, rows = _on_the_surface(engine, points, normals)
+        cube, depth = self._cube(engine.bounds(oriented.points), oriented.radii)
+        surface = reconstruct(engine, oriented, cube, depth, self.closed)
+        surface = surface._replace(nearest=take_rows(rows, surface.nearest))
+        return surface, cube.cell_size(surface.depth), rows
+
+    def _cube(self, bounds: Bounds, radii: Array) -> tuple[Cube, int]:
+        size = _MARGIN * Cube.around(bounds.low, bounds.high).size
+        if self.cell_size:
+            if self.cell_size < (least := size / 2**MAX_MESH_DEPTH):
+                raise DataError(f"for this cloud the smallest cell size is {1.01 * least:.3g}")
+            depth = max(math.ceil(math.log2(size / self.cell_size)), 1)
+            size = self.cell_size * 2**depth
+        else:
+            fitting = round(math.log2(size / (CELL_IN_RADII * usual_radius(radii, _DENSEST))))
+            depth = self.depth or min(max(fitting, 1), MAX_MESH_DEPTH)
+        origin = (np.add(bounds.low, bounds.high) - size) / 2
+        return Cube(tuple(origin.tolist()), size), int(depth)
+
+
+def summary(cloud: Cloud, meshed: Meshed, device: str) -> dict[str, Any]:
+    mesh, points = meshed.mesh, take_rows(cloud.points, to_host(meshed.rows))
+    finite = host_bounds(cloud.measured_points()).finite
+    return {
+        "points": finite,
+        "dropped": len(cloud) - finite,
+        "unused": finite - len(points),
+        "depth": meshed.depth,
+        "cell_size": meshed.cell_size,
+        "vertices": len(mesh.vertices),
+        "faces": len(mesh.faces),
+        "watertight": mesh.is_watertight,
+        "rms": math.sqrt(np.mean(distance(points, mesh, device=device) ** 2)),
+    }
+
+
+def _on_the_surface(
+    engine: Engine, points: Array, normals: Array | None
+) -> tuple[OrientedPoints, Array]:
+    """All but the strays and the points without a normal, and their rows."""
+    xp = namespace(points)
+    if normals is not None:
+        normals = engine.adopt(normals)
+        if (is_missing := xp.isnan(normals[:, :1])).any():
+            points = xp.where(is_missing, np.nan, points)
+    bounds = engine.bounds(points).not_empty(len(points))
+    points = in_precision(points, precision(points, bounds))
+    index = make_index(engine, *in_order(engine, points, bounds))
+
+    k = size_for_noise(engine, index)
+    patches = fit_patches(engine, index, Nearest(k))
+    widen_dense(engine, index, patches)
+    is_stray = are_strays(engine, index, patches, k)
+    if (box := ordinary_box(OnePiece(index, {SPACING: patches.radii}))) is not None:
+        is_stray |= ~is_inside(index.points, box)
+    if normals is None:
+        normals = consistent_normals(engine, index, patches, is_stray, k, _UP)
+    else:
+        normals = take_rows(normals, index.rows)
+
+    kept = xp.flatnonzero(~(is_stray | xp.isnan(normals[:, 0])))
+    if len(kept) < _FEWEST_POINTS:
+        raise DataError(f"{len(kept)} points lie on a surface, and a mesh needs {_FEWEST_POINTS}")
+    arrays = index.points, normals, patches.areas, patches.radii
+    return OrientedPoints(*(take_rows(own, kept) for own in arrays)), take_rows(index.rows, kept)

@@ -1,0 +1,1 @@
+"""From points to a surface: consistent normals, and screened Poisson reconstruction."""

@@ -1,0 +1,98 @@
+"""Screened Poisson reconstruction (Kazhdan and Hoppe, 2013), solved from coarse levels to fine.
+
+The solution is 1 inside and 0 outside. Its gradient follows the normals, and the screening pulls it
+to a half at the points. Each level starts from the one above, which also fixes its rim.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from octree_cli.engines.base import Engine
+from octree_cli.engines.surfaces import ABSENT, Equations
+from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.surface.refinement import Level, on_the_seam
+
+_ISO = 0.5
+
+# The screening's weight falls as the noise, in cells, rises. Coarse levels only have to come near.
+_WEIGHTS, _WEIGHT_TIMES_NOISE, _COARSE_WEIGHT = (3.3, 20.0), 0.55, 3.0
+_MOST_AREA = 2.0  # in cells, with which a sample pulls
+
+_SWEEPS = 14
+_SPECTRUM = (
+    0.06,
+    2.0,
+)  # of the errors that the sweeps damp; smoother ones are left to coarser levels
+
+
+class _Sources(NamedTuple):
+    """Of one level."""
+
+    own: Array  # the divergence of its own normals
+    finer: Array | float  # and of those of all finer levels
+    stiffness: Array
+    weights: Array  # of the samples
+
+
+def solve(engine: Engine, levels: Sequence[Level], noise: float) -> Array:
+    """The values of all levels' nodes, less a half: positive inside, and 0 on the surface."""
+    kernels, xp = engine.surfaces, namespace(levels[0].amounts)
+    weight = float(np.clip(_WEIGHT_TIMES_NOISE / max(noise, 1e-9), *_WEIGHTS))
+    sources, solved = list(_from_fine_to_coarse(engine, levels, weight)), list[Array]()
+    sources[-1].stiffness[xp.asarray(on_the_seam())] = -1
+    coarser = beyond_rim = values = xp.zeros(levels[0].families.nodes, np.float32)
+    for level, below in zip(levels, [*levels[1:], None], strict=True):
+        own, finer, stiffness, weights = sources.pop()
+        own += coarser
+        equations = Equations(own + beyond_rim + finer, stiffness)
+        solved.append(_relaxed(engine, level, equations, weights, values))
+        if below:
+            coarser, _ = kernels.prolong(below.families, level.families, own * np.float32(1 / 4))
+            values, beyond_rim = kernels.prolong(below.families, level.families, solved[-1])
+    return xp.concatenate(solved) - np.float32(_ISO)
+
+
+def _from_fine_to_coarse(
+    engine: Engine, levels: Sequence[Level], weight: float
+) -> Iterator[_Sources]:
+    kernels, xp = engine.surfaces, namespace(levels[0].amounts)
+    finer: Array = 0.0
+    for level, above in zip(reversed(levels), [*reversed(levels[:-1]), None], strict=True):
+        amounts = level.amounts.copy()
+        weights = xp.where(level.is_last, np.float32(weight), np.float32(_COARSE_WEIGHT))
+        amounts[:, 3] = weights = weights * amounts[:, 3].clip(0, _MOST_AREA)
+        field = kernels.splat(level.families, level.samples, amounts)
+        own, stiffness = kernels.divergence(level.families, field), field[:, 3].copy()
+        del field
+        # The step across the surface must be a few cells wide, or its level set ripples with them.
+        yield _Sources(kernels.blur(level.families, own), finer, stiffness, weights)
+        if above:
+            children = xp.full(above.families.nodes, ABSENT, np.int32)
+            children[level.families.parents] = xp.arange(len(level.corners), dtype=np.int32)
+            own += finer
+            finer = kernels.restrict(above.families, children, own) * np.float32(1 / 2)
+
+
+def _relaxed(
+    engine: Engine, level: Level, equations: Equations, weights: Array, values: Array
+) -> Array:
+    kernels, families, samples = engine.surfaces, level.families, level.samples
+    previous = values.copy()
+    for momentum, step in _chebyshev(_SWEEPS):
+        pulls = kernels.pull(families, samples, weights, values, _ISO)
+        kernels.relax(families, equations, samples.at_node, pulls, values, momentum, step, previous)
+        values, previous = previous, values
+    return values
+
+
+def _chebyshev(sweeps: int) -> Iterator[tuple[float, float]]:
+    """The momentum and the step of each sweep."""
+    low, high = _SPECTRUM
+    middle, half_width = (high + low) / 2, (high - low) / 2
+    yield 0.0, 1 / middle
+    ratio = half_width / middle
+    for _ in range(sweeps - 1):
+        earlier, ratio = ratio, 1 / (2 * middle / half_width - ratio)
+        yield ratio * earlier, 2 * ratio / half_width
