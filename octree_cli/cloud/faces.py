@@ -23,7 +23,8 @@ class Faces(NamedTuple):
         if (self.sizes == 3).all():
             return self.corners.reshape(-1, 3)
         starts = self.sizes.cumsum() - self.sizes
-        found, owners = [np.zeros((0, 3), np.int64)], [np.zeros(0, np.intp)]
+        found: list[Triangles] = [np.zeros((0, 3), np.int64)]
+        owners = [np.zeros(0, np.intp)]
         for size in filter(None, np.unique(self.sizes).tolist()):
             own = np.flatnonzero(self.sizes == size)
             rings = self.corners[starts[own, None] + np.arange(max(size, 3)).clip(0, size - 1)]

@@ -113,6 +113,9 @@ class SurfaceKernels(Protocol):
     ) -> None:
         """Fill the level's vertices. `corners` of families and the nodes' `edge` are in cells."""
 
+    def join_faces(self, faces: Array, is_chosen: Array) -> Array:
+        """For each vertex, the first that edges between chosen vertices connect it with."""
+
     def list_triangles(
         self, level: Families, contour: Contour, nodes: Array, starts: Array, triangles: Array
     ) -> None:

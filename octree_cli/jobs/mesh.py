@@ -22,25 +22,25 @@ from octree_cli.runtime.indexing import take_rows
 from octree_cli.runtime.limits import MAX_MESH_DEPTH
 from octree_cli.search.index import make_index
 from octree_cli.search.kinds import Nearest
-from octree_cli.search.order import in_order
+from octree_cli.search.order import are_distinct, in_order
 from octree_cli.search.searcher import precision
 from octree_cli.space.bounds import Bounds, host_bounds
 from octree_cli.space.morton import Cube
 from octree_cli.surface.orientation import consistent_normals
 from octree_cli.surface.patches import (
+    PATCH_POINTS,
     are_strays,
     fit_patches,
-    size_for_noise,
     usual_radius,
-    widen_dense,
+    widen_for_noise,
 )
 from octree_cli.surface.reconstruction import Surface, reconstruct
-from octree_cli.surface.samples import CELL_IN_RADII, OrientedPoints
+from octree_cli.surface.samples import OrientedPoints
 from octree_cli.tree.arrays import Tree
 
 _MARGIN = 1.1  # the cube over the cloud, as in PoissonRecon, so that a depth means the same
 _DENSEST = 10  # percent of the points may be denser than the default depth needs
-_FEWEST_POINTS = 16
+_FINEST = 0.87  # default cell, in the scales of those points
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -78,12 +78,12 @@ class Meshing:
         self, normals: Array | None, engine: Engine, points: Array
     ) -> tuple[Surface, float, Array]:
         oriented, rows = _on_the_surface(engine, points, normals)
-        cube, depth = self._cube(engine.bounds(oriented.points), oriented.radii)
+        cube, depth = self._cube(engine.bounds(oriented.points), oriented.scales)
         surface = reconstruct(engine, oriented, cube, depth, self.closed)
         surface = surface._replace(nearest=take_rows(rows, surface.nearest))
         return surface, cube.cell_size(surface.depth), rows
 
-    def _cube(self, bounds: Bounds, radii: Array) -> tuple[Cube, int]:
+    def _cube(self, bounds: Bounds, scales: Array) -> tuple[Cube, int]:
         size = _MARGIN * Cube.around(bounds.low, bounds.high).size
         if self.cell_size:
             if self.cell_size < (least := size / 2**MAX_MESH_DEPTH):
@@ -91,7 +91,7 @@ class Meshing:
             depth = max(math.ceil(math.log2(size / self.cell_size)), 1)
             size = self.cell_size * 2**depth
         else:
-            fitting = round(math.log2(size / (CELL_IN_RADII * usual_radius(radii, _DENSEST))))
+            fitting = int(math.log2(size / (_FINEST * usual_radius(scales, _DENSEST))))
             depth = self.depth or min(max(fitting, 1), MAX_MESH_DEPTH)
         origin = (np.add(bounds.low, bounds.high) - size) / 2
         return Cube(tuple(origin.tolist()), size), int(depth)
@@ -116,7 +116,7 @@ def summary(cloud: Cloud, meshed: Meshed, device: str) -> dict[str, Any]:
 def _on_the_surface(
     engine: Engine, points: Array, normals: Array | None
 ) -> tuple[OrientedPoints, Array]:
-    """All but the strays and the points without a normal, and their rows."""
+    """All but strays, duplicates and points without a normal, and their rows."""
     xp = namespace(points)
     if normals is not None:
         normals = engine.adopt(normals)
@@ -124,21 +124,21 @@ def _on_the_surface(
             points = xp.where(is_missing, np.nan, points)
     bounds = engine.bounds(points).not_empty(len(points))
     points = in_precision(points, precision(points, bounds))
-    index = make_index(engine, *in_order(engine, points, bounds))
+    points, rows = in_order(engine, points, bounds)
+    firsts = xp.flatnonzero(are_distinct(points))
+    index = make_index(engine, take_rows(points, firsts), take_rows(rows, firsts))
 
-    k = size_for_noise(engine, index)
-    patches = fit_patches(engine, index, Nearest(k))
-    widen_dense(engine, index, patches)
-    is_stray = are_strays(engine, index, patches, k)
+    patches = fit_patches(engine, index, Nearest(PATCH_POINTS))
+    normals = None if normals is None else take_rows(normals, index.rows)
+    widen_for_noise(engine, index, patches, normals)
+    is_stray = are_strays(engine, index, patches)
     if (box := ordinary_box(OnePiece(index, {SPACING: patches.radii}))) is not None:
         is_stray |= ~is_inside(index.points, box)
     if normals is None:
-        normals = consistent_normals(engine, index, patches, is_stray, k, _UP)
-    else:
-        normals = take_rows(normals, index.rows)
+        normals = consistent_normals(engine, index, patches, is_stray, _UP)
 
     kept = xp.flatnonzero(~(is_stray | xp.isnan(normals[:, 0])))
-    if len(kept) < _FEWEST_POINTS:
-        raise DataError(f"{len(kept)} points lie on a surface, and a mesh needs {_FEWEST_POINTS}")
-    arrays = index.points, normals, patches.areas, patches.radii
+    if len(kept) < PATCH_POINTS:
+        raise DataError(f"{len(kept)} points lie on a surface, and a mesh needs {PATCH_POINTS}")
+    arrays = index.points, normals, patches.areas, patches.radii, patches.scales
     return OrientedPoints(*(take_rows(own, kept) for own in arrays)), take_rows(index.rows, kept)

@@ -17,7 +17,7 @@ from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surro
 from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
 from octree_cli.jobs.strays import Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
-from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import (
     at_most_one,
     refusal,
@@ -25,11 +25,14 @@ from octree_cli.runtime.checks import (
     require_distance,
 )
 from octree_cli.runtime.errors import Option, OptionError, Phrase
+from octree_cli.runtime.indexing import take_rows
+from octree_cli.search.index import make_index
 from octree_cli.search.kinds import MOST_TIES, Ball, Fitted, Nearest
+from octree_cli.search.order import are_distinct
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import by_row
 from octree_cli.surface.orientation import consistent_normals, flipped
-from octree_cli.surface.patches import are_strays, fit_patches, usual_size
+from octree_cli.surface.patches import are_strays, fit_patches
 
 
 class Normals(NamedTuple):
@@ -118,11 +121,18 @@ class EstimateNormals(SpatialJob):
         return Nearest(self.k or NEIGHBOURS) if self.r is None else Ball(float(self.r))
 
     def _consistent(self, up: Array, engine: Engine, index: Index, own: Queries) -> list[Array]:
-        patches = fit_patches(engine, index, self._search())
-        k = usual_size(patches)
+        """Duplicate points would crowd out the voters, so only the first of them takes part."""
+        xp, patches = namespace(index.rows), fit_patches(engine, index, self._search())
+        firsts = xp.flatnonzero(is_distinct := are_distinct(index.points))
+        distinct, theirs = index, patches
+        if len(firsts) < len(index.rows):
+            distinct = make_index(engine, take_rows(index.points, firsts), index.rows[firsts])
+            theirs = patches.take(firsts)
         found = consistent_normals(
-            engine, index, patches, are_strays(engine, index, patches, k), k, up
+            engine, distinct, theirs, are_strays(engine, distinct, theirs), up
         )
+        if distinct is not index:
+            found = take_rows(found, is_distinct.cumsum() - 1)
         return by_row(engine, own, [(Batch(index.points, index.rows), [found, patches.curvature])])
 
     def _estimate(

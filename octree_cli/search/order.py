@@ -60,3 +60,9 @@ def _sort_crowds(engine: Engine, points: Array, cells: Array, rows: Array) -> No
         by_crowd = xp.argsort(crowd[by_key], kind="stable")
         rows[places], keys = crowded[by_key[by_crowd]], keys[by_crowd]
         cells = xp.pad((keys[1:] != keys[:-1]) | (crowd[1:] != crowd[:-1]), (1, 0)).cumsum()
+
+
+def are_distinct(ordered: Array) -> Array:
+    """False for each point that repeats the one before it."""
+    x, y, z = (ordered[1:] != ordered[:-1]).T
+    return namespace(ordered).pad(x | y | z, (1, 0), constant_values=True)

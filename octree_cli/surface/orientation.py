@@ -11,22 +11,32 @@ from typing import NamedTuple
 import numpy as np
 
 from octree_cli.engines.base import Engine
-from octree_cli.engines.searching import Index
+from octree_cli.engines.searching import FOREIGN, Batch, Index
 from octree_cli.runtime.arrays import Array, by_blocks, namespace
-from octree_cli.runtime.indexing import run_offsets
+from octree_cli.runtime.indexing import run_offsets, take_rows
+from octree_cli.search.index import make_index
 from octree_cli.search.kinds import Nearest, by_place
-from octree_cli.search.queries import OwnQueries
-from octree_cli.surface.patches import Patches
+from octree_cli.surface.patches import PATCH_POINTS, Patches, median, spread
 from octree_cli.tree.pooling import Pooling
 
 _VOTERS = 10  # for each point
-_NOISE = np.float32(1 / 3)  # in radii: a shorter step may be only noise, whichever way it goes
-_TINY = np.finfo(np.float32).tiny
-_FULL_VOTE = 1 << 10
+_NOISE = np.float32(1 / 3)  # radii
+_THICK = 0.3  # at which a patch is trusted by half, unless most are nearly as thick
+_WHOLE = 1 << 20  # of a point's share in being a voter
+_FULL_VOTE = 1 << 12
 # Groups of n points that truly meet have many times the root of n votes. A stray point between two
 # objects gives them only a few.
-_LEAST_VOTES = 0.25 * _FULL_VOTE
+_LEAST_VOTES = 0.1 * _FULL_VOTE
 _OPEN = 0.1  # of a part's area: the least that an open one covers on the ground
+
+
+class _Ends(NamedTuple):
+    """What the votes need of each point. The first two have a row for each axis."""
+
+    points: Array
+    normals: Array
+    noise: Array  # the squared length of a step that may be only noise
+    trust: Array
 
 
 class _Links(NamedTuple):
@@ -36,12 +46,12 @@ class _Links(NamedTuple):
 
 
 def consistent_normals(
-    engine: Engine, index: Index, patches: Patches, is_stray: Array, k: int, up: Array
+    engine: Engine, index: Index, patches: Patches, is_stray: Array, up: Array
 ) -> Array:
-    """Of patches of about `k` points. Each connected part faces outward, or `up` if it is open."""
+    """The patches' normals. Each connected part faces outward, or `up` if it is open."""
     xp = namespace(is_stray)
     normals = xp.where(xp.isnan(patches.normals), np.float32(0), patches.normals)
-    links = _links(engine, index, normals, patches.radii, k)
+    links = _links(engine, index, normals, patches)
     parts, is_turned = _connected_parts(len(normals), links)
     areas = xp.where(is_stray, np.float32(0), patches.areas)
     agreeing = flipped(normals, is_turned) * areas[:, None]
@@ -56,32 +66,46 @@ def flipped(normals: Array, which: Array) -> Array:
     return result
 
 
-def _links(engine: Engine, index: Index, normals: Array, radii: Array, k: int) -> _Links:
-    """A wide neighbourhood evens out noise, so its voters are spread over it."""
+def _links(engine: Engine, index: Index, normals: Array, patches: Patches) -> _Links:
+    """A full patch evens out noise, so its voters must be spread over it, and are thinned first."""
     xp, index, found = namespace(normals), by_place(index), []
-    columns = [*index.points.T.copy(), *normals.T.copy(), (radii * _NOISE) ** 2 + _TINY]
-    search = Nearest(k - 1, exclude_self=True)
-    for batch, lists in search.in_pieces(engine, index, OwnQueries(index, len(normals))):
+    thick = np.float32(max(_THICK, 4 * median(patches.thickness[spread(normals)])))
+    noise, trust = (_NOISE * patches.radii) ** 2, 1 / (1 + (patches.thickness / thick) ** 2)
+    ends = _Ends(index.points.T.copy(), normals.T.copy(), noise, trust)
+    queries, voters = Batch(index.points, index.rows, first_place=0), index
+    if patches.counts.max() > 2 * PATCH_POINTS:
+        shares = (_WHOLE * PATCH_POINTS / patches.counts.clip(PATCH_POINTS)).astype(np.int64)
+        places = xp.flatnonzero((shares.cumsum() - 1) % _WHOLE < shares).astype(np.int32)
+        queries = queries._replace(first_place=FOREIGN)
+        voters = make_index(engine, take_rows(index.points, places), places)
+    search = Nearest(PATCH_POINTS - 1, exclude_self=voters is index)
+    for batch, lists in search.in_pieces(engine, voters, [queries]):
         ranks = np.linspace(0, lists.longest - 1, min(lists.longest, _VOTERS), dtype=np.int32)
         others = lists.indices.reshape(len(batch.rows), -1).take(xp.asarray(ranks), axis=1)
-        votes = by_blocks(partial(_votes, columns, batch.rows, others), others, 1 << 11)
+        votes = by_blocks(partial(_votes, ends, batch.rows, others), others, 1 << 11)
         ones = xp.broadcast_to(batch.rows[:, None], others.shape)
         found.append([array.ravel() for array in (ones, others, votes)])
     return _Links(*map(xp.concatenate, zip(*found, strict=True)))
 
 
-def _votes(columns: list[Array], ones: Array, others: Array, block: slice) -> Array:
+def _votes(ends: _Ends, ones: Array, others: Array, block: slice) -> Array:
     """One normal is mirrored in the plane between the two points (Xie et al., 2003).
 
     That is right across a sharp edge and through a thin plate. It is wrong for noise, so a pair
-    counts for less the more it lies along its normals.
+    counts for less the more it lies along its normals. A thick patch may be two surfaces that
+    touch, so its vote that they are one counts for less too.
     """
-    own = [column.take(ones[block])[:, None] for column in columns]
-    theirs = [column.take(others[block]) for column in columns[:6]]
-    step = [(theirs[axis] - own[axis]).astype(np.float32, copy=False) for axis in range(3)]
-    along = _dot(own[3:], step) * _dot(theirs[3:], step) / (_dot(step, step) + own[6])
-    agreement = (_dot(own[3:], theirs[3:]) - 2 * along) * (1 - abs(along) / 2)
-    return (_FULL_VOTE * agreement * abs(agreement)).astype(np.int32)
+    xp, one, other = namespace(ones), ones[block, None], others[block]
+    own, theirs = ([axis.take(end) for axis in ends.normals] for end in (one, other))
+    with np.errstate(over="ignore", invalid="ignore"):
+        step = [(axis.take(other) - axis.take(one)).astype(np.float32) for axis in ends.points]
+        along = _dot(own, step) * _dot(theirs, step) / (_dot(step, step) + ends.noise.take(one))
+    along[xp.isnan(along)] = 0
+    cosine = _dot(own, theirs)
+    agreement = (cosine - 2 * along) * (1 - abs(along) / 2)
+    trust = ends.trust.take(one) * ends.trust.take(other)
+    trust = xp.maximum(trust, agreement * cosine < 0) * (one != other)
+    return (_FULL_VOTE * trust * agreement * abs(agreement)).astype(np.int32)
 
 
 def _dot(a: list[Array], b: list[Array]) -> Array:

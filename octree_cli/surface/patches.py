@@ -14,9 +14,14 @@ from octree_cli.runtime.indexing import put_rows, take_rows
 from octree_cli.search.kinds import Ball, Fitted, Nearest, by_place
 from octree_cli.search.queries import OwnQueries
 
-_SIZES = 16, 32, 64, 128  # of a neighbourhood, as noise may ask for
+PATCH_POINTS = 16
+
+_WIDER = 2 ** (np.arange(1, 7) / 2)  # times the usual radius, as noise may ask for
+_LARGEST = 1e36  # squared radius that leaves room for its area in float32
 _SAMPLES = 1000
+_SCALE = np.float32(0.52)  # radii
 _FLAT = 0.1  # the most thickness of a flat patch
+_SMOOTH = 0.05  # radii: with less noise than this, a patch that is not flat shows the shape
 _OFF_THE_PLANE = 0.6  # radii: how far a stray lies from the plane of its neighbours
 _SPARSE = 2  # times the usual radius, and also times that of most neighbours
 _APART = 20  # times the usual radius, and also times that of any one neighbour
@@ -28,22 +33,27 @@ class Patches(NamedTuple):
 
     normals: Array  # either way round; NaN where there is no plane
     radii: Array
-    areas: Array  # each point's own share
+    counts: Array  # of points, as float32
     curvature: Array
     thickness: Array  # the least variance over the middle one
     roughness: Array  # the point's distance from the plane of the others
 
+    @property
+    def areas(self) -> Array:
+        """Each point's own share."""
+        return np.float32(math.pi) * self.radii**2 / (self.counts - 1).clip(1)
 
-def size_for_noise(engine: Engine, index: Index) -> int:
-    """The fewest neighbours that mostly lie flat, or else those that lie flattest."""
-    sample, thickness = _queries(index, spread(index.rows)), {}
-    for k in _SIZES:
-        fitted = Nearest(k).shapes(engine, index, [sample], in_full=True)
-        thickness[k] = _median(_filled(engine, len(sample.rows), fitted).thickness)
-        if thickness[k] < _FLAT:
-            return k
-    flattest = min(thickness, key=thickness.__getitem__)
-    return flattest if 2 * thickness[flattest] < thickness[_SIZES[0]] else _SIZES[0]
+    @property
+    def scales(self) -> Array:
+        """The finest cells in which their normals count in full: about the points' spacing.
+
+        Those of a patch that was widened are finer than it, since its many points average out.
+        """
+        xp = namespace(self.radii)
+        return _SCALE * self.radii * xp.sqrt(xp.sqrt(xp.sqrt(PATCH_POINTS / self.counts)))
+
+    def take(self, places: Array) -> "Patches":
+        return Patches(*(take_rows(array, places) for array in self))
 
 
 def fit_patches(engine: Engine, index: Index, search: Nearest | Ball) -> Patches:
@@ -51,13 +61,19 @@ def fit_patches(engine: Engine, index: Index, search: Nearest | Ball) -> Patches
     return _filled(engine, own.rows, search.shapes(engine, index, own, in_full=True))
 
 
-def widen_dense(engine: Engine, index: Index, patches: Patches) -> None:
-    """Where points are so dense that the nearest show only noise, fit to the usual radius."""
+def widen_for_noise(engine: Engine, index: Index, patches: Patches, normals: Array | None) -> None:
+    """Where points are so dense that the nearest show mostly noise, fit to a ball instead.
+
+    The two faces of a thin plate look like noise too, unless given `normals` tell them apart.
+    """
     usual = usual_radius(patches.radii)
-    is_dense = (patches.radii < usual / 2) & (patches.thickness >= _FLAT)
+    is_smooth = normals is not None and usual_noise(index.points, normals, patches.radii) < _SMOOTH
+    if not is_smooth and (radius := _flattening_radius(engine, index, patches, usual)):
+        is_dense = patches.radii < radius
+    else:
+        radius, is_dense = usual, (patches.radii < usual / 2) & (patches.thickness >= _FLAT)
     if len(dense := namespace(is_dense).flatnonzero(is_dense)):
-        wider = Ball(usual).shapes(engine, index, [_queries(index, dense)], in_full=True)
-        for whole, part in zip(patches, _filled(engine, len(dense), wider), strict=True):
+        for whole, part in zip(patches, _in_balls(engine, index, dense, radius), strict=True):
             put_rows(whole, dense, part)
 
 
@@ -66,28 +82,56 @@ def usual_radius(radii: Array, percent: float = 50) -> float:
     return float(np.percentile(radii[radii > 0], percent)) if radii.any() else 0.0
 
 
-def usual_size(patches: Patches) -> int:
-    """The number of points in a patch, within the sizes that are searched for."""
-    radii, areas = (to_host(own[spread(own)]) for own in (patches.radii, patches.areas))
-    others = math.pi * radii[areas > 0] ** 2 / areas[areas > 0]
-    return int(np.clip(round(np.median(others)) + 1 if len(others) else 0, _SIZES[0], _SIZES[-1]))
+def usual_noise(points: Array, normals: Array, units: Array) -> float:
+    """About the standard deviation from the surface, in their units, of points in curve order.
+
+    A chord of a smooth surface is square to the mean of its ends' normals, however it bends.
+    """
+    ones = spread(points[1:])
+    chords, sums = points[ones + 1] - points[ones], normals[ones + 1] + normals[ones]
+    steps = np.abs((to_host(chords) * to_host(sums)).sum(axis=1)) / 2
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return median(steps / to_host(units[ones])) if len(steps) else 0.0
 
 
-def are_strays(engine: Engine, index: Index, patches: Patches, k: int) -> Array:
-    """Points that lie off their neighbours' plane, far sparser than those, or in a sparse haze."""
+def are_strays(engine: Engine, index: Index, patches: Patches) -> Array:
+    """Points that lie off their neighbours' plane, far sparser than those, or in a sparse haze.
+
+    So do those at the edge of a sparse surface, beside a dense one. They stay, because the points
+    of that surface count them among their nearest.
+    """
     xp, radii, usual = namespace(index.rows), patches.radii, usual_radius(patches.radii)
-    is_stray = ~(patches.areas > 0) | (patches.roughness > _OFF_THE_PLANE * radii)
+    is_stray = patches.roughness > _OFF_THE_PLANE * radii
     is_stray |= (radii > _SCATTERED * usual) & (patches.thickness > 2 * _FLAT)
+    is_counted = xp.zeros_like(is_stray)
     if len(sparse := xp.flatnonzero((radii > _SPARSE * usual) & ~is_stray)):
-        for batch, lists in Nearest(k).in_pieces(
-            engine, by_place(index), [_queries(index, sparse)]
-        ):
-            places, around = sparse[batch.rows], radii[lists.indices.reshape(len(batch.rows), -1)]
-            own = radii[places, None]
-            is_stray[places] = (2 * (own > _SPARSE * around).sum(axis=1) > lists.longest) | (
-                own > _APART * around
-            ).any(axis=1) & (own[:, 0] > _APART * usual)
-    return is_stray
+        asking = [_queries(index, sparse)]
+        for batch, lists in Nearest(PATCH_POINTS).in_pieces(engine, by_place(index), asking):
+            places, nearest = sparse[batch.rows], lists.indices.reshape(len(batch.rows), -1)
+            own, around = radii[places], radii.take(nearest)
+            is_sparser = 2 * (own[:, None] > _SPARSE * around).sum(axis=1) > lists.longest
+            is_apart = own > _APART * around.min(axis=1).clip(usual)
+            is_stray[places] = is_flagged = is_sparser | is_apart
+            is_counted[nearest[~is_flagged & (patches.thickness[places] < _FLAT)]] = True
+    return (is_stray & ~is_counted) | ~(radii > 0)
+
+
+def _flattening_radius(
+    engine: Engine, index: Index, patches: Patches, usual: float
+) -> float | None:
+    """The least at which most points lie flat. None if they do already, or at no radius."""
+    sample = spread(index.rows)
+    if median(patches.thickness[sample]) < _FLAT:
+        return None
+    for radius in (usual * _WIDER).tolist():
+        if median(_in_balls(engine, index, sample, radius).thickness) < _FLAT:
+            return float(radius)
+    return None
+
+
+def _in_balls(engine: Engine, index: Index, places: Array, radius: float) -> Patches:
+    fitted = Ball(radius).shapes(engine, index, [_queries(index, places)], in_full=True)
+    return _filled(engine, len(places), fitted)
 
 
 def _filled(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
@@ -95,11 +139,17 @@ def _filled(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
     for queries, (normals, curvature, eigenvalues, roughness), counts in pieces:
         xp, (longest, middle, least) = namespace(normals), eigenvalues.T
         # A disc's variance is a quarter of its squared radius. No patch counts as very narrow.
-        squares = 4 * xp.sqrt(longest) * xp.sqrt(xp.maximum(middle, longest / 16))
-        areas = np.float32(math.pi) * squares / (xp.asarray(counts, np.float32) - 1).clip(1)
-        with np.errstate(invalid="ignore"):
-            thickness = xp.where(xp.isnan(curvature), np.float32(1), least / middle)
-        parts = normals, xp.sqrt(squares), areas, curvature, thickness, roughness
+        with np.errstate(over="ignore", invalid="ignore"):
+            squares = 4 * xp.sqrt(longest) * xp.sqrt(xp.maximum(middle, longest / 16))
+            thickness = least / middle
+        squares[~(squares < _LARGEST)] = 0
+        thickness[xp.isnan(thickness + curvature)] = 1
+        counts = (
+            xp.full(len(squares), counts, np.float32)
+            if isinstance(counts, int)
+            else counts.astype(np.float32)
+        )
+        parts = normals, xp.sqrt(squares), counts, curvature, thickness, roughness
         for whole, part in zip(patches, parts, strict=True):
             put_rows(whole, queries.rows, part)
     return patches
@@ -116,5 +166,5 @@ def _queries(index: Index, places: Array) -> Batch:
     )
 
 
-def _median(values: Array) -> float:
+def median(values: Array) -> float:
     return float(np.median(to_host(values)))

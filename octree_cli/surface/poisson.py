@@ -1,7 +1,7 @@
 """Screened Poisson reconstruction (Kazhdan and Hoppe, 2013), solved from coarse levels to fine.
 
-The solution is 1 inside and 0 outside. Its gradient follows the normals, and the screening pulls it
-to a half at the points. Each level starts from the one above, which also fixes its rim.
+The solution is 0 far away, and rises by 1 across the surface, against the normals. The screening
+pulls it to one value at the points. Each level starts from the one above, which also fixes its rim.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,6 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.surfaces import ABSENT, Equations
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.surface.refinement import Level, on_the_seam
-
-_ISO = 0.5
 
 # The screening's weight falls as the noise, in cells, rises. Coarse levels only have to come near.
 _WEIGHTS, _WEIGHT_TIMES_NOISE, _COARSE_WEIGHT = (3.3, 20.0), 0.55, 3.0
@@ -36,8 +34,8 @@ class _Sources(NamedTuple):
     weights: Array  # of the samples
 
 
-def solve(engine: Engine, levels: Sequence[Level], noise: float) -> Array:
-    """The values of all levels' nodes, less a half: positive inside, and 0 on the surface."""
+def solve(engine: Engine, levels: Sequence[Level], noise: float, iso: float) -> Array:
+    """The values of all levels' nodes, less `iso`: positive inside, and 0 on the surface."""
     kernels, xp = engine.surfaces, namespace(levels[0].amounts)
     weight = float(np.clip(_WEIGHT_TIMES_NOISE / max(noise, 1e-9), *_WEIGHTS))
     sources, solved = list(_from_fine_to_coarse(engine, levels, weight)), list[Array]()
@@ -47,11 +45,11 @@ def solve(engine: Engine, levels: Sequence[Level], noise: float) -> Array:
         own, finer, stiffness, weights = sources.pop()
         own += coarser
         equations = Equations(own + beyond_rim + finer, stiffness)
-        solved.append(_relaxed(engine, level, equations, weights, values))
+        solved.append(_relaxed(engine, level, equations, weights, values, iso))
         if below:
             coarser, _ = kernels.prolong(below.families, level.families, own * np.float32(1 / 4))
             values, beyond_rim = kernels.prolong(below.families, level.families, solved[-1])
-    return xp.concatenate(solved) - np.float32(_ISO)
+    return xp.concatenate(solved) - np.float32(iso)
 
 
 def _from_fine_to_coarse(
@@ -76,12 +74,12 @@ def _from_fine_to_coarse(
 
 
 def _relaxed(
-    engine: Engine, level: Level, equations: Equations, weights: Array, values: Array
+    engine: Engine, level: Level, equations: Equations, weights: Array, values: Array, iso: float
 ) -> Array:
     kernels, families, samples = engine.surfaces, level.families, level.samples
     previous = values.copy()
     for momentum, step in _chebyshev(_SWEEPS):
-        pulls = kernels.pull(families, samples, weights, values, _ISO)
+        pulls = kernels.pull(families, samples, weights, values, iso)
         kernels.relax(families, equations, samples.at_node, pulls, values, momentum, step, previous)
         values, previous = previous, values
     return values

@@ -8,24 +8,19 @@ import numpy as np
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import to_host
-from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime.arrays import Array, blockwise, namespace
 from octree_cli.runtime.errors import DataError, Option, OutOfMemoryError, Phrase, TooLargeError
-from octree_cli.runtime.indexing import take_rows
 from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.runtime.memory import size_text
-from octree_cli.search.index import make_index
-from octree_cli.search.kinds import Nearest
-from octree_cli.search.queries import ForeignQueries
 from octree_cli.space.morton import Cube
 from octree_cli.surface.contour import level_set
-from octree_cli.surface.patches import spread
+from octree_cli.surface.patches import spread, usual_noise
 from octree_cli.surface.poisson import solve
 from octree_cli.surface.refinement import FIRST_LEVEL, LEVELS_ABOVE, refine, root_around
-from octree_cli.surface.samples import CELL_IN_RADII, OrientedPoints, occupied_cells
+from octree_cli.surface.samples import OrientedPoints, occupied_cells
 from octree_cli.surface.trimming import trimmed
 
-# In a point's radii, and in cells: the surface is trimmed where it is farther than both.
-_REACH, _REACH_IN_CELLS = 1.25, 1.5
+_LEAST_REACH = 1.5  # in cells; otherwise a point's reach is the radius of its patch
 _BYTES_PER_NODE = 80  # at the peak, with the mesh
 _WORTH_CHECKING = 1 << 20  # nodes
 
@@ -46,44 +41,34 @@ def reconstruct(
     levels = refine(engine, occupied, partial(_require_room, engine))
     depth = FIRST_LEVEL - LEVELS_ABOVE + len(levels) - 1
     cell = cube.cell_size(depth)
-    vertices, faces = level_set(engine, levels, solve(engine, levels, _noise(oriented, cell)))
-    del occupied, levels
+    noise = usual_noise(oriented.points, oriented.normals, oriented.scales.clip(cell))
+    values = solve(engine, levels, noise, _iso_value(oriented, closed))
+    vertices, faces = level_set(engine, levels, values)
+    del occupied, levels, values
     _require_faces(faces, depth)
 
-    # About the centre and in cells, float32 is exact enough for the search.
+    # About the centre and in cells, float32 is exact enough for the searches.
     centre = xp.asarray(cube.origin) + cube.size / 2
     vertices -= 2 ** (LEVELS_ABOVE + depth - 1)
-    points = ((oriented.points - centre) / cell).astype(np.float32)
-    distances, nearest = _nearest(engine, points, vertices.astype(np.float32))
-    if not closed:
-        reaches = (take_rows(oriented.radii, nearest) * (_REACH / cell)).clip(_REACH_IN_CELLS)
-        vertices, faces, sources = trimmed(vertices, faces, reaches - distances)
-        nearest = take_rows(nearest, sources)
-        _require_faces(faces, depth)
+    points = blockwise(lambda own: ((own - centre) / cell).astype(np.float32), oriented.points)
+    reaches = (oriented.radii * np.float32(1 / cell)).clip(_LEAST_REACH)
+    vertices, faces, nearest = trimmed(engine, vertices, faces, points, None if closed else reaches)
+    _require_faces(faces, depth)
     vertices *= cell
     vertices += centre
     return Surface(vertices, faces, nearest, depth)
 
 
-def _noise(oriented: OrientedPoints, cell: float) -> float:
-    """The points' standard deviation from the surface, in the cells that they usually reach.
-
-    A chord of a smooth surface is square to the mean of its ends' normals, however it bends.
-    """
-    firsts = spread(oriented.points[1:])
-    (a, m, _, radii), (b, n, _, _) = (
-        [to_host(own[firsts + i]) for own in oriented] for i in (0, 1)
-    )
-    steps = np.abs(((b - a) * (m + n) / 2).sum(axis=1)) / np.maximum(CELL_IN_RADII * radii, cell)
-    steps = steps[(a != b).any(axis=1)]
-    return float(np.median(steps)) if len(steps) else 0.0  # for normal noise, 0.95 deviations
-
-
-def _nearest(engine: Engine, points: Array, queries: Array) -> tuple[Array, Array]:
-    index = make_index(engine, points, namespace(points).arange(len(points), dtype=np.int32))
-    asking = ForeignQueries(engine, index, queries, engine.bounds(queries))
-    distances, nearest = Nearest(1).table(engine, index, asking)
-    return distances[:, 0], nearest[:, 0]
+def _iso_value(oriented: OrientedPoints, closed: bool) -> float:
+    """A half for a solid, minus a half for a room, and 0 for a sheet, whose rim stays flat."""
+    sample = spread(oriented.points)
+    points, normals, areas = (to_host(own[sample]) for own in oriented[:3])
+    mean = partial(np.average, axis=0, weights=areas.astype(np.float64))
+    offsets = points - mean(points)
+    flux, radius = mean((offsets * normals).sum(axis=1)), mean(np.linalg.norm(offsets, axis=1))
+    openness = float(np.linalg.norm(mean(normals)))
+    is_room = flux < -radius / 4 and openness < 1 / 2
+    return (-0.5 if is_room else 0.5) * (1 if closed else 1 - openness)
 
 
 def _require_faces(faces: Array, depth: int) -> None:

@@ -10,8 +10,6 @@ from octree_cli.runtime.indexing import mask_of, repeat_indices, run_offsets
 from octree_cli.space.morton import OCTANTS, Cube
 from octree_cli.tree.pooling import Pooling
 
-CELL_IN_RADII = 0.52  # a patch's scale: the finest cell in which its normal counts in full
-
 # The columns that are summed over a cell's points, each weighted by the point's area.
 _OFFSET, _NORMAL, _AREA, _SCALE = slice(0, 3), slice(3, 6), 6, 7
 # From a level's lengths to those of the level above.
@@ -22,7 +20,8 @@ class OrientedPoints(NamedTuple):
     points: Array
     normals: Array  # of length 1
     areas: Array  # of the surface that each point stands for
-    radii: Array  # of the patch that gave its normal
+    radii: Array  # these two are those of its patch
+    scales: Array
 
 
 class OccupiedCells(NamedTuple):
@@ -71,9 +70,9 @@ def _columns(oriented: OrientedPoints, cube: Cube, depth: int) -> Array:
     origin = xp.asarray(cube.origin)
 
     def of_rows(rows: slice) -> Array:
-        points, normals, areas, radii = (array[rows] for array in oriented)
+        points, normals, areas, _, scales = (array[rows] for array in oriented)
         offsets = (points - origin) / cube.size * 2**depth % 1
-        scales = radii[:, None].astype(np.float64) * (CELL_IN_RADII / cell)
+        scales = scales[:, None].astype(np.float64) / cell
         columns = xp.concatenate([offsets, normals, xp.ones_like(scales), scales], axis=1)
         return columns * (areas[:, None].astype(np.float64) / cell**2)
 

@@ -4,28 +4,74 @@ from typing import NamedTuple
 
 import numpy as np
 
+from octree_cli.engines.base import Engine
 from octree_cli.runtime.arrays import Array, namespace
-from octree_cli.runtime.indexing import take_rows
+from octree_cli.runtime.indexing import mask_of, take_rows
+from octree_cli.search.index import make_index
+from octree_cli.search.kinds import Nearest
+from octree_cli.search.queries import ForeignQueries
+from octree_cli.surface.patches import usual_radius
 
+_CUT = 2.5  # reaches: a hole is cut only if some of it lies this far from the points
+_FEWEST_VERTICES = 32  # a smaller piece is a blob around noise
 _LEAST_SHARE = 0.1  # of an edge, on either side of a cut
 
 
 class Trimmed(NamedTuple):
     vertices: Array
     faces: Array
-    sources: Array  # for each vertex, the old one that it is, or that it was cut from
+    nearest: Array  # each vertex's nearest point
 
 
-def trimmed(vertices: Array, faces: Array, margins: Array) -> Trimmed:
-    """The part where the vertices' `margins` are positive.
+def trimmed(
+    engine: Engine, vertices: Array, faces: Array, points: Array, reaches: Array | None
+) -> Trimmed:
+    """Without tiny pieces, and without what lies beyond any `reaches` of the float32 points."""
+    xp, queries = namespace(faces), vertices.astype(np.float32)
+    distances, nearest = _nearest(engine, points, queries)
+    is_kept, remoteness = xp.ones(len(vertices), np.bool_), xp.zeros_like(distances)
+    if reaches is not None:
+        remoteness = distances / take_rows(reaches, nearest)
+        _reach_from_sparser(engine, points, reaches, queries, remoteness)
+        if (is_remote := remoteness > _CUT).any():
+            holes = engine.surfaces.join_faces(faces, remoteness > 1)
+            is_kept = ~mask_of(holes[is_remote], len(holes)).take(holes)
+    pieces = engine.surfaces.join_faces(faces, is_kept)
+    sizes = xp.bincount(pieces)
+    is_kept &= sizes.take(pieces) >= sizes.max().clip(0, _FEWEST_VERTICES)
+    return _cut(Trimmed(vertices, faces, nearest), is_kept, remoteness)
 
-    The cut goes through the triangles. Dropping whole ones would leave a jagged border, and
-    vertices at which two sheets only touch.
+
+def _nearest(engine: Engine, points: Array, queries: Array) -> tuple[Array, Array]:
+    index = make_index(engine, points, namespace(points).arange(len(points), dtype=np.int32))
+    asking = ForeignQueries(engine, index, queries, engine.bounds(queries))
+    distances, nearest = Nearest(1).table(engine, index, asking)
+    return distances[:, 0], nearest[:, 0]
+
+
+def _reach_from_sparser(
+    engine: Engine, points: Array, reaches: Array, vertices: Array, remoteness: Array
+) -> None:
+    """Beside a dense part, a vertex that its nearest point does not reach may be in another's."""
+    xp, least = namespace(points), 2 * usual_radius(reaches, 10)
+    while len(far := xp.flatnonzero(remoteness > 1)) and len(
+        own := xp.flatnonzero(reaches > least)
+    ):
+        points, reaches = take_rows(points, own), take_rows(reaches, own)
+        distances, nearest = _nearest(engine, points, take_rows(vertices, far))
+        remoteness[far] = xp.minimum(remoteness[far], distances / reaches[nearest])
+        least *= 2
+
+
+def _cut(mesh: Trimmed, is_kept: Array, remoteness: Array) -> Trimmed:
+    """The cut goes through the triangles, where the remoteness is 1.
+
+    Dropping whole ones would leave a jagged border, and vertices at which two sheets only touch.
     """
-    xp, is_kept = namespace(faces), margins > 0
+    xp, (vertices, faces, nearest) = namespace(is_kept), mesh
     kept = xp.flatnonzero(is_kept)
     if len(kept) == len(vertices):
-        return Trimmed(vertices, faces, kept)
+        return mesh
     numbers, corners = is_kept.cumsum(dtype=np.int32) - 1, take_rows(is_kept.view(np.uint8), faces)
     count = corners[:, 0] + corners[:, 1] + corners[:, 2]
     whole = take_rows(numbers, take_rows(faces, xp.flatnonzero(count == 3)))
@@ -46,10 +92,11 @@ def trimmed(vertices: Array, faces: Array, margins: Array) -> Trimmed:
     ]
 
     near, far = edges >> 32, edges & 0xFFFFFFFF
-    shares = (margins[near] / (margins[near] - margins[far])).clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+    shares = (1 - remoteness[near]) / (remoteness[far] - remoteness[near])
+    shares = shares.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
     added = vertices[near] + shares[:, None] * (vertices[far] - vertices[near])
     return Trimmed(
         xp.concatenate([take_rows(vertices, kept), added]),
         xp.concatenate([whole, *(piece.astype(np.int32) for piece in pieces)]),
-        xp.concatenate([kept, near]),
+        take_rows(nearest, xp.concatenate([kept, near])),
     )

@@ -44,6 +44,9 @@ def _corners(data: bytes) -> Points:
     except ValueError as error:
         raise DataError(f"not an STL file, or a damaged one: {error}") from None
     solids = loaded["geometry"].values() if "geometry" in loaded else [loaded]
-    if not solids:
+    is_text = not any("face_attributes" in solid for solid in solids)
+    if not solids or (
+        is_text and b"endsolid" not in data.rstrip(b"\0 \t\r\n")[-1000:].splitlines()[-1].lower()
+    ):
         raise DataError("not an STL file, or one that is empty or cut short")
     return np.concatenate([solid["vertices"] for solid in solids])

@@ -1,4 +1,4 @@
-"""Kernels over occupied cells: their centroids, and which of them connect."""
+"""Kernels over occupied cells: their centroids, and which of them, or of vertices, connect."""
 
 import numpy as np
 
@@ -85,3 +85,14 @@ def join_cells(
     for cell in range(len(roots)):
         roots[cell] = roots[roots[cell]]
         sizes[roots[cell]] += point_count[cell]
+
+
+@kernel
+def join_faces(faces: Array, is_chosen: Array, roots: Array) -> None:
+    for face in range(len(faces)):
+        for corner in range(3):
+            one, other = faces[face, corner], faces[face, corner - 1]
+            if is_chosen[one] and is_chosen[other]:
+                _join(roots, one, other)
+    for vertex in range(len(roots)):
+        roots[vertex] = roots[roots[vertex]]

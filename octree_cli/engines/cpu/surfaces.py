@@ -7,6 +7,7 @@ import numpy as np
 
 from octree_cli.engines.cpu import contour as contour_kernels
 from octree_cli.engines.cpu import poisson
+from octree_cli.engines.cpu.cells import join_faces
 from octree_cli.engines.cpu.families import list_neighbours
 from octree_cli.engines.surfaces import Contour, Equations, Families, Samples
 from octree_cli.runtime import parallel
@@ -78,6 +79,10 @@ class CpuSurfaces:
         self, level: Families, contour: Contour, corners: Array, edge: int, vertices: Array
     ) -> None:
         _by_family(contour_kernels.place_vertices, level, contour, corners, edge, vertices)
+
+    def join_faces(self, faces: Array, is_chosen: Array) -> Array:
+        join_faces(faces, is_chosen, roots := np.arange(len(is_chosen), dtype=np.int32))
+        return roots
 
     def list_triangles(
         self, level: Families, contour: Contour, nodes: Array, starts: Array, triangles: Array

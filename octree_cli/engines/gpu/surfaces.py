@@ -6,7 +6,7 @@ import cupy
 import numpy as np
 
 from octree_cli.engines.gpu.card import card_of
-from octree_cli.engines.gpu.launch import blocks_for, kernel
+from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.engines.gpu.structs import pointers_and_ints
 from octree_cli.engines.surfaces import LEAST_SHARE_OF_EDGE, Contour, Equations, Families, Samples
@@ -71,6 +71,16 @@ class GpuSurfaces:
     ) -> None:
         job = pointers_and_ints(contour), corners, edge, LEAST_SHARE_OF_EDGE, vertices
         _launch("contour", "place_vertices", level.nodes, level, *job)
+
+    def join_faces(self, faces: Array, is_chosen: Array) -> Array:
+        roots = cupy.arange(count := len(is_chosen), dtype=np.int32)
+        join = kernel("components", "join_faces")
+        join(blocks_for(len(faces)), BLOCK, faces, len(faces), is_chosen, roots)
+        found = cupy.empty_like(roots)
+        kernel("components", "find_roots")(
+            blocks_for(count), BLOCK, NULL, count, roots, found, NULL
+        )
+        return found
 
     def list_triangles(
         self, level: Families, contour: Contour, nodes: Array, starts: Array, triangles: Array

@@ -1,4 +1,4 @@
-// Which occupied cells connect: a union-find in which the lesser cell becomes the root.
+// Which cells or vertices connect: a union-find in which the lesser becomes the root.
 
 // Shortens the path as it goes. Another thread may too, but any link leads to the same root.
 __device__ inline int root_of(volatile int* roots, int node) {
@@ -42,11 +42,22 @@ join_cells(const long long* __restrict__ columns, const long long* __restrict__ 
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
+join_faces(const int3* __restrict__ faces, int count, const bool* __restrict__ is_chosen,
+           int* roots) {
+    if (thread_id() >= count) return;
+    auto [a, b, c] = faces[thread_id()];
+    if (is_chosen[a] && is_chosen[b]) join(roots, a, b);
+    if (is_chosen[c] && (is_chosen[a] || is_chosen[b])) join(roots, is_chosen[a] ? a : b, c);
+}
+
+// `point_count` and `sizes` may be null.
+extern "C" __global__ void __launch_bounds__(BLOCK)
 find_roots(const int* __restrict__ point_count, int count, int* roots, int* found, int* sizes) {
     bool real = thread_id() < count;
     int cell = real ? thread_id() : count - 1, root = root_of(roots, cell);
-    int points = real ? point_count[cell] : 0;
     if (real) found[thread_id()] = root;
+    if (!sizes) return;
+    int points = real ? point_count[cell] : 0;
 
     // Most cells belong to a few large components, so the lanes that share the first's add as one.
     bool shares = root == __shfl_sync(ALL_LANES, root, 0);
