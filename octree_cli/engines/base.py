@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from octree_cli.engines.forest import ForestKernels
 from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.nodes import Nodes, Splits
+from octree_cli.engines.orienting import OrientationKernels
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.engines.surfaces import SurfaceKernels
 from octree_cli.runtime.arrays import Array
@@ -28,6 +29,9 @@ class Engine(Protocol):
 
     @property
     def surfaces(self) -> SurfaceKernels: ...
+
+    @property
+    def orientation(self) -> OrientationKernels: ...
 
     @property
     def forest(self) -> ForestKernels: ...

@@ -3,6 +3,7 @@
 The kernels of the solver and the contour round each float32 operation alike on both engines.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from octree_cli.runtime.arrays import Array
@@ -11,6 +12,9 @@ ABSENT = -1  # in place of a node or a sample
 
 # A vertex stays this share of its edge away from either end, so that no two coincide.
 LEAST_SHARE_OF_EDGE = 2.0**-9
+
+
+Sweeps = Sequence[tuple[float, float]]  # the momentum and the step of each
 
 
 class Families(NamedTuple):
@@ -31,11 +35,28 @@ class Families(NamedTuple):
         return 8 * len(self.parents)
 
 
-class Samples(NamedTuple):
-    """The points of a level, as one sample for each occupied cell. Lengths are in its cells."""
+# The columns that are summed over a cell's points, in float64. All but the last are weighted by the
+# points' areas, and are in the level's cells.
+SUMS = 9
+OFFSET, NORMAL, AREA, SCALE, NEEDED_WITHIN = 0, 3, 6, 7, 8
 
-    nodes: Array  # as indices in the level
-    offsets: Array  # (n, 3): of the centroid from the cell's low corner
+
+class Occupied(NamedTuple):
+    """The cells of a level that hold points, in Morton order. Lengths are in those cells."""
+
+    keys: Array  # int64
+    parents: Array  # among the occupied cells of the level above
+    offsets: Array  # (n, 3): of the centroid from the low corner
+    amounts: Array  # (n, 4): the normals that are splatted on this level, and the area
+    is_needed: Array  # whether it or a cell within it has such normals
+    is_last: Array  # whether no cell within it has
+
+
+class Samples(NamedTuple):
+    """The occupied cells of a level, among its nodes."""
+
+    nodes: Array  # as indices in the level, or ABSENT
+    offsets: Array
     at_node: Array  # each node's sample, or ABSENT
 
 
@@ -44,6 +65,8 @@ class Equations(NamedTuple):
 
     sources: Array
     stiffness: Array  # the samples' weights, spread over the nodes; negative if a node is fixed
+    weights: Array  # of the samples, which pull the values at their centroids to the target
+    target: float
 
 
 class Contour(NamedTuple):
@@ -60,8 +83,29 @@ class Contour(NamedTuple):
 
 
 class SurfaceKernels(Protocol):
-    def neighbours(self, level: Families, nodes: Array) -> Array:
-        """For some of the level's nodes, the number of the node or leaf at each of 27 sides."""
+    def coarsen(self, cells: Occupied, sums: Array, edges: Array, least_share: float) -> Array:
+        """Fill a level's cells from their SUMS and keys, and return the sums of their parents.
+
+        Parent i has the cells from `edges[i]` up to `edges[i + 1]`. A cell keeps the share of its
+        normals by which it is over half its points' scale, and at least `least_share`.
+        """
+
+    def mark_parents(self, level: Families, nodes: Array, finer: Occupied) -> Array:
+        """Whether each node or one of its neighbours has a `finer` cell that is needed.
+
+        `nodes` are those of the level's own occupied cells.
+        """
+
+    def link(self, above: Families, children: Array, corners: Array, level: Families) -> Array:
+        """Fill the level's cousins, and return its parents' corners, in its own cells.
+
+        `children` has the family of each node above, or ABSENT. `corners` are those of that level.
+        """
+
+    def place_samples(
+        self, level: Families, cells: Occupied, nodes_above: Array, children: Array
+    ) -> Samples:
+        """A cell gets no node at the rim of the level, where some of its corners have none."""
 
     def splat(self, level: Families, samples: Samples, amounts: Array) -> Array:
         """The samples' (n, 4) amounts, spread over the nodes by trilinear weights.
@@ -76,10 +120,7 @@ class SurfaceKernels(Protocol):
         """By 1/4, 1/2 and 1/4 along each axis."""
 
     def restrict(self, level: Families, children: Array, finer: Array) -> Array:
-        """The sum of the next level's values around each node, by trilinear weights.
-
-        `children` has each node's family in that level, or ABSENT.
-        """
+        """The sum of the next level's values around each node, by trilinear weights."""
 
     def prolong(self, level: Families, above: Families, values: Array) -> tuple[Array, Array]:
         """The values of the level above, interpolated at each node.
@@ -87,23 +128,10 @@ class SurfaceKernels(Protocol):
         Also, for each node, their sum at the places of its absent face neighbours on high sides.
         """
 
-    def pull(
-        self, level: Families, samples: Samples, weights: Array, values: Array, target: float
-    ) -> Array:
-        """(n, 4): each sample's offset, and its weight times its value's excess over the target."""
-
     def relax(
-        self,
-        level: Families,
-        equations: Equations,
-        at_node: Array,
-        pulls: Array,
-        values: Array,
-        momentum: float,
-        step: float,
-        previous: Array,
-    ) -> None:
-        """One sweep of Chebyshev's iteration. It replaces the `previous` values of free nodes."""
+        self, level: Families, samples: Samples, equations: Equations, values: Array, sweeps: Sweeps
+    ) -> Array:
+        """The values after sweeps of Chebyshev's iteration, which may overwrite the given ones."""
 
     def find_crossings(self, level: Families, contour: Contour) -> Array:
         """Fill the level's `crossings`. Returns the number of triangles of each of its nodes."""

@@ -53,7 +53,9 @@ def joined_ranges(starts: Array, sizes: Array) -> tuple[Array, Array]:
 def run_offsets(differs: Array) -> Array:
     """Where runs start, and where the last ends, from whether each item differs from the next."""
     xp = namespace(differs)
-    return xp.flatnonzero(xp.pad(differs, 1, constant_values=True))
+    opens = xp.ones(len(differs) + 2, np.bool_)
+    opens[1:-1] = differs
+    return xp.flatnonzero(opens)
 
 
 def mask_of(indices: Array, size: int) -> Array:

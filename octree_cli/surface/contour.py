@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from octree_cli.engines.base import Engine
-from octree_cli.engines.surfaces import Contour
+from octree_cli.engines.surfaces import ABSENT, Contour
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.search.kinds import offsets_of
 from octree_cli.surface.refinement import Level
@@ -17,9 +17,9 @@ _ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 def level_set(engine: Engine, levels: Sequence[Level], values: Array) -> tuple[Array, Array]:
     """The vertices, in cells of the last level, and the triangles around the positive `values`."""
     kernels, xp = engine.surfaces, namespace(values)
+    children = xp.concatenate([level.children for level in levels])[len(levels[0].children) :]
     is_leaf = xp.ones(len(values), np.uint8)
-    for above, level in pairwise(levels):
-        is_leaf[above.families.first + level.families.parents] = 0
+    is_leaf[: len(children)] = children == ABSENT
     first_vertex = xp.zeros(len(values) // 8 + 1, np.int32)
     contour = Contour(values, is_leaf, xp.empty(len(values), np.uint8), first_vertex)
     counts = xp.concatenate([kernels.find_crossings(level.families, contour) for level in levels])

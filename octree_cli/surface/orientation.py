@@ -5,15 +5,18 @@ one with which its summed votes are most decided, and turns over if they are aga
 a spanning tree, no single bad pair turns a region over. Votes are integers, whose sums are exact.
 """
 
-from functools import partial
-from typing import NamedTuple
+import math
 
 import numpy as np
 
 from octree_cli.engines.base import Engine
+from octree_cli.engines.orienting import FULL_VOTE, Links, Voters
 from octree_cli.engines.searching import FOREIGN, Batch, Index
+from octree_cli.engines.transfer import to_host
 from octree_cli.runtime.arrays import Array, by_blocks, namespace
+from octree_cli.runtime.errors import TooLargeError
 from octree_cli.runtime.indexing import run_offsets, take_rows
+from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.search.index import make_index
 from octree_cli.search.kinds import Nearest, by_place
 from octree_cli.surface.patches import PATCH_POINTS, Patches, median, spread
@@ -21,43 +24,36 @@ from octree_cli.tree.pooling import Pooling
 
 _VOTERS = 10  # for each point
 _NOISE = np.float32(1 / 3)  # radii
-_THICK = 0.3  # at which a patch is trusted by half, unless most are nearly as thick
+# A thick patch may be two surfaces that touch. At this thickness it is trusted by half, unless most
+# are nearly as thick.
+_THICK = 0.3
 _WHOLE = 1 << 20  # of a point's share in being a voter
-_FULL_VOTE = 1 << 12
 # Groups of n points that truly meet have many times the root of n votes. A stray point between two
 # objects gives them only a few.
-_LEAST_VOTES = 0.1 * _FULL_VOTE
+_LEAST_VOTES = 0.1 * FULL_VOTE
 _OPEN = 0.1  # of a part's area: the least that an open one covers on the ground
-
-
-class _Ends(NamedTuple):
-    """What the votes need of each point. The first two have a row for each axis."""
-
-    points: Array
-    normals: Array
-    noise: Array  # the squared length of a step that may be only noise
-    trust: Array
-
-
-class _Links(NamedTuple):
-    ones: Array
-    others: Array
-    votes: Array  # positive if the two agree
+_BYTES_PER_POINT = 40 * _VOTERS
 
 
 def consistent_normals(
     engine: Engine, index: Index, patches: Patches, is_stray: Array, up: Array
 ) -> Array:
     """The patches' normals. Each connected part faces outward, or `up` if it is open."""
-    xp = namespace(is_stray)
-    normals = xp.where(xp.isnan(patches.normals), np.float32(0), patches.normals)
-    links = _links(engine, index, normals, patches)
-    parts, is_turned = _connected_parts(len(normals), links)
-    areas = xp.where(is_stray, np.float32(0), patches.areas)
-    agreeing = flipped(normals, is_turned) * areas[:, None]
-    return flipped(
-        patches.normals, is_turned ^ _faces_inward(index.points, agreeing, parts, up)[parts]
-    )
+    xp, points = namespace(is_stray), len(is_stray)
+    if points > MAX_INDEX // 2:
+        raise TooLargeError(f"consistent normals take at most {MAX_INDEX // 2:,} points")
+    engine.reserve(points * _BYTES_PER_POINT)
+    links = _links(engine, index, patches)
+    marks, sizes = xp.arange(0, 2 * points, 2, dtype=np.int32), xp.ones(points, np.int32)
+    count, before = len(links.votes), math.inf
+    while 0 < count < before:
+        joined, before = engine.orientation.join_groups(links, sizes, _LEAST_VOTES, marks), count
+        links, count = engine.orientation.merge_links(links, count, joined)
+    del links
+
+    normals = flipped(patches.normals, marks & 1)
+    areas = xp.where(is_stray | xp.isnan(patches.curvature), np.float32(0), patches.areas)
+    return flipped(normals, _face_inward(index.points, normals, areas, marks >> 1, up))
 
 
 def flipped(normals: Array, which: Array) -> Array:
@@ -66,132 +62,57 @@ def flipped(normals: Array, which: Array) -> Array:
     return result
 
 
-def _links(engine: Engine, index: Index, normals: Array, patches: Patches) -> _Links:
+def _links(engine: Engine, index: Index, patches: Patches) -> Links:
     """A full patch evens out noise, so its voters must be spread over it, and are thinned first."""
-    xp, index, found = namespace(normals), by_place(index), []
-    thick = np.float32(max(_THICK, 4 * median(patches.thickness[spread(normals)])))
+    xp, index = namespace(index.rows), by_place(index)
+    thick = np.float32(max(_THICK, 4 * median(patches.thickness[spread(index.rows)])))
     noise, trust = (_NOISE * patches.radii) ** 2, 1 / (1 + (patches.thickness / thick) ** 2)
-    ends = _Ends(index.points.T.copy(), normals.T.copy(), noise, trust)
-    queries, voters = Batch(index.points, index.rows, first_place=0), index
+    voters = Voters(index.points, patches.normals, noise, trust)
+    queries, among = Batch(index.points, index.rows, first_place=0), index
     if patches.counts.max() > 2 * PATCH_POINTS:
         shares = (_WHOLE * PATCH_POINTS / patches.counts.clip(PATCH_POINTS)).astype(np.int64)
         places = xp.flatnonzero((shares.cumsum() - 1) % _WHOLE < shares).astype(np.int32)
         queries = queries._replace(first_place=FOREIGN)
-        voters = make_index(engine, take_rows(index.points, places), places)
-    search = Nearest(PATCH_POINTS - 1, exclude_self=voters is index)
-    for batch, lists in search.in_pieces(engine, voters, [queries]):
-        ranks = np.linspace(0, lists.longest - 1, min(lists.longest, _VOTERS), dtype=np.int32)
-        others = lists.indices.reshape(len(batch.rows), -1).take(xp.asarray(ranks), axis=1)
-        votes = by_blocks(partial(_votes, ends, batch.rows, others), others, 1 << 11)
-        ones = xp.broadcast_to(batch.rows[:, None], others.shape)
-        found.append([array.ravel() for array in (ones, others, votes)])
-    return _Links(*map(xp.concatenate, zip(*found, strict=True)))
+        among = make_index(engine, take_rows(index.points, places), places)
+
+    search = Nearest(PATCH_POINTS - 1, exclude_self=among is index)
+    each, first = min(_VOTERS, len(among.rows) - search.exclude_self), 0
+    count = each * len(index.rows)
+    links = Links(engine.empty((count, 2), np.int32), engine.empty((count,), np.int64))
+    for batch, lists in search.in_pieces(engine, among, [queries] if each else []):
+        own = slice(first, first := first + each * len(batch.rows))
+        nearest = lists.indices.reshape(len(batch.rows), -1)
+        engine.orientation.vote(
+            voters, batch.rows, nearest, Links(*(array[own] for array in links))
+        )
+    return links
 
 
-def _votes(ends: _Ends, ones: Array, others: Array, block: slice) -> Array:
-    """One normal is mirrored in the plane between the two points (Xie et al., 2003).
-
-    That is right across a sharp edge and through a thin plate. It is wrong for noise, so a pair
-    counts for less the more it lies along its normals. A thick patch may be two surfaces that
-    touch, so its vote that they are one counts for less too.
-    """
-    xp, one, other = namespace(ones), ones[block, None], others[block]
-    own, theirs = ([axis.take(end) for axis in ends.normals] for end in (one, other))
-    with np.errstate(over="ignore", invalid="ignore"):
-        step = [(axis.take(other) - axis.take(one)).astype(np.float32) for axis in ends.points]
-        along = _dot(own, step) * _dot(theirs, step) / (_dot(step, step) + ends.noise.take(one))
-    along[xp.isnan(along)] = 0
-    cosine = _dot(own, theirs)
-    agreement = (cosine - 2 * along) * (1 - abs(along) / 2)
-    trust = ends.trust.take(one) * ends.trust.take(other)
-    trust = xp.maximum(trust, agreement * cosine < 0) * (one != other)
-    return (_FULL_VOTE * trust * agreement * abs(agreement)).astype(np.int32)
-
-
-def _dot(a: list[Array], b: list[Array]) -> Array:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-def _connected_parts(points: int, links: _Links) -> tuple[Array, Array]:
-    """Each point's part, and whether it must turn over to agree with that."""
-    xp, rounds = namespace(links.votes), []
-    sizes = xp.ones(points, np.float64)
-    while len(links.votes):
-        groups, is_turned, count = _joined(links, sizes)
-        if count == len(sizes):
-            break
-        rounds.append((groups, is_turned))
-        sizes = xp.bincount(groups, sizes, count)
-        links = _between(links, groups, is_turned, count)
-    parts, is_turned = xp.arange(len(sizes), dtype=np.int32), xp.zeros(len(sizes), np.bool_)
-    for groups, was_turned in reversed(rounds):
-        parts, is_turned = parts.take(groups), is_turned.take(groups) ^ was_turned
-    return parts, is_turned
-
-
-def _joined(links: _Links, sizes: Array) -> tuple[Array, Array, int]:
-    """Each group's next group, whether it turns over, and the number of next groups."""
-    xp, (ones, others, votes) = namespace(sizes), links
-    # The bits of a positive float order like it. The link's number below them breaks ties.
-    ranks = abs(votes).astype(np.float32).view(np.uint32).astype(np.uint64) << np.uint64(32)
-    ranks |= xp.arange(len(ranks), dtype=np.uint64)
-    best, own = xp.zeros(len(sizes), np.uint64), xp.arange(len(sizes), dtype=np.int32)
-    xp.maximum.at(best, ones, ranks)
-    xp.maximum.at(best, others, ranks)
-    link = best.astype(np.uint32)
-    partners, decided = ones.take(link) + others.take(link) - own, votes.take(link)
-    partners = xp.where(best > 0, partners, own)
-    is_too_weak = abs(decided) <= _LEAST_VOTES * xp.sqrt(
-        xp.minimum(sizes, sizes.take(partners)) - 1
-    )
-    is_root = is_too_weak | ((partners.take(partners) == own) & (own <= partners))
-
-    roots, is_turned = xp.where(is_root, own, partners), ~is_root & (decided < 0)
-    while not is_root.take(roots).all():
-        roots, is_turned = roots.take(roots), is_turned ^ is_turned.take(roots)
-    numbers = is_root.cumsum(dtype=np.int32)
-    return numbers.take(roots) - 1, is_turned, int(numbers[-1])
-
-
-def _between(links: _Links, groups: Array, is_turned: Array, count: int) -> _Links:
-    """The summed votes of each pair of the next groups."""
-    xp, marked = namespace(groups), 2 * groups + is_turned
-    ones, others = marked.take(links.ones), marked.take(links.others)
-    kept = xp.flatnonzero(ones ^ others > 1)
-    ones, others, votes = ones.take(kept), others.take(kept), links.votes.take(kept)
-    if not len(kept):
-        return _Links(ones, others, votes)
-    votes *= 1 - 2 * ((ones ^ others) & 1)
-    pairs = (xp.minimum(ones, others) >> 1).astype(np.int64) * count + (
-        xp.maximum(ones, others) >> 1
-    )
-    order = xp.argsort(pairs)
-    pairs = pairs.take(order)
-    edges = run_offsets(pairs[1:] != pairs[:-1])
-    totals = xp.pad(votes.take(order).cumsum(dtype=np.int64), (1, 0)).take(edges)
-    ones, others = (ends.astype(np.int32) for ends in divmod(pairs.take(edges[:-1]), count))
-    return _Links(ones, others, totals[1:] - totals[:-1])
-
-
-def _faces_inward(points: Array, normals: Array, parts: Array, up: Array) -> Array:
-    """For each part, from normals as long as their areas. If it is open, inward means down."""
+def _face_inward(points: Array, normals: Array, areas: Array, parts: Array, up: Array) -> Array:
+    """For each point, whether its part does. If that is open, inward means down."""
     xp = namespace(points)
-    order = xp.argsort(parts, kind="stable").astype(np.int32)
-    sizes = xp.bincount(parts)
-    firsts = sizes.cumsum() - sizes
-    origins = points.take(order.take(firsts), axis=0)
 
     def moments(block: slice) -> Array:
-        at = [*(points[block] - origins.take(parts[block], axis=0)).T.astype(np.float64)]
-        own = [*normals[block].T.astype(np.float64)]
-        area = xp.sqrt(_dot(own, own))
-        columns = area, _dot(own, at), area * _dot(at, at), *own, *(area * axis for axis in at)
-        return xp.stack(columns, axis=1)
+        """The area, and weighted by it: position, normal, their product, and squared position."""
+        at = points[block].astype(np.float64) - points.take(parts[block], axis=0)
+        own, area = xp.nan_to_num(normals[block]), areas[block, None]
+        products = _dot(own, at)[:, None], _dot(at, at)[:, None]
+        return area * xp.concatenate([xp.ones_like(area), at, own, *products], axis=1)
 
-    sums = Pooling(firsts, sizes, order).apply(by_blocks(moments, points), "sum")
-    flux, square, *vectors = (sums[:, 1:] / sums[:, :1].clip(np.finfo(np.float64).tiny)).T
-    normal, centre = vectors[:3], vectors[3:]
-    radius = xp.sqrt((square - _dot(centre, centre)).clip(0))
-    outward, upward = flux - _dot(normal, centre), _dot(normal, up.tolist())
+    order = xp.argsort(parts, kind="stable").astype(np.int32)
+    edges = run_offsets((ordered := parts.take(order))[1:] != ordered[:-1])
+    pooling = Pooling(firsts := edges[:-1], edges[1:] - firsts, order)
+    sums = to_host(pooling.apply(by_blocks(moments, points), "sum"))
+
+    means = sums / sums[:, :1].clip(np.finfo(np.float64).tiny)
+    centre, normal, flux, square = means[:, 1:4], means[:, 4:7], means[:, 7], means[:, 8]
+    radius = np.sqrt((square - _dot(centre, centre)).clip(0))
+    outward, upward = flux - _dot(normal, centre), normal @ up
     is_open = (abs(upward) > _OPEN) & (2 * abs(upward) * radius >= abs(outward))
-    return xp.where(is_open, upward, outward) < 0
+    faces_inward = xp.zeros(len(points), np.bool_)
+    faces_inward[ordered[firsts]] = xp.asarray(np.where(is_open, upward, outward) < 0)
+    return faces_inward.take(parts)
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1] + a[:, 2] * b[:, 2]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from octree_cli.engines.base import Engine
-from octree_cli.engines.surfaces import ABSENT, Equations
+from octree_cli.engines.surfaces import Equations
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.surface.refinement import Level, on_the_seam
 
@@ -36,16 +36,17 @@ class _Sources(NamedTuple):
 
 def solve(engine: Engine, levels: Sequence[Level], noise: float, iso: float) -> Array:
     """The values of all levels' nodes, less `iso`: positive inside, and 0 on the surface."""
-    kernels, xp = engine.surfaces, namespace(levels[0].amounts)
+    kernels, xp = engine.surfaces, namespace(levels[0].cells.amounts)
     weight = float(np.clip(_WEIGHT_TIMES_NOISE / max(noise, 1e-9), *_WEIGHTS))
     sources, solved = list(_from_fine_to_coarse(engine, levels, weight)), list[Array]()
+    sweeps = list(_chebyshev(_SWEEPS))
     sources[-1].stiffness[xp.asarray(on_the_seam())] = -1
     coarser = beyond_rim = values = xp.zeros(levels[0].families.nodes, np.float32)
     for level, below in zip(levels, [*levels[1:], None], strict=True):
         own, finer, stiffness, weights = sources.pop()
         own += coarser
-        equations = Equations(own + beyond_rim + finer, stiffness)
-        solved.append(_relaxed(engine, level, equations, weights, values, iso))
+        equations = Equations(own + beyond_rim + finer, stiffness, weights, iso)
+        solved.append(kernels.relax(level.families, level.samples, equations, values, sweeps))
         if below:
             coarser, _ = kernels.prolong(below.families, level.families, own * np.float32(1 / 4))
             values, beyond_rim = kernels.prolong(below.families, level.families, solved[-1])
@@ -55,11 +56,11 @@ def solve(engine: Engine, levels: Sequence[Level], noise: float, iso: float) -> 
 def _from_fine_to_coarse(
     engine: Engine, levels: Sequence[Level], weight: float
 ) -> Iterator[_Sources]:
-    kernels, xp = engine.surfaces, namespace(levels[0].amounts)
+    kernels, xp = engine.surfaces, namespace(levels[0].cells.amounts)
     finer: Array = 0.0
     for level, above in zip(reversed(levels), [*reversed(levels[:-1]), None], strict=True):
-        amounts = level.amounts.copy()
-        weights = xp.where(level.is_last, np.float32(weight), np.float32(_COARSE_WEIGHT))
+        amounts = level.cells.amounts.copy()
+        weights = xp.where(level.cells.is_last, np.float32(weight), np.float32(_COARSE_WEIGHT))
         amounts[:, 3] = weights = weights * amounts[:, 3].clip(0, _MOST_AREA)
         field = kernels.splat(level.families, level.samples, amounts)
         own, stiffness = kernels.divergence(level.families, field), field[:, 3].copy()
@@ -67,22 +68,8 @@ def _from_fine_to_coarse(
         # The step across the surface must be a few cells wide, or its level set ripples with them.
         yield _Sources(kernels.blur(level.families, own), finer, stiffness, weights)
         if above:
-            children = xp.full(above.families.nodes, ABSENT, np.int32)
-            children[level.families.parents] = xp.arange(len(level.corners), dtype=np.int32)
             own += finer
-            finer = kernels.restrict(above.families, children, own) * np.float32(1 / 2)
-
-
-def _relaxed(
-    engine: Engine, level: Level, equations: Equations, weights: Array, values: Array, iso: float
-) -> Array:
-    kernels, families, samples = engine.surfaces, level.families, level.samples
-    previous = values.copy()
-    for momentum, step in _chebyshev(_SWEEPS):
-        pulls = kernels.pull(families, samples, weights, values, iso)
-        kernels.relax(families, equations, samples.at_node, pulls, values, momentum, step, previous)
-        values, previous = previous, values
-    return values
+            finer = kernels.restrict(above.families, level.children, own) * np.float32(1 / 2)
 
 
 def _chebyshev(sweeps: int) -> Iterator[tuple[float, float]]:

@@ -68,7 +68,7 @@ def _iso_value(oriented: OrientedPoints, closed: bool) -> float:
     flux, radius = mean((offsets * normals).sum(axis=1)), mean(np.linalg.norm(offsets, axis=1))
     openness = float(np.linalg.norm(mean(normals)))
     is_room = flux < -radius / 4 and openness < 1 / 2
-    return (-0.5 if is_room else 0.5) * (1 if closed else 1 - openness)
+    return (-0.5 if is_room else 0.5) * (1.0 if closed else 1 - openness)
 
 
 def _require_faces(faces: Array, depth: int) -> None:

@@ -8,33 +8,29 @@ The root is four times as wide as the cube of the points, and wraps around. The 
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache, reduce
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.engines.base import Engine
-from octree_cli.engines.surfaces import ABSENT, Families, Samples
+from octree_cli.engines.surfaces import ABSENT, Families, Occupied, Samples
 from octree_cli.runtime.arrays import Array, namespace
-from octree_cli.runtime.indexing import mask_of, take_rows
 from octree_cli.space import morton
-from octree_cli.space.adjacency import OFFSETS, SELF
-from octree_cli.space.morton import OCTANTS, Cube
-from octree_cli.surface.samples import OccupiedCells
+from octree_cli.space.adjacency import COLUMNS, OFFSETS
+from octree_cli.space.morton import Cube
 
 LEVELS_ABOVE = 2  # between the root and the cube of the points
 FIRST_LEVEL = 3  # which has all its nodes
 
-_CORNERS = (SELF + OCTANTS @ (9, 3, 1)).tolist()  # the neighbours at a cell's corners
-
 
 class Level(NamedTuple):
     families: Families
+    children: Array  # of each node of the level above: its family here, or ABSENT
     corners: Array  # (families, 3): of the parents, in this level's cells
+    cells: Occupied
     samples: Samples
-    amounts: Array  # these two are the samples' rows of `OccupiedCells`
-    is_last: Array
 
 
 def root_around(cube: Cube) -> Cube:
@@ -42,29 +38,23 @@ def root_around(cube: Cube) -> Cube:
 
 
 def refine(
-    engine: Engine, occupied: Sequence[OccupiedCells], approve: Callable[[list[int]], None]
+    engine: Engine, occupied: Sequence[Occupied], approve: Callable[[list[int]], None]
 ) -> list[Level]:
     """`approve` gets the nodes of each level so far, before the last of those levels is made."""
-    xp = namespace(occupied[0].keys)
-    families, corners = _first_level(xp)
-    nodes = occupied[0].keys.astype(np.int32)  # of the occupied cells
-    levels = [_with_samples(families, corners, occupied[0], nodes)]
+    xp, kernels = namespace(occupied[0].keys), engine.surfaces
+    levels = [_first_level(engine, occupied[0])]
     for cells in occupied[1:]:
-        needed = xp.flatnonzero(mask_of(nodes[cells.parents[cells.is_needed]], families.nodes))
-        around = engine.surfaces.neighbours(families, needed.astype(np.int32))
-        first = families.first + families.nodes
-        parents = xp.flatnonzero(mask_of(around, first)[families.first :]).astype(np.int32)
+        above, _, corners, _, (nodes, _, _) = levels[-1]
+        parents = xp.flatnonzero(kernels.mark_parents(above, nodes, cells)).astype(np.int32)
         approve([*(level.families.nodes for level in levels), 8 * len(parents)])
 
-        successors = xp.arange(first, dtype=np.int32)  # each node's first child, or else itself
-        successors[families.first + parents] = xp.arange(first, first + 8 * len(parents), 8)
-        cousins = take_rows(successors, engine.surfaces.neighbours(families, parents))
-        eldest = (successors[families.first + nodes] - first)[cells.parents]
-        nodes = xp.where(eldest < 0, ABSENT, eldest + (cells.keys & 7).astype(np.int32))
-        octants = take_rows(xp.asarray(OCTANTS, np.int32), parents & 7)
-        corners = 2 * (take_rows(corners, parents >> 3) + octants)
-        families = Families(first, parents, cousins)
-        levels.append(_with_samples(families, corners, cells, nodes))
+        children = xp.full(above.nodes, ABSENT, np.int32)
+        children[parents] = xp.arange(len(parents), dtype=np.int32)
+        cousins = engine.empty((len(parents), COLUMNS), np.int32)
+        families = Families(above.first + above.nodes, parents, cousins)
+        corners = kernels.link(above, children, corners, families)
+        samples = kernels.place_samples(families, cells, nodes, children)
+        levels.append(Level(families, children, corners, cells, samples))
     return levels
 
 
@@ -75,22 +65,18 @@ def on_the_seam() -> NDArray[np.intp]:
     return np.flatnonzero(((cells == 0) | (cells == 2**FIRST_LEVEL - 1)).any(axis=1))
 
 
-def _first_level(xp: Any) -> tuple[Families, Array]:
-    parents = np.arange(8 ** (FIRST_LEVEL - 1))
-    cells = morton.decode(parents)
+def _first_level(engine: Engine, cells: Occupied) -> Level:
+    """Its nodes, and those above it, are numbered by their keys."""
+    parents, cousins, corners = map(engine.adopt, _first_tables())
+    families, nodes_above = Families(0, parents, cousins), parents
+    by_key = cells._replace(parents=(cells.keys >> 3).astype(np.int32))
+    samples = engine.surfaces.place_samples(families, by_key, nodes_above, parents)
+    return Level(families, parents, corners, cells, samples)
+
+
+@cache
+def _first_tables() -> list[NDArray[np.int32]]:
+    cells = morton.decode(parents := np.arange(8 ** (FIRST_LEVEL - 1)))
     around = (cells[:, None] + OFFSETS).reshape(-1, 3) % 2 ** (FIRST_LEVEL - 1)
     tables = parents, 8 * morton.encode(around).reshape(len(parents), -1), 2 * cells
-    parents, cousins, corners = (xp.asarray(table, np.int32) for table in tables)
-    return Families(0, parents, cousins), corners
-
-
-def _with_samples(families: Families, corners: Array, cells: OccupiedCells, nodes: Array) -> Level:
-    """Cells at the rim of the level are left out, since some of their corners have no node."""
-    xp = namespace(nodes)
-    is_inner = reduce(xp.minimum, (families.cousins[:, own] for own in _CORNERS)) >= families.first
-    kept = xp.flatnonzero((nodes != ABSENT) & is_inner[nodes >> 3])
-    arrays = nodes, cells.offsets, cells.amounts, cells.is_last
-    nodes, offsets, amounts, is_last = (take_rows(own, kept) for own in arrays)
-    at_node = xp.full(families.nodes, ABSENT, np.int32)
-    at_node[nodes] = xp.arange(len(nodes), dtype=np.int32)
-    return Level(families, corners, Samples(nodes, offsets, at_node), amounts, is_last)
+    return [table.astype(np.int32) for table in tables]

@@ -16,7 +16,7 @@ def variants(file, shared):
         return [(4, 4, 32), (8, 4, 32), (8, 4, 1024)]
     if file == "triangles":
         return [(8, 4, 0), (8, 4, 1)]
-    if file in ("poisson", "contour"):
+    if file in ("poisson", "contour", "levels"):
         return [(4, 4, 0)]
     if file == "keys":
         return [(4, 4, 0), (8, 4, 0), (4, 8, 0), (8, 8, 1)]

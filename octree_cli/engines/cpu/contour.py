@@ -61,7 +61,7 @@ def _triangles_of(
 
 @kernel
 def find_crossings(
-    level: Families, start: int, stop: int, contour: Contour, cases: Array, counts: Array
+    start: int, stop: int, level: Families, contour: Contour, cases: Array, counts: Array
 ) -> None:
     cousins, first = pointer(level.cousins), level.first
     values, is_leaf = pointer(contour.values), pointer(contour.is_leaf)
@@ -99,9 +99,9 @@ def _share_of_edge(
 
 @kernel
 def place_vertices(
-    level: Families,
     start: int,
     stop: int,
+    level: Families,
     contour: Contour,
     corners: Array,
     edge: int,
@@ -129,13 +129,21 @@ def place_vertices(
 
 @kernel
 def list_triangles(
-    level: Families, contour: Contour, cases: Array, nodes: Array, starts: Array, triangles: Array
+    start: int,
+    stop: int,
+    level: Families,
+    contour: Contour,
+    cases: Array,
+    nodes: Array,
+    starts: Array,
+    triangles: Array,
 ) -> None:
     cousins, first = pointer(level.cousins), level.first
     values, is_leaf = pointer(contour.values), pointer(contour.is_leaf)
     cells, sides = scratch(1, np.int64), scratch(_MOST_SIDES // 8, np.int64)
     of_family, flat = contour.crossings.view(np.int64), pointer(triangles)
-    for row, node in enumerate(nodes):
+    for row in range(start, stop):
+        node = nodes[row]
         count = _triangles_of(cousins, first, values, is_leaf, pointer(cases), node, cells, sides)
         for i in range(3 * count):
             family, bit = sides[i] >> 6, sides[i] & 63

@@ -18,6 +18,7 @@ from octree_cli.engines.cpu.sort import sort
 from octree_cli.engines.forest import ForestKernels
 from octree_cli.engines.jobs import JobKernels
 from octree_cli.engines.nodes import Nodes, Splits
+from octree_cli.engines.orienting import OrientationKernels
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.engines.surfaces import SurfaceKernels
 from octree_cli.engines.transfer import to_host
@@ -61,6 +62,12 @@ class CpuEngine:
         from octree_cli.engines.cpu.surfaces import CpuSurfaces
 
         return CpuSurfaces()
+
+    @cached_property
+    def orientation(self) -> OrientationKernels:
+        from octree_cli.engines.cpu.orientation import CpuOrientation
+
+        return CpuOrientation()
 
     @cached_property
     def forest(self) -> ForestKernels:

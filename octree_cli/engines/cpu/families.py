@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from octree_cli.engines.cpu.vectors import Pointer, pointer
-from octree_cli.engines.surfaces import Families
-from octree_cli.runtime.arrays import Array
-from octree_cli.runtime.jit import helper, kernel
+from octree_cli.engines.cpu.vectors import Pointer
+from octree_cli.runtime.jit import helper
 from octree_cli.space.adjacency import CHILD_TABLE, COLUMNS, PARENT_TABLE
 
 STRIDES = 9, 3, 1  # between the columns of neighbours along x, y and z
@@ -25,11 +23,3 @@ def neighbour(cousins: Pointer, first: int, node: int, column: int) -> int:
     entry = np.uint64(COLUMNS * (node & 7) + column)
     cousin: int = cousins[COLUMNS * (node >> 3) + _UNCLE[entry]] - first
     return cousin + (_OCTANT[entry] if cousin >= 0 else 0)
-
-
-@kernel
-def list_neighbours(level: Families, nodes: Array, rows: Array) -> None:
-    cousins, first = pointer(level.cousins), level.first
-    for row, node in enumerate(nodes):
-        for column in range(COLUMNS):
-            rows[row, column] = first + neighbour(cousins, first, node, column)

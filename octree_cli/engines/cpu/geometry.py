@@ -71,6 +71,21 @@ def box_around(points: Position) -> Box:
 
 
 @helper
+def minus(a: Position, b: Position) -> Position:
+    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
+
+
+@helper
+def dot(a: Position, b: Position) -> Any:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@helper
+def cross(a: Position, b: Position) -> Position:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@helper
 def _squared(x: Any, y: Any, z: Any) -> Any:
     return x * x + y * y + z * z
 

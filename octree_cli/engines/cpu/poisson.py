@@ -25,7 +25,7 @@ def _weight(offsets: Pointer, at: int, corner: int) -> float:
 
 @kernel
 def splat(
-    level: Families, start: int, stop: int, samples: Samples, amounts: Array, field: Array
+    start: int, stop: int, level: Families, samples: Samples, amounts: Array, field: Array
 ) -> None:
     cousins, first = pointer(level.cousins), level.first
     at_node, offsets = pointer(samples.at_node), pointer(samples.offsets)
@@ -45,7 +45,7 @@ def splat(
 
 
 @kernel
-def divergence(level: Families, start: int, stop: int, field: Array, result: Array) -> None:
+def divergence(start: int, stop: int, level: Families, field: Array, result: Array) -> None:
     cousins, first, vectors = pointer(level.cousins), level.first, pointer(field)
     for node in range(8 * start, 8 * stop):
         total = _ZERO
@@ -60,7 +60,7 @@ def divergence(level: Families, start: int, stop: int, field: Array, result: Arr
 
 
 @kernel
-def blur(level: Families, start: int, stop: int, values: Array, result: Array) -> None:
+def blur(start: int, stop: int, level: Families, values: Array, result: Array) -> None:
     cousins, first, own = pointer(level.cousins), level.first, pointer(values)
     for node in range(8 * start, 8 * stop):
         total = _ZERO
@@ -72,7 +72,7 @@ def blur(level: Families, start: int, stop: int, values: Array, result: Array) -
 
 @kernel
 def restrict(
-    level: Families, start: int, stop: int, children: Array, finer: Array, result: Array
+    start: int, stop: int, level: Families, children: Array, finer: Array, result: Array
 ) -> None:
     cousins, first = pointer(level.cousins), level.first
     families, values = pointer(children), pointer(finer)
@@ -101,7 +101,7 @@ def _between(corners: Pointer, low: int, spanned: int) -> float:
 
 @kernel
 def prolong(
-    level: Families, start: int, stop: int, above: Families, coarse: Array, results: Array
+    start: int, stop: int, level: Families, above: Families, coarse: Array, results: Array
 ) -> None:
     cousins, uncles, corners = (
         pointer(level.cousins),
@@ -124,32 +124,34 @@ def prolong(
 
 @kernel
 def pull(
-    level: Families,
     start: int,
     stop: int,
+    level: Families,
     samples: Samples,
-    weights: Array,
+    equations: Equations,
     values: Array,
-    target: float,
     pulls: Array,
 ) -> None:
+    """Each sample's offset, and its weight times its value's excess over the target."""
     cousins, first = pointer(level.cousins), level.first
     offsets, own = pointer(samples.offsets), pointer(values)
     for sample in range(start, stop):
-        node, excess = samples.nodes[sample], np.float32(-target)
+        node, excess = samples.nodes[sample], np.float32(-equations.target)
+        if node == ABSENT:
+            continue
         for corner in range(8):
             value = own[neighbour(cousins, first, node, SELF + corner_offset(corner))]
             excess += _weight(offsets, 3 * sample, corner) * value
         for axis in range(3):
             pulls[sample, axis] = offsets[3 * sample + axis]
-        pulls[sample, 3] = weights[sample] * excess
+        pulls[sample, 3] = equations.weights[sample] * excess
 
 
 @kernel
 def relax(
-    level: Families,
     start: int,
     stop: int,
+    level: Families,
     equations: Equations,
     at_node: Array,
     pulls: Array,
@@ -166,9 +168,10 @@ def relax(
             continue
         residual = equations.sources[node] - _SIX * value
         for axis in range(3):
-            high = neighbour(cousins, first, node, SELF + STRIDES[axis])
-            low = neighbour(cousins, first, node, SELF - STRIDES[axis])
-            residual += own[low] + (own[high] if high >= 0 else _ZERO)
+            # One neighbour along the axis is a sibling, and the other is in its place next door.
+            sibling, side = node ^ 4 >> axis, 2 * (node >> (2 - axis) & 1) - 1
+            eldest = cousins[COLUMNS * (node >> 3) + SELF + side * STRIDES[axis]] - first
+            residual += own[sibling] + (own[eldest + (sibling & 7)] if eldest >= 0 else _ZERO)
         if stiffness > 0:
             for corner in range(8):
                 cell = neighbour(cousins, first, node, SELF - corner_offset(corner))

@@ -6,23 +6,51 @@ from typing import Any
 import numpy as np
 
 from octree_cli.engines.cpu import contour as contour_kernels
-from octree_cli.engines.cpu import poisson
+from octree_cli.engines.cpu import levels, poisson
 from octree_cli.engines.cpu.cells import join_faces
-from octree_cli.engines.cpu.families import list_neighbours
-from octree_cli.engines.surfaces import Contour, Equations, Families, Samples
+from octree_cli.engines.surfaces import (
+    ABSENT,
+    SUMS,
+    Contour,
+    Equations,
+    Families,
+    Occupied,
+    Samples,
+    Sweeps,
+)
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.space import marching
-from octree_cli.space.adjacency import COLUMNS
 
 _SMALLEST_PART = 1 << 11  # of families, nodes or samples
 
 
 class CpuSurfaces:
-    def neighbours(self, level: Families, nodes: Array) -> Array:
-        rows = np.empty((len(nodes), COLUMNS), np.int32)
-        _in_parts(len(nodes), lambda part: list_neighbours(level, nodes[part], rows[part]))
-        return rows
+    def coarsen(self, cells: Occupied, sums: Array, edges: Array, least_share: float) -> Array:
+        above = np.zeros((len(edges) - 1, SUMS))
+        _for_each(levels.coarsen, len(above), cells, sums, edges, least_share, above)
+        return above
+
+    def mark_parents(self, level: Families, nodes: Array, finer: Occupied) -> Array:
+        marks = np.zeros(level.nodes, np.bool_)
+        _for_each(levels.mark_parents, len(finer.keys), level, nodes, finer, marks)
+        return marks
+
+    def link(self, above: Families, children: Array, corners: Array, level: Families) -> Array:
+        finer = np.empty((len(level.parents), 3), np.int32)
+        _by_family(levels.link, level, above, children, corners, finer)
+        return finer
+
+    def place_samples(
+        self, level: Families, cells: Occupied, nodes_above: Array, children: Array
+    ) -> Samples:
+        samples = Samples(
+            np.empty_like(cells.parents), cells.offsets, np.full(level.nodes, ABSENT, np.int32)
+        )
+        _for_each(
+            levels.place_samples, len(cells.keys), level, cells, nodes_above, children, samples
+        )
+        return samples
 
     def splat(self, level: Families, samples: Samples, amounts: Array) -> Array:
         field = np.empty((level.nodes, 4), np.float32)
@@ -47,28 +75,17 @@ class CpuSurfaces:
         _by_family(poisson.prolong, level, above, values, results)
         return results[0], results[1]
 
-    def pull(
-        self, level: Families, samples: Samples, weights: Array, values: Array, target: float
-    ) -> Array:
-        pulls = np.empty((len(weights), 4), np.float32)
-        job = samples, weights, values, target, pulls
-        _in_parts(len(pulls), lambda part: poisson.pull(level, part.start, part.stop, *job))
-        return pulls
-
     def relax(
-        self,
-        level: Families,
-        equations: Equations,
-        at_node: Array,
-        pulls: Array,
-        values: Array,
-        momentum: float,
-        step: float,
-        previous: Array,
-    ) -> None:
-        _by_family(
-            poisson.relax, level, equations, at_node, pulls, values, momentum, step, previous
-        )
+        self, level: Families, samples: Samples, equations: Equations, values: Array, sweeps: Sweeps
+    ) -> Array:
+        previous, pulls = values.copy(), np.empty((len(samples.nodes), 4), np.float32)
+        for sweep in sweeps:
+            _for_each(poisson.pull, len(pulls), level, samples, equations, values, pulls)
+            _by_family(
+                poisson.relax, level, equations, samples.at_node, pulls, values, *sweep, previous
+            )
+            values, previous = previous, values
+        return values
 
     def find_crossings(self, level: Families, contour: Contour) -> Array:
         counts = np.empty(level.nodes, np.uint8)
@@ -87,16 +104,14 @@ class CpuSurfaces:
     def list_triangles(
         self, level: Families, contour: Contour, nodes: Array, starts: Array, triangles: Array
     ) -> None:
-        job = level, contour, marching.cases()
-        _in_parts(
-            len(nodes),
-            lambda part: contour_kernels.list_triangles(*job, nodes[part], starts[part], triangles),
-        )
+        job = level, contour, marching.cases(), nodes, starts, triangles
+        _for_each(contour_kernels.list_triangles, len(nodes), *job)
 
 
-def _in_parts(count: int, work: Callable[[slice], None]) -> None:
-    parallel.each(work, parallel.parts(count, _SMALLEST_PART))
+def _for_each(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+    parts = parallel.parts(count, _SMALLEST_PART)
+    parallel.each(lambda part: kernel(part.start, part.stop, *arguments), parts)
 
 
 def _by_family(kernel: Callable[..., None], level: Families, *arguments: Any) -> None:
-    _in_parts(len(level.parents), lambda part: kernel(level, part.start, part.stop, *arguments))
+    _for_each(kernel, len(level.parents), level, *arguments)

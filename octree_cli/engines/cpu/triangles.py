@@ -1,13 +1,12 @@
 """The distance to the nearest triangle, for one query at a time and a leaf of triangles at once."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from octree_cli.engines.cpu import geometry
 from octree_cli.engines.cpu.bits import trailing_zeros
-from octree_cli.engines.cpu.geometry import STACK, Position, all_lanes, in_lane
+from octree_cli.engines.cpu.geometry import STACK, Position, all_lanes, cross, dot, in_lane, minus
 from octree_cli.engines.cpu.vectors import (
     WIDTH,
     Pointer,
@@ -31,29 +30,14 @@ _TILE, _CORNER, _INVERSES, _NORMAL = (WIDTH * rows for rows in (TRIANGLE_ROWS, 3
 
 
 @helper
-def _minus(a: Position, b: Position) -> Position:
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
-
-
-@helper
-def _dot(a: Position, b: Position) -> Any:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@helper
-def _cross(a: Position, b: Position) -> Position:
-    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
-
-
-@helper
 def _to_edge(tiles: Pointer, at: int, corner: int, query: Position) -> tuple[Vector, Vector]:
     """The squared distance to the edge from a corner, and a number that is positive inside it."""
     start = all_lanes(tiles, at + _CORNER * corner)
-    edge = _minus(all_lanes(tiles, at + _CORNER * ((corner + 1) % 3)), start)
-    offset = _minus(query, start)
-    share = lesser(greater(_dot(offset, edge) * load(tiles, at + _INVERSES + WIDTH * corner), 0), 1)
+    edge = minus(all_lanes(tiles, at + _CORNER * ((corner + 1) % 3)), start)
+    offset = minus(query, start)
+    share = lesser(greater(dot(offset, edge) * load(tiles, at + _INVERSES + WIDTH * corner), 0), 1)
     square = geometry.between(offset, (share * edge[0], share * edge[1], share * edge[2]))
-    return square, _dot(_cross(edge, offset), all_lanes(tiles, at + _NORMAL))
+    return square, dot(cross(edge, offset), all_lanes(tiles, at + _NORMAL))
 
 
 @helper
@@ -63,7 +47,7 @@ def _to_leaf(tiles: Pointer, at: int, query: Position) -> tuple[Vector, Vector]:
     for corner in range(1, 3):
         square, side = _to_edge(tiles, at, corner, query)
         to_edges, inside = lesser(to_edges, square), lesser(inside, side)
-    height = _dot(_minus(query, all_lanes(tiles, at)), all_lanes(tiles, at + _NORMAL))
+    height = dot(minus(query, all_lanes(tiles, at)), all_lanes(tiles, at + _NORMAL))
     return where_below(spread(0.0), inside, lesser(height * height, to_edges), to_edges), to_edges
 
 
@@ -74,12 +58,12 @@ def _vote(tiles: Pointer, at: int, query: Position, tie: float, is_at_edge: bool
     for corner in range(3):
         own = in_lane(tiles, at + _CORNER * corner)
         if geometry.between(own, query) < tie:
-            one = _minus(in_lane(tiles, at + _CORNER * ((corner + 1) % 3)), own)
-            other = _minus(in_lane(tiles, at + _CORNER * ((corner + 2) % 3)), own)
+            one = minus(in_lane(tiles, at + _CORNER * ((corner + 1) % 3)), own)
+            other = minus(in_lane(tiles, at + _CORNER * ((corner + 2) % 3)), own)
             angle = math.atan2(
-                _dot(_cross(one, other), in_lane(tiles, at + _NORMAL)), _dot(one, other)
+                dot(cross(one, other), in_lane(tiles, at + _NORMAL)), dot(one, other)
             )
-    height: float = _dot(_minus(query, in_lane(tiles, at)), in_lane(tiles, at + _NORMAL))
+    height: float = dot(minus(query, in_lane(tiles, at)), in_lane(tiles, at + _NORMAL))
     return angle * height
 
 

@@ -14,6 +14,7 @@ from octree_cli.engines.gpu.copies import upload
 from octree_cli.engines.gpu.forest import GpuForest
 from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
+from octree_cli.engines.gpu.orientation import GpuOrientation
 from octree_cli.engines.gpu.search import GpuSearch
 from octree_cli.engines.gpu.sort import sort_by_keys
 from octree_cli.engines.gpu.sources import BLOCK, SPANS
@@ -36,6 +37,7 @@ class GpuEngine:
     search = GpuSearch()
     jobs = GpuJobs()
     surfaces = GpuSurfaces()
+    orientation = GpuOrientation()
     forest = GpuForest()
 
     def __init__(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from octree_cli.runtime.limits import MAX_DEPTH
 
 FOLDER = Path(__file__).with_name("cuda")
-_UNFUSED = "poisson", "contour"  # these files round every product, as the CPU does
+_UNFUSED = "poisson", "contour", "levels", "orientation"  # they round each product, like the CPU
 
 # The quickest of those timed on an H100.
 BLOCK = 256

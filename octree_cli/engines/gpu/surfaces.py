@@ -1,5 +1,6 @@
 """The GPU's side of surfaces: buffers and launch shapes."""
 
+from functools import partial
 from typing import Any
 
 import cupy
@@ -9,16 +10,46 @@ from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
 from octree_cli.engines.gpu.structs import pointers_and_ints
-from octree_cli.engines.surfaces import LEAST_SHARE_OF_EDGE, Contour, Equations, Families, Samples
+from octree_cli.engines.surfaces import (
+    ABSENT,
+    LEAST_SHARE_OF_EDGE,
+    SUMS,
+    Contour,
+    Equations,
+    Families,
+    Occupied,
+    Samples,
+    Sweeps,
+)
 from octree_cli.runtime.arrays import Array
-from octree_cli.space.adjacency import COLUMNS
 
 
 class GpuSurfaces:
-    def neighbours(self, level: Families, nodes: Array) -> Array:
-        rows = cupy.empty((len(nodes), COLUMNS), np.int32)
-        _launch("poisson", "list_neighbours", rows.size, level, nodes, rows.size, rows)
-        return rows
+    def coarsen(self, cells: Occupied, sums: Array, edges: Array, least_share: float) -> Array:
+        above = cupy.empty((len(edges) - 1, SUMS))
+        _for_each("coarsen", len(above), pointers_and_ints(cells), sums, edges, least_share, above)
+        return above
+
+    def mark_parents(self, level: Families, nodes: Array, finer: Occupied) -> Array:
+        marks = cupy.zeros(level.nodes, np.bool_)
+        _for_each(
+            "mark_parents", len(finer.keys), _packed(level), nodes, pointers_and_ints(finer), marks
+        )
+        return marks
+
+    def link(self, above: Families, children: Array, corners: Array, level: Families) -> Array:
+        finer = cupy.empty((len(level.parents), 3), np.int32)
+        job = _packed(level), _packed(above), children, corners, level.cousins, finer
+        _for_each("link", level.cousins.size, *job)
+        return finer
+
+    def place_samples(
+        self, level: Families, cells: Occupied, nodes_above: Array, children: Array
+    ) -> Samples:
+        nodes, at_node = cupy.empty_like(cells.parents), cupy.full(level.nodes, ABSENT, np.int32)
+        job = _packed(level), pointers_and_ints(cells), nodes_above, children, nodes, at_node
+        _for_each("place_samples", len(nodes), *job)
+        return Samples(nodes, cells.offsets, at_node)
 
     def splat(self, level: Families, samples: Samples, amounts: Array) -> Array:
         field = cupy.empty((level.nodes, 4), np.float32)
@@ -38,27 +69,27 @@ class GpuSurfaces:
         finer = cupy.empty(level.nodes, np.float32)
         return finer, _for_each_node("prolong", level, _packed(above), values, finer)
 
-    def pull(
-        self, level: Families, samples: Samples, weights: Array, values: Array, target: float
-    ) -> Array:
-        pulls = cupy.empty((len(weights), 4), np.float32)
-        job = pointers_and_ints(samples), len(pulls), weights, values, target, pulls
-        _launch("poisson", "pull", len(pulls), level, *job)
-        return pulls
-
     def relax(
-        self,
-        level: Families,
-        equations: Equations,
-        at_node: Array,
-        pulls: Array,
-        values: Array,
-        momentum: float,
-        step: float,
-        previous: Array,
-    ) -> None:
-        job = *equations, at_node, pulls, values, np.float32(momentum), np.float32(step), previous
-        _launch("poisson", "relax", level.nodes, level, *job)
+        self, level: Families, samples: Samples, equations: Equations, values: Array, sweeps: Sweeps
+    ) -> Array:
+        (sources, stiffness, weights, target), count = equations, len(samples.nodes)
+        previous, pulls, packed = values.copy(), cupy.empty((count, 4), np.float32), _packed(level)
+        pull = partial(
+            kernel("poisson", "pull"),
+            blocks_for(count),
+            BLOCK,
+            packed,
+            pointers_and_ints(samples),
+            count,
+        )
+        relax = partial(
+            kernel("poisson", "relax"), blocks_for(level.nodes), BLOCK, packed, sources, stiffness
+        )
+        for momentum, step in sweeps:
+            pull(weights, values, target, pulls)
+            relax(samples.at_node, pulls, values, np.float32(momentum), np.float32(step), previous)
+            values, previous = previous, values
+        return values
 
     def find_crossings(self, level: Families, contour: Contour) -> Array:
         counts = cupy.empty(level.nodes, np.uint8)
@@ -96,6 +127,10 @@ def _packed(level: Families) -> Any:
 
 def _launch(file: str, name: str, threads: int, level: Families, *arguments: Any) -> None:
     kernel(file, name)(blocks_for(threads), BLOCK, _packed(level), *arguments)
+
+
+def _for_each(name: str, count: int, *arguments: Any) -> None:
+    kernel("levels", name)(blocks_for(count), BLOCK, count, *arguments)
 
 
 def _for_each_node(name: str, level: Families, *arguments: Any) -> Array:

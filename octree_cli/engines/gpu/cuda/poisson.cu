@@ -16,13 +16,6 @@ __device__ inline float weight_of(Offset offset, int corner) {
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-list_neighbours(Families level, const int* __restrict__ nodes, long long entries, int* rows) {
-    long long entry = thread_id();
-    if (entry < entries)
-        rows[entry] = level.first + level.neighbour(nodes[entry / COLUMNS], entry % COLUMNS);
-}
-
-extern "C" __global__ void __launch_bounds__(BLOCK)
 splat(Families level, Samples samples, const float4* __restrict__ amounts, float4* field) {
     if (thread_id() >= level.nodes) return;
     int node = thread_id();
@@ -126,6 +119,7 @@ pull(Families level, Samples samples, int count, const float* __restrict__ weigh
      const float* __restrict__ values, double target, float4* pulls) {
     if (thread_id() >= count) return;
     int sample = thread_id(), node = samples.nodes[sample];
+    if (node == ABSENT) return;
     float3 offset = samples.offsets[sample];
     float excess = -target;
 #pragma unroll
