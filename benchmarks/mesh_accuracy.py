@@ -1,4 +1,4 @@
-"""The error of meshes beside Open3D's and MeshLab's at the same depth: `mesh_accuracy.py [MESH...]`.
+"""The error of meshes beside Open3D's and MeshLab's: `mesh_accuracy.py [MESH...]`.
 
 It is the mean distance from the mesh to the true surface and back, for points that are sampled from
 some shapes and from any given meshes, with their true normals.

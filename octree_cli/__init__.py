@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from octree_cli.runtime import forks as _forks  # noqa: F401 (it must see every fork)
 from octree_cli.runtime.errors import (
+    AlignmentError,
     ClusterError,
     DataError,
     DeviceError,
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from octree_cli.api.mesh import Mesh, mesh, read_mesh
     from octree_cli.api.tree import Tree, load
     from octree_cli.drawing.view import view
+    from octree_cli.jobs.align import align
+    from octree_cli.jobs.change import change
     from octree_cli.jobs.cluster import cluster
     from octree_cli.jobs.crop import crop
     from octree_cli.jobs.denoise import denoise
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
     from octree_cli.tree.level import Level
 
 __all__ = [
+    "AlignmentError",
     "Cloud",
     "ClusterError",
     "DataError",
@@ -39,9 +43,11 @@ __all__ = [
     "Option",
     "TooLargeError",
     "Tree",
+    "align",
     "build",
     "build_many",
     "build_sharded",
+    "change",
     "cluster",
     "crop",
     "denoise",
@@ -64,9 +70,11 @@ _MODULE_OF = {
     "Level": "tree.level",
     "Mesh": "api.mesh",
     "Tree": "api.tree",
+    "align": "jobs.align",
     "build": "api.building",
     "build_many": "api.building",
     "build_sharded": "api.building",
+    "change": "jobs.change",
     "cluster": "jobs.cluster",
     "crop": "jobs.crop",
     "denoise": "jobs.denoise",

@@ -12,6 +12,7 @@ from octree_cli.cloud.formats.paths import Target, cloud_files, output_format
 from octree_cli.cloud.formats.reading import CloudFile
 from octree_cli.cloud.formats.writing import left_out_note, write_cloud
 from octree_cli.cloud.merging import merged
+from octree_cli.cloud.transform import as_matrix, transformed
 from octree_cli.jobs.convert import Convert
 from octree_cli.jobs.inputs import Inputs
 from octree_cli.runtime.errors import StrPath
@@ -29,6 +30,10 @@ class Cloud(base.Cloud):
     def to_crs(self, crs: Any) -> "Cloud":
         """A new cloud, reprojected to a reference system such as "EPSG:25832"."""
         return _public(Convert(to_crs=crs).transform(self[:]))
+
+    def transformed(self, matrix: Any) -> "Cloud":
+        """A new cloud, moved by a 4 by 4 matrix, with any normals turned."""
+        return _public(transformed(self[:], as_matrix(matrix)))
 
     def write(self, path: StrPath, *, scalar_prefix: bool = False) -> None:
         """Write in the format of the extension. The file appears whole or not at all.

@@ -15,7 +15,7 @@ _BEFORE_JOBS = {
     "knn": "search",
     "radius": "search",
 }
-_AFTER_JOBS = {"run": "run", "mesh": "mesh", "view": "view", "bench": "bench"}
+_AFTER_JOBS = {"run": "run", "mesh": "mesh", "align": "align", "view": "view", "bench": "bench"}
 
 
 class Commands(Mapping[str, click.Command]):

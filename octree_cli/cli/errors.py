@@ -3,7 +3,7 @@
 from octree_cli.cli.options import as_flag
 from octree_cli.runtime.errors import OctreeError
 
-BAD_DATA, BAD_USAGE, SIGNALLED = 1, 2, 128
+BAD_DATA, BAD_USAGE, FAILED_TEST, SIGNALLED = 1, 2, 3, 128
 
 USERS_ERRORS = OctreeError, OSError, MemoryError, EOFError
 

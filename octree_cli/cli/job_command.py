@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 from octree_cli.cli import options, output
-from octree_cli.cli.errors import message_of
+from octree_cli.cli.errors import FAILED_TEST, message_of
 from octree_cli.cli.streams import until_unread
 from octree_cli.cloud.formats.paths import OUTPUT_SUFFIXES, WRITTEN_FORMATS
 from octree_cli.runtime.errors import Option, Phrase, TooLargeError
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from octree_cli.jobs.steps import Context, Result
     from octree_cli.survey.request import ClusterSettings
 
-FAILED_TEST = 3  # the exit code
 SOURCES_HELP = "SOURCE is a cloud, a folder of clouds or a tree file. Several form one cloud."
 
 _ON_A_CLUSTER = Phrase("{} does the job in parts, at any size", Option("scheduler", "local"))
@@ -59,20 +58,31 @@ class Step(NamedTuple):
 
 
 def job_command(
-    example: str, out: options.Decorator = out, uses_engine: bool = True
+    example: str,
+    out: options.Decorator = out,
+    uses_engine: bool = True,
+    compares_epochs: bool = False,
 ) -> Callable[[Callable[..., "Job"]], Callable[..., "Job"]]:
-    """Decorates a function that takes a job's own options and returns the job."""
+    """Decorates a function that takes a job's own options and returns the job.
+
+    If it `compares_epochs`, it also gets the `selection`, and with --core the sources as `before`.
+    """
 
     def register(make_job: Callable[..., "Job"]) -> Callable[..., "Job"]:
         name = make_job.__name__
         own = click.command()(options.where(make_job)).params
 
-        def make_step(where: tuple[str, ...], **settings: Any) -> Step:
+        def make_step(where: tuple[str, ...], core: str | None = None, **settings: Any) -> Step:
             from octree_cli.cloud.selection import Selection
             from octree_cli.jobs.select import Select
 
-            selection, job = Selection.parse(where), make_job(**settings)
-            return Step(name, [Select(selection), job] if selection else [job])
+            if core is not None:
+                raise click.UsageError("--core is not for a step")
+            selection = Selection.parse(where)
+            job = make_job(**settings, **({"selection": selection} if compares_epochs else {}))
+            # Core points are only places, and need not have the epochs' fields.
+            is_selected = selection and not job.among_paths()
+            return Step(name, [Select(selection), job] if is_selected else [job])
 
         @click.command(
             name,
@@ -83,6 +93,8 @@ def job_command(
         @options.together(options.sources, out, shared_options)
         def command(**given: Any) -> int:
             settings = {parameter.name: given.pop(str(parameter.name)) for parameter in own}
+            if (core := settings.pop("core", None)) is not None:
+                settings["before"], given["sources"] = given["sources"], (core,)
             return run_steps(lambda: [make_step(**settings)], uses_engine, **given)
 
         command.params[1:1] = own = [*own[1:], own[0]]  # after SOURCE..., and --where last
@@ -121,6 +133,7 @@ def run_steps(
     steps, cluster = make_steps(), options.cluster_settings(scheduler, for_cluster)
     jobs = [job for step in steps for job in step.jobs]
     references = [path for job in jobs if (path := job.reference_path()) is not None]
+    references += [path for job in jobs for path in job.among_paths() or ()]
     names = [path for path in (out, *(job.side_output() for job in jobs)) if path is not None]
     planned = destinations(names, sources, references, format_name, scalar_prefix, device)
     if any(one.is_folder for one in planned) and not planned[0].is_folder:

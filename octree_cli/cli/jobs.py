@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from octree_cli.cli import files, options
-from octree_cli.cli.job_command import COMMANDS, FAILED_TEST, OUT_HELP, STEP_PARSERS, job_command
-from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
+from octree_cli.cli.errors import FAILED_TEST
+from octree_cli.cli.job_command import COMMANDS, OUT_HELP, STEP_PARSERS, job_command
+from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, MIN_POINTS, NEIGHBOURS, NOISE_CLASS
 
 if TYPE_CHECKING:
     from octree_cli.jobs.job import Job
@@ -17,11 +18,18 @@ __all__ = ["COMMANDS", "STEP_PARSERS"]  # which the declarations below fill
 @job_command("tiles/ --where 'classification == 2' -o ground.laz", uses_engine=False)
 @click.option("--crs", metavar="CRS", help="Assign this reference system, such as EPSG:25832.")
 @click.option("--to-crs", metavar="CRS", help="Reproject to this reference system.")
-def convert(**settings: Any) -> "Job":
-    """Convert, merge and reproject clouds."""
+@click.option(
+    "--transform",
+    type=files.PATH,
+    metavar="FILE",
+    help="Move the points by this 4 by 4 matrix, first.",
+)
+def convert(transform: str | None, **settings: Any) -> "Job":
+    """Convert, merge, move and reproject clouds."""
+    from octree_cli.cloud.transform import read_matrix
     from octree_cli.jobs.convert import Convert
 
-    return Convert(**settings)
+    return Convert(matrix=None if transform is None else read_matrix(transform), **settings)
 
 
 @job_command("site.npz --box 10 20 -inf 30 45 inf -o plot.ply", uses_engine=False)
@@ -182,3 +190,55 @@ def distance(**settings: Any) -> "Job":
     from octree_cli.jobs.distance import Distance
 
     return Distance(**settings)
+
+
+@job_command(
+    "spring/ autumn/ --radius 1 --registration-error 0.02 -o change.laz", compares_epochs=True
+)
+@click.argument("after", type=files.PATH)
+@click.option(
+    "--core", type=files.PATH, metavar="CLOUD", help="Measure at these points, and write them."
+)
+@click.option(
+    "--radius",
+    type=float,
+    metavar="R",
+    help="Of the cylinders. By default 3 times the points' spacing.",
+)
+@click.option(
+    "--normal-radius",
+    type=float,
+    metavar="R",
+    help="Fit the normals within R. By default twice --radius.",
+)
+@click.option(
+    "--max-distance",
+    type=float,
+    metavar="D",
+    help="The cylinders reach D either way. By default 5 times --radius.",
+)
+@click.option(
+    "--registration-error", default=0.0, metavar="E", help="Adds to the level of detection."
+)
+@click.option(
+    "--min-points",
+    default=MIN_POINTS,
+    show_default=True,
+    metavar="N",
+    help="With fewer of either epoch in a cylinder, the change is NaN.",
+)
+@click.option(
+    "--towards",
+    type=(float,) * 3,
+    metavar="X Y Z",
+    help="Normals point to a position, and not upwards.",
+)
+def change(**settings: Any) -> "Job":
+    """Measure the change from SOURCE to AFTER along the normals, by M3C2.
+
+    Adds change, detection_level, significant, count_before and count_after. AFTER is the last file
+    or folder that is named. --where chooses the points of both epochs.
+    """
+    from octree_cli.jobs.change import MeasureChange
+
+    return MeasureChange(**settings)

@@ -12,9 +12,16 @@ import click
 
 from octree_cli.cli import options, output, streams
 from octree_cli.cli.commands import Commands
-from octree_cli.cli.errors import BAD_DATA, BAD_USAGE, SIGNALLED, USERS_ERRORS, message_of
+from octree_cli.cli.errors import (
+    BAD_DATA,
+    BAD_USAGE,
+    FAILED_TEST,
+    SIGNALLED,
+    USERS_ERRORS,
+    message_of,
+)
 from octree_cli.runtime import progress
-from octree_cli.runtime.errors import DataError, OptionError
+from octree_cli.runtime.errors import AlignmentError, DataError, OptionError
 
 
 class _Group(click.Group):
@@ -41,7 +48,9 @@ class _Group(click.Group):
     context_settings={
         "help_option_names": ["-h", "--help"],
         "max_content_width": 100,
-        "token_normalize_func": lambda word: word.replace("neighbor", "neighbour"),
+        "token_normalize_func": lambda word: word.replace("neighbor", "neighbour").replace(
+            "color", "colour"
+        ),
     },
     epilog="Example: octree build cloud.ply -d 10 && octree neighbours out.npz --node 42",
 )
@@ -65,7 +74,7 @@ def run(arguments: list[str] | None = None) -> int:
         return SIGNALLED + signal.SIGINT
     except USERS_ERRORS as error:
         output.note(message_of(error))
-    return BAD_DATA
+        return FAILED_TEST if isinstance(error, AlignmentError) else BAD_DATA
 
 
 def main() -> None:
@@ -100,5 +109,5 @@ def trim_start_up() -> None:
     """Imports are most of a small job's time. These settings are safe in a process of our own."""
     # numba and CuPy make a great many objects, all of which live to the end.
     gc.set_threshold(200_000)
-    # No command needs BLAS, so its threads need not be started.
+    # No command needs much of BLAS, so its threads need not be started.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -28,6 +28,7 @@ _NUMBER = re.compile(r"(?i)[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf")
 def as_flag(option: Option) -> str:
     """How an option that a library error names is spelt on the command line."""
     name, value = option.name.replace("_", "-"), option.value
+    name = "from" if name == "viewpoint" else name  # a word that Python keeps for itself
     if value is False:
         return f"--no-{name}"
     flag = f"-{name}" if len(name) == 1 else f"--{name}"

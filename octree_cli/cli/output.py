@@ -79,6 +79,8 @@ def _flattened(record: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if isinstance(value, list) and value and isinstance(value[0], dict):
             for number, inner in enumerate(value, 1):
                 yield from ((f"{name}.{number}.{key}", part) for key, part in inner.items())
+        elif name == "matrix":
+            yield from ((f"{name}.{number}", row) for number, row in enumerate(value, 1))
         else:
             yield name, value
 

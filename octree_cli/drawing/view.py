@@ -1,19 +1,19 @@
-"""A tree's cells, as a picture or as a mesh."""
+"""A picture of a cloud or a mesh among its cells, or the cells as a mesh."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from octree_cli.cloud.formats.writers.ply import write_elements
+from octree_cli.cloud.mesh import points_of
+from octree_cli.drawing.scene import Scene, camera
 from octree_cli.drawing.wireframe import COLOURS, EDGES, Role, Wireframe
-from octree_cli.engines.transfer import as_points
 from octree_cli.runtime import memory
 from octree_cli.runtime.checks import require_count
-from octree_cli.runtime.errors import DataError, OptionError, StrPath, TooLargeError
+from octree_cli.runtime.errors import DataError, Option, OptionError, Phrase, StrPath, TooLargeError
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_INDEX
 from octree_cli.runtime.output import replacing
 from octree_cli.space.adjacency import COLUMNS
@@ -27,8 +27,6 @@ _ENOUGH_CELLS = 1500
 _MOST_CELLS_IN_A_PICTURE = 200_000
 _MESH_BYTES_PER_CELL = 1200
 
-Show = Callable[[BinaryIO, Tree, Wireframe, str], None]
-
 
 def view(
     cloud: Any,
@@ -36,66 +34,97 @@ def view(
     level: int | None = None,
     node: int | None = None,
     *,
+    colour: Any = None,
+    viewpoint: Any = None,
+    cells: bool = True,
     device: str = "auto",
-) -> dict[str, int]:
-    """Draw the points and a level's occupied cells to a .png, or write the cells to a .ply.
+) -> dict[str, Any]:
+    """Draw a cloud or a mesh and a level's occupied cells to a .png, or write the cells to a .ply.
 
-    `node` and its neighbours are picked out. Returns the `level` and the number of `cells`.
+    `node` and its neighbours are picked out. `colour` is a field's name, "rgb", or a value for each
+    point. `viewpoint` is "top", "front", "side", or an azimuth and an elevation. Returns the
+    `level` and the number of `cells`.
     """
-    with viewing(path, level, node) as draw:
-        return draw(cloud, "", device)
-
-
-@contextmanager
-def viewing(
-    path: StrPath, level: int | None, node: int | None
-) -> Iterator[Callable[..., dict[str, int]]]:
-    """Checks the options and opens the output before a long read. Yields a function to draw."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".png", ".ply"):
-        raise OptionError(f"{path}: the output must be .png or .ply")
-    require_count("level", level, 0, MAX_DEPTH)
-    require_count("node", node, 0)
-    show: Show = _write_mesh
-    if suffix == ".png":
-        from octree_cli.drawing.pictures import draw_tree as show
+    job = View(path, level, node, colour, viewpoint, cells)
     with replacing(path) as file:
-        yield partial(_draw, file, show, level, node)
+        return job.draw(file, cloud, None, "", device)
 
 
-def _draw(
-    file: BinaryIO,
-    show: Show,
-    level: int | None,
-    node: int | None,
-    cloud: Any,
-    name: str,
-    device: str,
-) -> dict[str, int]:
-    tree = cloud if isinstance(cloud, Tree) else _tree_of(as_points(cloud), level, device)
-    tree.require_unsharded()
-    tree = tree.to_host()
-    if node is not None:
-        lookup.require_node(tree, node)
-    if level is None and node is not None:
-        level = int(lookup.levels(tree, np.array(node)))
-    elif level is None:
-        level = max(1, int((tree.level_stats[1:, 0].cumsum() <= _ENOUGH_CELLS).sum()))
-    if level > tree.depth:
-        raise DataError(f"for this tree, the level must be 0 to {tree.depth}, not {level}")
+@dataclass(frozen=True)
+class View:
+    path: StrPath
+    level: int | None
+    node: int | None
+    colour: Any
+    viewpoint: Any
+    cells: bool
 
-    nodes = _occupied(tree, level)
-    most = MAX_INDEX // 8 - COLUMNS if show is _write_mesh else _MOST_CELLS_IN_A_PICTURE
-    if len(nodes) > most:
-        raise TooLargeError(
-            f"level {level} has {len(nodes):,} occupied cells, and this kind of file shows at most "
-            f"{most:,}; choose a lower level"
-        )
-    memory.require(len(nodes) * _MESH_BYTES_PER_CELL, f"drawing {len(nodes):,} cells")
-    title = f"level {level}, cells of {tree.cube.cell_size(level):.3g}"
-    wireframe = Wireframe.of(tree, nodes, node)
-    show(file, tree, wireframe, f"{name}: {title}" if name else title)
-    return {"level": level, "cells": len(wireframe.roles)}
+    def __post_init__(self) -> None:
+        if Path(self.path).suffix.lower() not in (".png", ".ply"):
+            raise OptionError(f"{self.path}: the output must be .png or .ply")
+        require_count("level", self.level, 0, MAX_DEPTH)
+        require_count("node", self.node, 0)
+        camera(self.viewpoint)
+        if not self.cells and (self.level, self.node) != (None, None):
+            raise OptionError(Phrase("with {} there is no level or node", Option("cells", False)))
+        if self.is_picture:
+            import_module(f"{__package__}.pictures")  # which names a missing matplotlib
+        elif self.colour is not None or self.viewpoint is not None or not self.cells:
+            raise OptionError("a .ply gets only the cells; the other choices are for a .png")
+
+    @property
+    def is_picture(self) -> bool:
+        return Path(self.path).suffix.lower() == ".png"
+
+    def draw(
+        self, file: BinaryIO, cloud: Any, faces: Any, name: str, device: str
+    ) -> dict[str, Any]:
+        """`faces` are any triangles over the points of a `Cloud`."""
+        if isinstance(cloud, Tree):
+            cloud.require_unsharded()
+            cloud = cloud.to_host()
+        scene = Scene.of(cloud, faces, self.colour, not self.cells) if self.is_picture else None
+        wireframe, level, title = None, None, ""
+        if self.cells:
+            tree = (
+                cloud if isinstance(cloud, Tree) else _tree_of(points_of(cloud), self.level, device)
+            )
+            wireframe, level = self._cells(tree.to_host())
+            title = f"level {level}, cells of {tree.cube.cell_size(level):.3g}"
+        if scene:
+            from octree_cli.drawing.pictures import draw_scene
+
+            draw_scene(
+                file,
+                scene,
+                wireframe,
+                camera(self.viewpoint),
+                ": ".join(filter(None, (name, title))),
+            )
+        elif wireframe:
+            _write_mesh(file, wireframe)
+        return {"level": level, "cells": len(wireframe.roles) if wireframe else 0}
+
+    def _cells(self, tree: Tree) -> tuple[Wireframe, int]:
+        level, node = self.level, self.node
+        if node is not None:
+            lookup.require_node(tree, node)
+        if level is None and node is not None:
+            level = int(lookup.levels(tree, np.array(node)))
+        elif level is None:
+            level = max(1, int((tree.level_stats[1:, 0].cumsum() <= _ENOUGH_CELLS).sum()))
+        if level > tree.depth:
+            raise DataError(f"for this tree, the level must be 0 to {tree.depth}, not {level}")
+
+        nodes = _occupied(tree, level)
+        most = _MOST_CELLS_IN_A_PICTURE if self.is_picture else MAX_INDEX // 8 - COLUMNS
+        if len(nodes) > most:
+            raise TooLargeError(
+                f"level {level} has {len(nodes):,} occupied cells, and this kind of file shows at "
+                f"most {most:,}; choose a lower level"
+            )
+        memory.require(len(nodes) * _MESH_BYTES_PER_CELL, f"drawing {len(nodes):,} cells")
+        return Wireframe.of(tree, nodes, node), level
 
 
 def _tree_of(points: Any, level: int | None, device: str) -> Tree:
@@ -114,7 +143,7 @@ def _occupied(tree: Tree, level: int) -> Any:
     return np.flatnonzero(shown)
 
 
-def _write_mesh(file: BinaryIO, tree: Tree, wireframe: Wireframe, title: str) -> None:
+def _write_mesh(file: BinaryIO, wireframe: Wireframe) -> None:
     """With faces as well as edges, since not every viewer reads edges."""
     x, y, z = wireframe.corners.reshape(-1, 3).T
     red, green, blue = np.array([COLOURS[role] for role in Role], "u1")[wireframe.roles.repeat(8)].T

@@ -3,6 +3,7 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from octree_cli.engines.searching import Batch, Index, Lists
 from octree_cli.runtime.arrays import Array
@@ -68,6 +69,28 @@ class Shapes(NamedTuple):
         return Shapes(*(array[rows] for array in self))
 
 
+class Planes(NamedTuple):
+    """What points are aligned to."""
+
+    points: Array
+    normals: Array  # float32, as long as they are trusted: 0 to 1
+    reaches: Array  # float32: a point that lies farther along a plane is past the surface's edge
+
+
+class Pairs(NamedTuple):
+    """Moved points, each with its nearest plane. They have the precision of the planes."""
+
+    points: Array
+    normals: Array  # as those of planes, before they were moved
+    nearest: Array
+    distances: Array  # to the nearest planes' points, or triangles
+
+
+# A pair's row is the change of its residual with each of 3 turns and 3 shifts, the residual, and 1.
+PAIR_ROW = 8
+REACH_PER_HEIGHT = 0.4  # that is added to a plane's reach, for the error of its normal
+
+
 def half_ulp(points: Array) -> float:
     """How far storing a coordinate may have moved it, as a fraction of its size."""
     return float(np.finfo(points.dtype).eps) / 2
@@ -113,6 +136,26 @@ class JobKernels(Protocol):
 
         The chosen cells ascend, and no two touch. A cell's kept points and rows move to its start,
         and `kept` counts them.
+        """
+
+    def sum_cylinders(
+        self, index: Index, moments: Array, axes: Batch, normals: Array, sizes: tuple[Reach, Reach]
+    ) -> Array:
+        """(n, 3): the count of the points in each cylinder, and the sum and the sum of squares of
+        their heights along it. The queries are float64, and `sizes` are the radius and half the
+        length. A cylinder whose normal is NaN is empty.
+        """
+
+    def move(self, points: Array, pose: NDArray[np.float64]) -> Array:
+        """By a 4 by 4 matrix, in the points' precision."""
+
+    def sum_pairs(
+        self, pairs: Pairs, planes: Planes, pose: NDArray[np.float64], scale: float
+    ) -> NDArray[np.float64]:
+        """The weighted sum of the outer products of the pairs' rows.
+
+        The residual is along the mean of the two normals (Rusinkiewicz, 2019). The weight is the
+        plane's trust, less if the normals differ, times Geman and McClure's at this scale.
         """
 
     def reduce_runs(self, values: Array, rows: Array, runs: Runs, how: int, results: Array) -> None:

@@ -85,9 +85,10 @@ class SearchKernels(Protocol):
         A query's own limit is the square of its reach, if that is greater.
         """
 
-    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> Array:
-        """Each query's distance, in the batch's order. The `magnitude` bounds a triangle's size.
+    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
+        """Each query's distance, and the place of a nearest triangle, in the batch's order.
 
+        The index's `magnitude` bounds the size of a triangle.
         The sign is that of the nearest triangles' normals, each weighted by the angle that it spans
         around the nearest point (Baerentzen and Aanaes, 2005). They need not share their vertices.
         """

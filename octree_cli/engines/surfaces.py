@@ -48,6 +48,7 @@ class Occupied(NamedTuple):
     parents: Array  # among the occupied cells of the level above
     offsets: Array  # (n, 3): of the centroid from the low corner
     amounts: Array  # (n, 4): the normals that are splatted on this level, and the area
+    bends: Array  # 1 less the length of the mean normal, if it is last
     is_needed: Array  # whether it or a cell within it has such normals
     is_last: Array  # whether no cell within it has
 

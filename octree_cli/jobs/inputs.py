@@ -15,7 +15,7 @@ from octree_cli.cloud.mesh import Mesh, colours_of
 from octree_cli.cloud.selection import EVERY_POINT, Selection
 from octree_cli.runtime import memory
 from octree_cli.runtime.arrays import Array
-from octree_cli.runtime.errors import DataError, Option, Phrase, StrPath, naming
+from octree_cli.runtime.errors import DataError, StrPath, naming
 from octree_cli.runtime.indexing import put_rows, take_rows
 from octree_cli.survey.tree import ShardedTree
 from octree_cli.tree.arrays import Tree
@@ -156,18 +156,20 @@ class Inputs:
             raise DataError(f"{self.name}: no point meets the conditions")
         return cloud.with_origin(name=self.name)
 
+    def have_faces(self) -> list[bool]:
+        return [isinstance(file, CloudFile) and file.has_faces() for file in self.files]
+
     def are_meshes(self) -> bool:
         """It is an error if only some are."""
-        kinds = {isinstance(own, CloudFile) and own.has_faces(): own.name for own in self.files}
+        kinds = dict(zip(self.have_faces(), (file.name for file in self.files), strict=True))
         if len(kinds) > 1:
             raise DataError(
-                f"{kinds[True]} is a mesh, and {kinds[False]} is a cloud",
-                Phrase("give one kind, or take the meshes as points with {}", Option("vertices")),
+                f"{kinds[True]} is a mesh, and {kinds[False]} is a cloud", "give one kind"
             )
         return True in kinds
 
-    def mesh(self) -> Mesh:
-        """All the files as one mesh."""
+    def with_triangles(self, selection: Selection = EVERY_POINT) -> tuple[Cloud, Array]:
+        """The vertices of all the files, as in `masked`, and their triangles."""
         clouds, triangles, first = [], [], 0
         for file in self.files:
             if not (isinstance(file, CloudFile) and file.has_faces()):
@@ -177,8 +179,13 @@ class Inputs:
             clouds.append(cloud := file.read())
             triangles.append(first + file.triangles(cloud.points))
             first += len(cloud)
-        cloud = merged(clouds)
-        mesh = Mesh(cloud.points, np.concatenate(triangles), colours_of(cloud, slice(None)))
+        return selection.masked_with_fields(merged(clouds)), np.concatenate(
+            triangles, dtype=np.int32
+        )
+
+    def mesh(self) -> Mesh:
+        cloud, triangles = self.with_triangles()
+        mesh = Mesh(cloud.points, triangles, colours_of(cloud, slice(None)))
         mesh.name, mesh.system = self.name, cloud.system
         return mesh
 

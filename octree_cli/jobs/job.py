@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.cloud.mesh import Mesh
+from octree_cli.cloud.selection import EVERY_POINT, Selection
 from octree_cli.jobs.inputs import Inputs
 from octree_cli.jobs.pieces import Piece, Pieces, Values
 from octree_cli.jobs.subject import Frame, Subject
@@ -62,6 +63,9 @@ class Parts(Pieces, Protocol):
     def revise(self, revisions: Sequence[Callable[[Piece], Values]]) -> None:
         """Replace the values, by a function for each part."""
 
+    def references(self) -> tuple[Pieces, Pieces]:
+        """The points that the parts lie `among`, and those of the reference."""
+
     def __len__(self) -> int: ...
 
 
@@ -72,6 +76,17 @@ class Job:
     def reference_path(self) -> str | None:
         """A second input, against which the points are measured."""
         return None
+
+    def among_paths(self) -> tuple[str, ...] | None:
+        """For a job that needs, beside its reference, the cloud around each of its own points.
+
+        That is the job's own cloud if there are no paths. See `Subject.among`.
+        """
+        return None
+
+    def reference_selection(self) -> Selection:
+        """Which points of these other inputs count."""
+        return EVERY_POINT
 
     def require_divisible(self) -> None:
         """Raise an error if the job cannot work on a cloud in parts."""
@@ -109,7 +124,7 @@ class SpatialJob(Job, ABC):
         return False
 
     def read_reference(self, inputs: Inputs) -> Tree | Cloud | Mesh:
-        return inputs.tree_or_cloud()
+        return inputs.tree_or_cloud(self.reference_selection())
 
     def facts(self, values: Values) -> Facts:
         """Those about all the values that are not sums."""

@@ -10,7 +10,7 @@ import numpy as np
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.mesh import Mesh, colours_of
 from octree_cli.engines.base import Engine
-from octree_cli.engines.transfer import in_precision, to_host
+from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.distance import distance
 from octree_cli.jobs.pieces import OnePiece
 from octree_cli.jobs.strays import SPACING, is_inside, ordinary_box
@@ -20,10 +20,8 @@ from octree_cli.runtime.checks import at_most_one, require_count, require_size
 from octree_cli.runtime.errors import DataError
 from octree_cli.runtime.indexing import take_rows
 from octree_cli.runtime.limits import MAX_MESH_DEPTH
-from octree_cli.search.index import make_index
 from octree_cli.search.kinds import Nearest
-from octree_cli.search.order import are_distinct, in_order
-from octree_cli.search.searcher import precision
+from octree_cli.search.searcher import distinct_index
 from octree_cli.space.bounds import Bounds, host_bounds
 from octree_cli.space.morton import Cube
 from octree_cli.surface.orientation import consistent_normals
@@ -122,12 +120,7 @@ def _on_the_surface(
         normals = engine.adopt(normals)
         if (is_missing := xp.isnan(normals[:, :1])).any():
             points = xp.where(is_missing, np.nan, points)
-    bounds = engine.bounds(points).not_empty(len(points))
-    points = in_precision(points, precision(points, bounds))
-    points, rows = in_order(engine, points, bounds)
-    firsts = xp.flatnonzero(are_distinct(points))
-    index = make_index(engine, take_rows(points, firsts), take_rows(rows, firsts))
-
+    index = distinct_index(engine, points)
     patches = fit_patches(engine, index, Nearest(PATCH_POINTS))
     normals = None if normals is None else take_rows(normals, index.rows)
     widen_for_noise(engine, index, patches, normals)

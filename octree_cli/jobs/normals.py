@@ -144,7 +144,7 @@ class EstimateNormals(SpatialJob):
         if self.outward:
             centre = _centroid(OnePiece(index, {})) if centroid is None else centroid
         pieces = self._search().shapes(engine, index, own, in_full=False)
-        return by_row(engine, own, (_oriented(piece, centre, self.outward) for piece in pieces))
+        return by_row(engine, own, (oriented(piece, centre, self.outward) for piece in pieces))
 
 
 def _centroid(pieces: Pieces) -> Array:
@@ -158,7 +158,7 @@ def _sums(box: Box | None, piece: Piece) -> list[float]:
     return [len(points), *(float(column.sum(dtype=np.float64)) for column in points.T)]
 
 
-def _oriented(fitted: Fitted, centre: Any, away: bool) -> tuple[Batch, list[Array]]:
+def oriented(fitted: Fitted, centre: Any, away: bool) -> tuple[Batch, list[Array]]:
     """Normals that face `centre`, or away from it, or else upwards; and the curvatures."""
     batch, (found, curvature, *_), _ = fitted
     facing = found[:, 2]

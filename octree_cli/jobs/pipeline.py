@@ -107,7 +107,10 @@ class Pipeline:
         tree = None if index else self._inputs.tree  # it saves sorting the points
         whole = tree or merged_points(clouds)
         reference = Subject(job.read_reference(inputs), context.device, whole) if inputs else None
-        values = job.values(Subject(whole, context.device), reference)
+        subject = Subject(whole, context.device)
+        if among := context.among_of(job):
+            subject.among = Subject(job.read_reference(among), context.device, whole)
+        values = job.values(subject, reference)
         return values, job.facts(values)
 
     def _write(self, to: Destination, tiles: Sequence[Cloud | _Tile]) -> None:

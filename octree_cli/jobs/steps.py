@@ -29,13 +29,19 @@ class Context:
 
     device: str = "auto"
     columns: str | None = None
-    _opened: dict[str, Inputs] = field(default_factory=dict)
+    _opened: dict[tuple[str, ...], Inputs] = field(default_factory=dict)
 
     def reference_of(self, job: Job) -> Inputs | None:
-        """It is opened once, since a pipe cannot be read twice."""
-        if (path := job.reference_path()) is not None and path not in self._opened:
-            self._opened[path] = Inputs([path], self.columns)
-        return None if path is None else self._opened[path]
+        return None if (path := job.reference_path()) is None else self._inputs((path,))
+
+    def among_of(self, job: Job) -> Inputs | None:
+        return self._inputs(paths) if (paths := job.among_paths()) else None
+
+    def _inputs(self, paths: tuple[str, ...]) -> Inputs:
+        """They are opened once, since a pipe cannot be read twice."""
+        if paths not in self._opened:
+            self._opened[paths] = Inputs(paths, self.columns)
+        return self._opened[paths]
 
 
 class Result(NamedTuple):
@@ -93,7 +99,8 @@ class Steps:
     def values_of_no_points(job: SpatialJob, heads: list[Cloud], context: Context) -> Values:
         inputs = context.reference_of(job)
         others = inputs.heads(with_fields=False) if inputs else []
-        common_system((one.name, one.system) for one in (*heads, *others))
+        around = among.heads(with_fields=False) if (among := context.among_of(job)) else []
+        common_system((one.name, one.system) for one in (*heads, *others, *around))
         reference = Subject(others[0], context.device) if others else None
         return job.values(Subject(heads[0], context.device), reference)
 

@@ -54,6 +54,7 @@ class Subject:
         self._tree = cloud if isinstance(cloud, Tree) else None
         self._points = self._tree.points if self._tree else points_of(cloud)
         self._given = cloud
+        self.among: Subject | None = None  # the cloud around its points, if they are only places
         self.faces: Array | None = cloud.faces if isinstance(cloud, Mesh) else None
         self.device = device or (self._tree.device if self._tree else "auto")
         self.metric = metric_of(cloud, queries)
@@ -99,6 +100,9 @@ class Subject:
     ) -> Result:
         """Run a search among the points. By default each of them is a query."""
         return self._whole_searcher.run(search, queries, self.device)
+
+    def index_on(self, engine: Engine) -> Index:
+        return self._whole_searcher.index_on(engine)
 
     def nearest(self, k: int, queries: Array) -> tuple[Array, Array]:
         """Unlike `search`, this reads only the shards that matter of a sharded tree."""

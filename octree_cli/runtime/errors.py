@@ -80,6 +80,10 @@ class FieldError(DataError, KeyError):
     """A cloud has no field of that name."""
 
 
+class AlignmentError(OctreeError):
+    """No fit was found."""
+
+
 class DeviceError(OctreeError):
     """The GPU was asked for and cannot be used."""
 
@@ -105,7 +109,7 @@ def naming(path: StrPath) -> Iterator[None]:
     """Put a file's name in front of any error about its contents."""
     try:
         yield
-    except (DataError, TooLargeError) as error:
+    except (DataError, TooLargeError, AlignmentError) as error:
         if str(error).startswith((f"{path}: ", os.path.join(path, ""))):  # noqa: PTH118
             raise
         cause = Phrase("{}: {}", path, error.cause)

@@ -1,8 +1,11 @@
 """Building the search index, which `engines.searching.Index` describes."""
 
+import numpy as np
+
 from octree_cli.engines.base import Engine
+from octree_cli.engines.jobs import MOMENTS
 from octree_cli.engines.searching import Index
-from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.arrays import Array, namespace
 
 
 def make_index(engine: Engine, points: Array, rows: Array) -> Index:
@@ -29,3 +32,17 @@ def node_levels(points: int, width: int) -> list[range]:
         first = width * first + 1
         levels.append(range(first, first + size))
     return levels[::-1]
+
+
+def node_moments(engine: Engine, index: Index) -> Array:
+    """Of each node's points, about the low corner of its box."""
+    levels = node_levels(len(index.rows), engine.search.width)
+    moments = engine.empty((levels[0].stop, MOMENTS), np.float64)
+    for nodes in levels:
+        engine.jobs.sum_moments(index, nodes, moments)
+    return moments
+
+
+def index_by_place(engine: Engine, ordered: Array) -> Index:
+    """Of points that are in a good order already."""
+    return make_index(engine, ordered, namespace(ordered).arange(len(ordered), dtype=np.int32))

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
-from octree_cli.engines.jobs import MOMENTS, Shapes
+from octree_cli.engines.jobs import Shapes
 from octree_cli.engines.searching import Batch, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array, namespace
@@ -18,7 +18,7 @@ from octree_cli.runtime.checks import require_count, require_distance
 from octree_cli.runtime.errors import Option, OutOfMemoryError, Phrase
 from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.runtime.memory import size_text
-from octree_cli.search.index import node_levels
+from octree_cli.search.index import node_moments
 from octree_cli.search.queries import OwnQueries, Queries
 from octree_cli.space.rounding import Reach
 
@@ -137,10 +137,7 @@ class Ball:
         self, engine: Engine, index: Index, queries: Iterable[Batch], in_full: bool
     ) -> Iterator[Fitted]:
         """From the moments of the index's nodes, so that no neighbour is listed."""
-        levels = node_levels(len(index.rows), engine.search.width)
-        moments = engine.empty((levels[0].stop, MOMENTS), np.float64)
-        for nodes in levels:
-            engine.jobs.sum_moments(index, nodes, moments)
+        moments = node_moments(engine, index)
         ball = self._limit(index.points.dtype), self._reach(index)
         for batch in queries:
             shapes = _no_shapes(engine, batch, in_full)

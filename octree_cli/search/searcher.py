@@ -11,12 +11,13 @@ from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import in_precision, to_host
-from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.errors import DataError
+from octree_cli.runtime.indexing import take_rows
 from octree_cli.runtime.limits import require_indexable
 from octree_cli.search.index import make_index
 from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods
-from octree_cli.search.order import in_order
+from octree_cli.search.order import are_distinct, in_order
 from octree_cli.search.queries import ForeignQueries, OwnQueries, Queries
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.rounding import rounding_of
@@ -69,7 +70,7 @@ class Searcher:
         def run_on(engine: Engine) -> Result:
             with engine.working_on(self._targets.points):
                 if queries is None:
-                    index = self._index(engine, np.float32)
+                    index = self.index_on(engine)
                     rows = self._targets.input_rows or len(self._targets.points)
                     return search(engine, index, OwnQueries(index, rows))
                 require_indexable(len(queries))
@@ -77,14 +78,14 @@ class Searcher:
                     self.metric.cartesian(to_host(queries)) if self.metric else queries
                 )
                 bounds = engine.bounds(points)
-                index = self._index(engine, precision(points, bounds))
+                index = self.index_on(engine, precision(points, bounds))
                 index = index._replace(rounding=max(index.rounding, rounding_of(points.dtype)))
                 return search(engine, index, ForeignQueries(engine, index, points, bounds))
 
         device = choice.for_result_in(self._targets.points if queries is None else queries, device)
         return choice.first_that_fits(device, run_on, "the search")
 
-    def _index(self, engine: Engine, least_precision: type) -> Index:
+    def index_on(self, engine: Engine, least_precision: type = np.float32) -> Index:
         targets, points = self._targets, None
         with self._lock:
             if self._bounds is None:
@@ -118,3 +119,12 @@ def precision(points: Array, bounds: Bounds) -> type:
             f"coordinates reach {largest:g}; a search takes them up to {_LARGEST[np.float64]:g}"
         )
     return points.dtype.type if largest <= _LARGEST[np.float32] else np.float64
+
+
+def distinct_index(engine: Engine, points: Array) -> Index:
+    """Of the finite points, without duplicates."""
+    bounds = engine.bounds(points).not_empty(len(points))
+    points, rows = in_order(engine, in_precision(points, precision(points, bounds)), bounds)
+    if len(firsts := namespace(rows).flatnonzero(are_distinct(points))) < len(rows):
+        points, rows = take_rows(points, firsts), take_rows(rows, firsts)
+    return make_index(engine, points, rows)

@@ -54,8 +54,16 @@ def distances_to(engine: Engine, index: Index, points: Array, signed: bool) -> A
     precision(points, bounds := engine.bounds(points))
     distances = namespace(points).full(len(points), math.nan)
     for batch in ForeignQueries(engine, index, points, bounds):
-        put_rows(distances, batch.rows, engine.search.to_triangles(index, batch, signed))
+        put_rows(distances, batch.rows, engine.search.to_triangles(index, batch, signed)[0])
     return distances
+
+
+def corners_and_normals(index: Index) -> tuple[Array, Array]:
+    """The first corner and the unit normal of the triangle at each place."""
+    corners, normals = (
+        index.tiles[:, rows].swapaxes(1, 2).reshape(-1, 3) for rows in (slice(3), slice(-3, None))
+    )
+    return corners.copy(), normals.astype(np.float32, order="C")
 
 
 def _centroids(vertices: Array, faces: Array) -> Array:

@@ -10,12 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from octree_cli.engines.base import Engine
-from octree_cli.engines.surfaces import Equations
+from octree_cli.engines.surfaces import Equations, Occupied
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.surface.refinement import Level, on_the_seam
 
 # The screening's weight falls as the noise, in cells, rises. Coarse levels only have to come near.
-_WEIGHTS, _WEIGHT_TIMES_NOISE, _COARSE_WEIGHT = (3.3, 20.0), 0.55, 3.0
+_WEIGHTS, _WEIGHT_TIMES_NOISE, _COARSE_WEIGHT = (3.0, 20.0), 0.36, 3.0
+# Smoothing rounds off edges. So over this range of a cell's bend, its weight grows by this factor.
+_BENDS, _EDGE_GAIN = (0.01, 0.05), 4.0
 _MOST_AREA = 2.0  # in cells, with which a sample pulls
 
 _SWEEPS = 14
@@ -56,12 +58,11 @@ def solve(engine: Engine, levels: Sequence[Level], noise: float, iso: float) -> 
 def _from_fine_to_coarse(
     engine: Engine, levels: Sequence[Level], weight: float
 ) -> Iterator[_Sources]:
-    kernels, xp = engine.surfaces, namespace(levels[0].cells.amounts)
+    kernels = engine.surfaces
     finer: Array = 0.0
     for level, above in zip(reversed(levels), [*reversed(levels[:-1]), None], strict=True):
         amounts = level.cells.amounts.copy()
-        weights = xp.where(level.cells.is_last, np.float32(weight), np.float32(_COARSE_WEIGHT))
-        amounts[:, 3] = weights = weights * amounts[:, 3].clip(0, _MOST_AREA)
+        amounts[:, 3] = weights = _weights(level.cells, weight)
         field = kernels.splat(level.families, level.samples, amounts)
         own, stiffness = kernels.divergence(level.families, field), field[:, 3].copy()
         del field
@@ -70,6 +71,14 @@ def _from_fine_to_coarse(
         if above:
             own += finer
             finer = kernels.restrict(above.families, level.children, own) * np.float32(1 / 2)
+
+
+def _weights(cells: Occupied, weight: float) -> Array:
+    (low, high), xp = _BENDS, namespace(cells.bends)
+    slope = np.float32((min(_EDGE_GAIN * weight, _WEIGHTS[1]) - weight) / (high - low))
+    own = np.float32(weight) + slope * (cells.bends.clip(low, high) - np.float32(low))
+    own = xp.where(cells.is_last, own, np.float32(_COARSE_WEIGHT))
+    return own * cells.amounts[:, 3].clip(0, _MOST_AREA)
 
 
 def _chebyshev(sweeps: int) -> Iterator[tuple[float, float]]:

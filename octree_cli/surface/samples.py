@@ -11,6 +11,9 @@ from octree_cli.runtime.indexing import run_offsets
 from octree_cli.space.morton import Cube
 from octree_cli.tree.pooling import Pooling
 
+# The shape and type of a row of each array of `Occupied` but the keys.
+_ROWS = ((), "i4"), ((3,), "f4"), ((4,), "f4"), ((), "f4"), ((), "?"), ((), "?")
+
 
 class OrientedPoints(NamedTuple):
     points: Array
@@ -33,8 +36,7 @@ def occupied_cells(
     pooling = Pooling(edges[:-1], edges[1:] - edges[:-1], rows)
     sums = pooling.apply(_columns(oriented, cube, depth), "sum")
     for level in reversed(levels):
-        layout = ((), np.int32), ((3,), np.float32), ((4,), np.float32), *[((), np.bool_)] * 2
-        cells = Occupied(keys, *(engine.empty((len(keys), *row), kind) for row, kind in layout))
+        cells = Occupied(keys, *(engine.empty((len(keys), *row), kind) for row, kind in _ROWS))
         keys, edges = _distinct(keys >> 3)
         sums = engine.surfaces.coarsen(cells, sums, edges, float(level == levels[0]))
         if found or cells.is_needed.any():

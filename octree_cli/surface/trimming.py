@@ -7,7 +7,7 @@ import numpy as np
 from octree_cli.engines.base import Engine
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.indexing import mask_of, take_rows
-from octree_cli.search.index import make_index
+from octree_cli.search.index import index_by_place
 from octree_cli.search.kinds import Nearest
 from octree_cli.search.queries import ForeignQueries
 from octree_cli.surface.patches import usual_radius
@@ -43,7 +43,7 @@ def trimmed(
 
 
 def _nearest(engine: Engine, points: Array, queries: Array) -> tuple[Array, Array]:
-    index = make_index(engine, points, namespace(points).arange(len(points), dtype=np.int32))
+    index = index_by_place(engine, points)
     asking = ForeignQueries(engine, index, queries, engine.bounds(queries))
     distances, nearest = Nearest(1).table(engine, index, asking)
     return distances[:, 0], nearest[:, 0]

@@ -18,6 +18,8 @@ def variants(file, shared):
         return [(8, 4, 0), (8, 4, 1)]
     if file in ("poisson", "contour", "levels"):
         return [(4, 4, 0)]
+    if file in ("pairs", "cylinders", "orientation"):
+        return [(4, 4, 0), (8, 4, 0)]
     if file == "keys":
         return [(4, 4, 0), (8, 4, 0), (4, 8, 0), (8, 8, 1)]
     sizes = itertools.product((4, 8), repeat=2)

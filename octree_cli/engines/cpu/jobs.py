@@ -1,14 +1,17 @@
 """The CPU's side of the jobs: their kernels, run in parts on the thread pool."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from octree_cli.engines.cpu import balls, planes
 from octree_cli.engines.cpu import cells as cell_kernels
+from octree_cli.engines.cpu import pairs as pair_kernels
+from octree_cli.engines.cpu.cylinders import sum_cylinders
 from octree_cli.engines.cpu.runs import reduce_runs
 from octree_cli.engines.cpu.search import for_numba, query_blocks
 from octree_cli.engines.cpu.spacing import space_out
 from octree_cli.engines.cpu.vectors import WIDTH
-from octree_cli.engines.jobs import Cells, Grouped, Runs, Shapes, half_ulp
+from octree_cli.engines.jobs import Cells, Grouped, Pairs, Planes, Runs, Shapes, half_ulp
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
@@ -81,6 +84,42 @@ class CpuJobs:
                 grouped, chosen[part], spacing, kept, np.empty(3 * WIDTH * tiles)
             ),
             parallel.parts(len(chosen), _SMALLEST_PART),
+        )
+
+    def sum_cylinders(
+        self, index: Index, moments: Array, axes: Batch, normals: Array, sizes: tuple[Reach, Reach]
+    ) -> Array:
+        index, queries, results = (
+            for_numba(index),
+            read_only(axes.points),
+            np.empty((len(normals), 3)),
+        )
+        parallel.each_with_progress(
+            lambda own: sum_cylinders(
+                index, moments, queries[own], normals[own], sizes, results[own]
+            ),
+            query_blocks(len(queries), 64),
+        )
+        return results
+
+    def move(self, points: Array, pose: NDArray[np.float64]) -> Array:
+        moved, parts = np.empty_like(points), parallel.parts(len(points))
+        parallel.each(
+            lambda part: pair_kernels.move(read_only(points[part]), pose, moved[part]), parts
+        )
+        return moved
+
+    def sum_pairs(
+        self, pairs: Pairs, planes: Planes, pose: NDArray[np.float64], scale: float
+    ) -> NDArray[np.float64]:
+        def of_block(block: slice) -> Array:
+            return pair_kernels.sum_pairs(
+                Pairs(*(own[block] for own in pairs)), planes, pose, scale
+            )
+
+        # The blocks, and so the sums, do not depend on the number of threads.
+        return np.asarray(
+            sum(parallel.each(of_block, parallel.blocks(len(pairs.nearest), 1 << 14)))
         )
 
     def reduce_runs(self, values: Array, rows: Array, runs: Runs, how: int, results: Array) -> None:

@@ -1,5 +1,7 @@
 """The kernels that make the solver's tree and its samples, level by level."""
 
+import math
+
 from octree_cli.engines.cpu.families import corner_offset, neighbour
 from octree_cli.engines.cpu.vectors import pointer
 from octree_cli.engines.surfaces import (
@@ -33,6 +35,7 @@ def coarsen(
         for cell in range(edges[parent], edges[parent + 1]):
             area = sums[cell, AREA]
             share = min(max(2 * area / sums[cell, SCALE] - 1, least_share), 1)
+            square = 0.0
             for axis in range(3):
                 offset, normal = sums[cell, OFFSET + axis], sums[cell, NORMAL + axis]
                 cells.offsets[cell, axis], cells.amounts[cell, axis] = offset / area, share * normal
@@ -40,6 +43,8 @@ def coarsen(
                     offset + area * (cells.keys[cell] >> (2 - axis) & 1)
                 ) / 8
                 above[parent, NORMAL + axis] += (1 - share) * normal / 4
+                square += normal * normal
+            cells.bends[cell] = 1 - math.sqrt(square) / area
             cells.parents[cell], cells.amounts[cell, 3] = parent, area
             cells.is_last[cell] = sums[cell, NEEDED_WITHIN] == 0
             cells.is_needed[cell] = share > 0 or not cells.is_last[cell]

@@ -68,17 +68,14 @@ class CpuSearch:
             _blocks(batch, 1),
         )
 
-    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> Array:
-        index, queries, distances = (
-            for_numba(index),
-            read_only(batch.points),
-            np.empty(len(batch.rows)),
-        )
+    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
+        index, queries = for_numba(index), read_only(batch.points)
+        distances, places = np.empty(len(queries)), np.empty(len(queries), np.int32)
         parallel.each_with_progress(
-            lambda block: to_triangles(index, queries[block], signed, distances[block]),
+            lambda own: to_triangles(index, queries[own], signed, distances[own], places[own]),
             query_blocks(len(queries), 256),
         )
-        return distances
+        return distances, places
 
 
 def _empty_boxes(family: Array) -> None:

@@ -91,18 +91,21 @@ def _next_leaf(
 
 
 @kernel
-def to_triangles(index: Index, queries: Array, signed: bool, distances: Array) -> None:
+def to_triangles(
+    index: Index, queries: Array, signed: bool, distances: Array, places: Array
+) -> None:
     tiles, boxes, first_leaf = pointer(index.tiles), pointer(index.boxes), index.first_leaf
     gaps, stack = scratch(1, np.float64), scratch(STACK, np.int64)
-    nearest_leaf = 0  # of the last query, which is likely near
+    nearest = 0  # of the last query, which is likely near
     for number in range(len(queries)):
         query = geometry.position(pointer(queries), number)
-        least, leaf = np.inf, nearest_leaf
+        least, leaf = np.inf, nearest // WIDTH
         stack[0], top = 0, 1
         while leaf >= 0:
             squares, _ = _to_leaf(tiles, _TILE * leaf, query)
             if lanes_below(squares, least):
-                least, nearest_leaf = -greatest(squares * -1), leaf
+                least = -greatest(squares * -1)
+                nearest = WIDTH * leaf + trailing_zeros(~lanes_below(least, squares))
             leaf, top = _next_leaf(boxes, first_leaf, query, least, stack, top, gaps)
 
         distance, votes = math.sqrt(least), 0.0
@@ -120,4 +123,4 @@ def to_triangles(index: Index, queries: Array, signed: bool, distances: Array) -
                         tiles, _TILE * leaf + lane, query, tie, at_edges >> lane & 1 != 0
                     )
             leaf, top = _next_leaf(boxes, first_leaf, query, tie, stack, top, gaps)
-        distances[number] = -distance if votes < 0 else distance
+        distances[number], places[number] = -distance if votes < 0 else distance, nearest

@@ -4,6 +4,7 @@ from typing import Any
 
 import cupy
 import numpy as np
+from numpy.typing import NDArray
 
 from octree_cli.engines.gpu import structs
 from octree_cli.engines.gpu.launch import blocks_for, kernel
@@ -14,8 +15,12 @@ from octree_cli.engines.jobs import (
     LEAST_SHARE,
     LEAST_VARIANCE,
     LEAST_VARIANCE_GAP,
+    PAIR_ROW,
+    REACH_PER_HEIGHT,
     Cells,
     Grouped,
+    Pairs,
+    Planes,
     Runs,
     Shapes,
     half_ulp,
@@ -25,6 +30,7 @@ from octree_cli.runtime.arrays import Array
 from octree_cli.space.rounding import Reach, Spacing
 
 _SMALL_CELL = 64  # the most points that one thread takes; a fuller cell gets a block
+_SUMMING_BLOCKS = 64
 
 
 class GpuJobs:
@@ -83,6 +89,42 @@ class GpuJobs:
             points, rows, offsets, *cells, len(kept), chosen, len(chosen),
             structs.doubles(spacing), kept,
         )  # fmt: skip
+
+    def sum_cylinders(
+        self, index: Index, moments: Array, axes: Batch, normals: Array, sizes: tuple[Reach, Reach]
+    ) -> Array:
+        results = cupy.empty((len(normals), 3))
+        kernel("cylinders", "sum_cylinders", real_size=index.points.itemsize)(
+            blocks_for(len(normals), WARP), WARP,
+            structs.of_index(index), moments, axes.points, normals, len(normals),
+            *map(structs.doubles, sizes), results,
+        )  # fmt: skip
+        return results
+
+    def move(self, points: Array, pose: NDArray[np.float64]) -> Array:
+        moved = cupy.empty_like(points)
+        move = kernel("pairs", "move", real_size=points.itemsize)
+        move(
+            blocks_for(len(points)),
+            BLOCK,
+            points,
+            len(points),
+            structs.doubles(tuple(pose.flat)),
+            moved,
+        )
+        return moved
+
+    def sum_pairs(
+        self, pairs: Pairs, planes: Planes, pose: NDArray[np.float64], scale: float
+    ) -> NDArray[np.float64]:
+        count = len(pairs.nearest)
+        parts = cupy.empty((min(blocks_for(count), _SUMMING_BLOCKS), PAIR_ROW, PAIR_ROW))
+        kernel("pairs", "sum_pairs", real_size=pairs.points.itemsize)(
+            len(parts), BLOCK,
+            structs.pointers_and_ints(pairs), count, structs.pointers_and_ints(planes),
+            structs.doubles(tuple(pose.flat)), float(scale), REACH_PER_HEIGHT, parts,
+        )  # fmt: skip
+        return np.asarray(parts.get().sum(axis=0))
 
     def reduce_runs(self, values: Array, rows: Array, runs: Runs, how: int, results: Array) -> None:
         kernel("runs", f"reduce_{values.dtype.name}")(

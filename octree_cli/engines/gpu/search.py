@@ -82,15 +82,15 @@ class GpuSearch:
         alone = kernel("count", "count_alone", real_size=real_size)
         alone(_resident_warps(batch), WARP, *job, tasks)
 
-    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> Array:
-        distances = cupy.empty(len(batch.rows), np.float64)
+    def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
+        distances, places = cupy.empty(len(batch.rows)), cupy.empty(len(batch.rows), np.int32)
         run = min(blocks_for(len(distances), _resident_warps(batch)), _LONGEST_RUN)
         kernel("triangles", "to_triangles", real_size=8, items=int(signed))(
             blocks_for(len(distances), run), WARP,
             structs.of_index(index), structs.of_batch(batch), run, TRIANGLE_TIE, index.magnitude,
-            distances,
+            distances, places,
         )  # fmt: skip
-        return distances
+        return distances, places
 
 
 def _no_tasks(batch: Batch) -> Any:

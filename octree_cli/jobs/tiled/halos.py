@@ -37,6 +37,7 @@ _GROWING = np.array([[-1.0], [1.0]])
 class Measuring:
     own: Partition
     reference: Partition | None
+    among: Partition | None  # see `Subject.among`; only for a radius
     values: Measure
     needed: Surroundings
     frame: Frame
@@ -81,6 +82,10 @@ class Measuring:
         extent = points.box()
         box = extent + (width := self._widths(points)[0]) * _GROWING
         halo = reference.inside(box, _NO_PART, self.most_points - len(points.rows))
+        around_own = self.among and self.among.inside(
+            box, _NO_PART, self.most_points - len(points.rows)
+        )
+        halo = None if self.among and around_own is None else halo
         sizes = extent[1] / 2 - extent[0] / 2
         is_worth_dividing = self.needed.radius is not None or len(points.rows) > _FEWEST_TO_DIVIDE
         if halo is None and is_worth_dividing and sizes.max() > width / 8:
@@ -91,9 +96,10 @@ class Measuring:
         if halo is None:
             self._require_nearest()
             box, halo = box[::-1], []  # no point is inside
-        near = [own for _, own in halo if len(own.rows)]
-        around = _by_row(near or [reference.read(reference.stretches[0]).take(np.zeros(1, int))])
-        values = self.values(self._subject(points), subject := self._subject(around))
+        asking, around = self._subject(points), _some_of(reference, halo)
+        if self.among:
+            asking.among = self._subject(_some_of(self.among, around_own or []))
+        values = self.values(asking, subject := self._subject(around))
         if self.needed.radius is None:
             self._correct(
                 values, points, np.arange(len(points.rows)), subject, around, box, _NO_PART
@@ -203,6 +209,12 @@ def _is_within(distances: Array, margins: Array) -> Array:
 
 def _gaps(positions: Array, boxes: Array) -> Array:
     return np.linalg.norm(positions - positions.clip(boxes[..., 0, :], boxes[..., 1, :]), axis=-1)
+
+
+def _some_of(cloud: Partition, halo: list[tuple[int, Points]]) -> Points:
+    """The halo's points, or else any one, since a search needs a point."""
+    near = [own for _, own in halo if len(own.rows)]
+    return _by_row(near or [cloud.read(cloud.stretches[0]).take(np.zeros(1, int))])
 
 
 def _by_row(some: list[Points]) -> Points:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from octree_cli.engines import choice
 from octree_cli.jobs.job import Measure, Surroundings
-from octree_cli.jobs.pieces import Piece, Summary, Values
+from octree_cli.jobs.pieces import Piece, Pieces, Summary, Values
 from octree_cli.jobs.subject import Frame, Subject
 from octree_cli.jobs.tiled.halos import HALO, Measuring
 from octree_cli.jobs.tiled.partition import Partition
@@ -79,12 +79,13 @@ class ClusterParts:
         scratch: Scratch,
         own: Partition,
         reference: Partition | WholeReference | None,
+        among: Partition | None,
         frame: Frame,
         device: str,
     ) -> None:
         self._scratch, self._reference, self._device = scratch, reference, device
         self.frame, self.bounds, self.values = frame, own.bounds, StoredValues(own)
-        self._linked = ""
+        self._among, self._linked = among, ""
 
     def __len__(self) -> int:
         return len(self.values.partition)
@@ -99,9 +100,17 @@ class ClusterParts:
         if isinstance(reference, WholeReference):
             values, needed, reference = partial(reference.measure, values), Surroundings(0.0), None
         how = values, needed, self.frame, self._device, self._scratch.most_points
-        save = Measuring(own, reference, *how).save
+        save = Measuring(own, reference, self._among, *how).save
         tasks = [partial(save, part, linked, new.path(part)) for part in range(len(self))]
         choice.note_used(self._run("measuring", tasks, new))
+
+    def references(self) -> tuple[Pieces, Pieces]:
+        assert self._among and isinstance(self._reference, Partition)
+        among, reference = (
+            ClusterParts(self._scratch, own, None, None, self.frame, self._device)
+            for own in (self._among, self._reference)
+        )
+        return among, reference
 
     def links(self) -> list[NDArray[np.int64]]:
         tasks = [partial(_links, self.values, self._linked, part) for part in range(len(self))]

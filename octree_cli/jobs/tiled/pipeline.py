@@ -28,6 +28,7 @@ from octree_cli.jobs.inputs import Inputs, TreeFile
 from octree_cli.jobs.job import Facts, Job, SpatialJob
 from octree_cli.jobs.outputs import Destination, Outputs
 from octree_cli.jobs.pieces import Values
+from octree_cli.jobs.select import Select
 from octree_cli.jobs.steps import Context, Result, Steps, done_by
 from octree_cli.jobs.subject import Frame, Subject
 from octree_cli.jobs.tiled import chunks as chunk_files
@@ -54,7 +55,8 @@ def run_on_cluster(
 ) -> Result:
     for job in jobs:
         job.require_divisible()
-    out, references = outputs.main, filter(None, map(context.reference_of, jobs))
+    out = outputs.main
+    references = filter(None, [*map(context.reference_of, jobs), *map(context.among_of, jobs)])
     states = states_of(path for own in (inputs, *references) for path in _files_of(own))
     # It is only hashed, and before the jobs have cached anything.
     command = hashlib.sha256(pickle.dumps((jobs, context.columns))).hexdigest()
@@ -100,8 +102,9 @@ class _Stages:
         for index in steps.later:
             with steps.naming_inputs(index, self._inputs.name):
                 facts, found = scratch.once(f"step{index}", partial(self._step, index, chunks))
-            for used in (name, f"parts{index}", f"reference{index}", f"reference-parts{index}"):
-                scratch.remove(used)
+            scratch.remove(name)
+            for used in ("parts", "reference", "reference-parts", "among", "among-parts"):
+                scratch.remove(f"{used}{index}")
             kept, removed, done = zip(*found, strict=True)
             name, chunks = f"chunks{index}", chunk_files.from_json(kept)
             reports.append(steps.report(index, done, facts))
@@ -156,25 +159,32 @@ class _Stages:
 
     def _across(self, index: int, job: SpatialJob, chunks: list[Chunk]) -> tuple[Facts, int]:
         """Finds the values. Returns the job's facts, and the version of the values' files."""
-        scratch, heads = self._scratch, _heads(chunks)
-        others, whole, inputs = list[Chunk](), None, self._context.reference_of(job)
+        scratch, context = self._scratch, self._context
+        inputs, whole = context.reference_of(job), None
         if inputs and job.needs_whole_reference(inputs):
             path = scratch.folder(f"reference{index}") / "whole.npz"
             whole = WholeReference.saved(path, Subject(job.read_reference(inputs), None))
-        elif inputs:
-            others, _ = self._read(f"reference{index}", inputs, Steps([], False, False))
-        for own in filter(None, (chunks, others)):
-            require_points(sum(chunk.finite for chunk in own), sum(chunk.rows for chunk in own))
+        selection, clouds = job.reference_selection(), {"": chunks}
+        for name, own in (
+            ("reference", None if whole else inputs),
+            ("among", context.among_of(job)),
+        ):
+            if own:
+                steps = Steps([Select(selection)] if selection else [], False, False)
+                clouds[f"{name}-"], _ = self._read(f"{name}{index}", own, steps)
+        for some in clouds.values():
+            require_points(sum(chunk.finite for chunk in some), sum(chunk.rows for chunk in some))
 
-        their_heads = inputs.heads(with_fields=False) if inputs and whole else _heads(others)
-        frame = self._frame(index, job, [*heads, *their_heads], others or chunks)
-        own_parts = divide(scratch, f"parts{index}", chunks, frame, _dtype(heads))
-        reference = None
-        if others:
-            reference = divide(
-                scratch, f"reference-parts{index}", others, frame, _dtype(_heads(others))
-            )
-        parts = ClusterParts(scratch, own_parts, reference or whole, frame, self._context.device)
+        heads = [head for some in clouds.values() for head in _heads(some)]
+        heads += inputs.heads(with_fields=False) if inputs and whole else []
+        frame = self._frame(index, job, heads, clouds.get("reference-", chunks))
+        parted = {
+            name: divide(scratch, f"{name}parts{index}", some, frame, _dtype(_heads(some)))
+            for name, some in clouds.items()
+        }
+        among = None if job.among_paths() is None else parted.get("among-", parted[""])
+        others = parted.get("reference-", whole), among
+        parts = ClusterParts(scratch, parted[""], *others, frame, context.device)
         return job.across(parts), parts.values.version
 
     def _frame(self, index: int, job: SpatialJob, heads: list[Cloud], chunks: list[Chunk]) -> Frame:

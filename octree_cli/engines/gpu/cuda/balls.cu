@@ -3,15 +3,11 @@
 #include "walk.cuh"
 #include "moments.cuh"
 
-__device__ inline Box<Point> box_of(const Index& index, int node) {
-    return index.box((node - 1) / WARP, (node - 1) % WARP);
-}
-
 extern "C" __global__ void __launch_bounds__(BLOCK)
 sum_moments(Index index, int first, int stop, Moments* moments) {
     if (first + thread_id() >= stop) return;
     int node = first + thread_id(), leaf = node - index.first_leaf;
-    double3 corner = widen(box_of(index, node).low);
+    double3 corner = widen(index.box_of(node).low);
     Moments total = {};
     for (int i = 0; i < WARP; i++) {
         Point low = leaf >= 0 ? index.point(leaf, i) : index.box(node, i).low;
@@ -49,7 +45,7 @@ struct Balls {
         return lane;
     }
     __device__ bool enters(int, int node) {
-        Box<Point> box = box_of(index, node);
+        Box<Point> box = index.box_of(node);
         Point corner = span(query, box);
         bool reaches = between(clamped(query, box), query) < bound;
         bool holds = exact_square(corner.x, corner.y, corner.z) < bound;

@@ -9,6 +9,7 @@ struct Occupied {
     int* parents;
     float (*offsets)[3];
     float (*amounts)[4];
+    float* bends;
     bool *is_needed, *is_last;
 };
 
@@ -22,13 +23,16 @@ coarsen(int count, Occupied cells, const double (*__restrict__ sums)[SUMS],
     for (int cell = edges[parent]; cell < edges[parent + 1]; cell++) {
         const double* own = sums[cell];
         double area = own[AREA], share = min(max(2 * area / own[SCALE] - 1, least_share), 1.0);
+        double square = 0;
 #pragma unroll
         for (int axis = 0; axis < 3; axis++) {
             double offset = own[OFFSET + axis], normal = own[NORMAL + axis];
             cells.offsets[cell][axis] = offset / area, cells.amounts[cell][axis] = share * normal;
             total[OFFSET + axis] += (offset + area * (cells.keys[cell] >> (2 - axis) & 1)) / 8;
             total[NORMAL + axis] += (1 - share) * normal / 4;
+            square += normal * normal;
         }
+        cells.bends[cell] = 1 - sqrt(square) / area;
         bool is_last = own[NEEDED_WITHIN] == 0, is_needed = share > 0 || !is_last;
         cells.parents[cell] = parent, cells.amounts[cell][3] = area;
         cells.is_last[cell] = is_last, cells.is_needed[cell] = is_needed;

@@ -16,6 +16,7 @@ struct Symmetric {
 };
 
 __device__ inline double3 widen(Point p) { return {widen(p.x), widen(p.y), widen(p.z)}; }
+__device__ inline double3 widen(float3 p) { return {p.x, p.y, p.z}; }
 
 __device__ inline double3 operator-(double3 a, double3 b) {
     return {a.x - b.x, a.y - b.y, a.z - b.z};

@@ -68,17 +68,18 @@ __device__ inline Real votes_within(const Index& index, Point query, Square tie)
 // nearest leaf of the last.
 extern "C" __global__ void __launch_bounds__(WARP)
 to_triangles(const __grid_constant__ Index index, Batch batch, int run, double tie_share,
-             double magnitude, Real* distances) {
-    int nearest_leaf = 0, first = blockIdx.x * run;
+             double magnitude, Real* distances, int* places) {
+    int nearest = 0, first = blockIdx.x * run;
     for (int number = first; number < min(first + run, batch.count); number++) {
         Alone guide = {index, batch.points[number], bits_of(infinity())};
         Walk walk;
         walk.start_at_root(index, guide);
-        int guess = nearest_leaf;
+        int guess = nearest / WARP;
         auto visit = [&](int leaf) {
             Square square = Triangle(index, leaf, guide.query).square;
-            if (__any_sync(ALL_LANES, square < guide.bound))
-                guide.bound = warp_min(square), nearest_leaf = leaf;
+            if (!__any_sync(ALL_LANES, square < guide.bound)) return;
+            guide.bound = warp_min(square);
+            nearest = WARP * leaf + __ffs(__ballot_sync(ALL_LANES, square == guide.bound)) - 1;
         };
         visit(guess);
         for (int leaf; (leaf = walk.next_leaf(index, guide)) != NONE;)
@@ -87,6 +88,6 @@ to_triangles(const __grid_constant__ Index index, Batch batch, int run, double t
         Real distance = root(guide.bound), tied = distance + tie_share * (distance + magnitude);
         if (ITEMS && distance > 0 && votes_within(index, guide.query, bits_of(tied * tied)) < 0)
             distance = -distance;
-        if (lane_id() == 0) distances[number] = distance;
+        if (lane_id() == 0) distances[number] = distance, places[number] = nearest;
     }
 }

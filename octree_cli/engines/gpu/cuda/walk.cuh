@@ -56,9 +56,10 @@ __device__ inline Position span(Position p, Box<Position> box) {
 struct Reach {
     double least, most, rounding;
 
+    __device__ double at(double magnitude) const { return min(least + rounding * magnitude, most); }
     __device__ Square squared(Point query, Real limit) const {
         double magnitude = abs(widen(query.x)) + abs(widen(query.y)) + abs(widen(query.z));
-        double radius = min(least + rounding * magnitude, most);
+        double radius = at(magnitude);
         return max(bits_of(limit), bits_of(Real(radius * radius)));
     }
 };

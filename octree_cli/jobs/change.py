@@ -1,0 +1,214 @@
+"""The change between two epochs along the normals: M3C2 (Lague et al., 2013)."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.metric import Geographic, Metric
+from octree_cli.cloud.selection import EVERY_POINT, Selection
+from octree_cli.engines.base import Engine
+from octree_cli.engines.searching import Batch, Index
+from octree_cli.engines.transfer import as_position, in_precision
+from octree_cli.jobs.defaults import MIN_POINTS
+from octree_cli.jobs.density import spacing_of
+from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
+from octree_cli.jobs.normals import oriented
+from octree_cli.jobs.pieces import OnePiece, Pieces, Values
+from octree_cli.jobs.subject import Subject
+from octree_cli.runtime.arrays import Array, by_blocks, namespace
+from octree_cli.runtime.checks import refusal, require_count, require_size
+from octree_cli.search.index import node_moments
+from octree_cli.search.kinds import Ball, Fitted
+from octree_cli.search.queries import Queries
+from octree_cli.search.reduction import by_row
+from octree_cli.space.rounding import Reach
+
+_Z_95 = 1.96
+_RADIUS_IN_SPACINGS = 3  # so that a cylinder holds about 28 points of the sparser epoch
+_NORMAL_RADIUS_IN_RADII, _MAX_DISTANCE_IN_RADII = 2, 5
+_SIZES = "normal_radius", "radius", "max_distance"
+_TYPES = {
+    "change": "f4",
+    "detection_level": "f4",
+    "significant": "?",
+    "count_before": "i4",
+    "count_after": "i4",
+}
+
+
+class Change(NamedTuple):
+    """The arrays have a row for each core point."""
+
+    change: Array
+    detection_level: Array
+    significant: Array
+    count_before: Array
+    count_after: Array
+    normal_radius: float
+    radius: float
+    max_distance: float
+
+
+def change(
+    before: Any,
+    after: Any,
+    normal_radius: float | None = None,
+    radius: float | None = None,
+    max_distance: float | None = None,
+    *,
+    core: Any = None,
+    registration_error: float = 0.0,
+    min_points: int = MIN_POINTS,
+    towards: Any = None,
+    device: str | None = None,
+) -> Change:
+    """How far the surface moved along its normal at each point of `before`, or of `core`.
+
+    The normal is fitted to `before` within `normal_radius`, and points up or `towards` a position.
+    Each epoch is averaged in a cylinder of `radius` that reaches `max_distance` either way. By
+    default these follow the points' spacing. With under `min_points` of either, the change is NaN.
+    """
+    sizes = normal_radius, radius, max_distance
+    job = MeasureChange("", *sizes, registration_error, min_points, towards)
+    subject = Subject(before if core is None else core, device)
+    if core is not None:
+        subject.among = Subject(before, device, core)
+    values = job.values(subject, Subject(after, device, before))
+    return Change(*(values[name] for name in _TYPES), **job.facts(values))
+
+
+@dataclass(frozen=True)
+class MeasureChange(SpatialJob):
+    after: str
+    normal_radius: float | None = None
+    radius: float | None = None
+    max_distance: float | None = None
+    registration_error: float = 0.0
+    min_points: int = MIN_POINTS
+    towards: Any = None
+    before: tuple[str, ...] = ()  # if the job's own points are only the core points
+    selection: Selection = EVERY_POINT  # of both epochs
+
+    def __post_init__(self) -> None:
+        for name in _SIZES:
+            require_size(name, getattr(self, name))
+        require_count("min_points", self.min_points, least=2)
+        if not 0 <= self.registration_error < math.inf:
+            raise refusal("registration_error", "a number, 0 or more", self.registration_error)
+        if self.towards is not None and not np.isfinite(as_position(self.towards, "towards")).all():
+            raise refusal("towards", "three finite numbers", self.towards)
+
+    def values(self, subject: Subject, reference: Subject | None) -> Values:
+        assert reference
+        found, sized = list[Array](), self
+        if subject.rows:
+            before, queries = subject.among or subject, subject.among and subject.in_input_order()
+            # Any of the clouds may be the only one that declares the system.
+            before.metric = reference.metric = before.metric or reference.metric
+            found, sized = before.search(partial(self._measure, before.metric, reference), queries)
+        found = found or [
+            np.full(subject.rows, np.nan if kind == "f4" else 0, kind) for kind in _TYPES.values()
+        ]
+        values = {name: subject.beside_points(own) for name, own in zip(_TYPES, found, strict=True)}
+        sizes = np.array([getattr(sized, name) or np.nan for name in _SIZES])
+        return values | {"sizes": np.broadcast_to(sizes, (subject.rows, 3))}
+
+    def facts(self, values: Values) -> Facts:
+        sizes = values["sizes"][:1].ravel().tolist() or [getattr(self, name) for name in _SIZES]
+        return dict(zip(_SIZES, sizes, strict=True))
+
+    def across(self, parts: Parts) -> Facts:
+        sized = self._sized(*parts.references())
+        sizes = {name: getattr(sized, name) for name in _SIZES}
+        reach = max(sizes["normal_radius"], math.hypot(sizes["radius"], sizes["max_distance"]))
+        parts.measure(sized._without_sizes, Surroundings(reach))
+        return sizes
+
+    def finish(self, cloud: Cloud, values: Values) -> Outcome:
+        fields = {name: values[name] for name in _TYPES}
+        fields["significant"] = fields["significant"].view(np.uint8)
+        missing = np.count_nonzero(np.isnan(fields["change"]))
+        return adding(
+            cloud, fields, significant=fields["significant"].sum(), without_change=missing
+        )
+
+    def report(self, facts: Facts, rows: int) -> Report:
+        missing = facts["without_change"]
+        note = f"{missing:,} of {rows:,} points have too few points around them; they have NaN"
+        return Report(facts, [note] if missing else [])
+
+    def reference_path(self) -> str:
+        return self.after
+
+    def among_paths(self) -> tuple[str, ...]:
+        return self.before
+
+    def reference_selection(self) -> Selection:
+        return self.selection
+
+    def _without_sizes(self, subject: Subject, reference: Subject | None) -> Values:
+        return {
+            name: own for name, own in self.values(subject, reference).items() if name in _TYPES
+        }
+
+    def _sized(self, *epochs: Pieces) -> "MeasureChange":
+        """With defaults for any sizes that were not given."""
+        radius = self.radius or float(f"{_RADIUS_IN_SPACINGS * max(map(spacing_of, epochs)):.2g}")
+        return replace(
+            self,
+            radius=radius,
+            normal_radius=self.normal_radius or float(f"{_NORMAL_RADIUS_IN_RADII * radius:.15g}"),
+            max_distance=self.max_distance or float(f"{_MAX_DISTANCE_IN_RADII * radius:.15g}"),
+        )
+
+    def _measure(
+        self, metric: Metric | None, after: Subject, engine: Engine, before: Index, queries: Queries
+    ) -> tuple[list[Array], "MeasureChange"]:
+        epochs = before, after.index_on(engine)
+        sized = self._sized(*(OnePiece(index, {}) for index in epochs))
+        moments = [node_moments(engine, index) for index in epochs]
+        rounding = max(index.rounding for index in epochs)
+        sizes = (
+            Reach.of(float(sized.radius or 0), rounding),
+            Reach.of(float(sized.max_distance or 0), rounding),
+        )
+        centre, away = None if self.towards is None else as_position(self.towards, "towards"), False
+        if metric and centre is not None:
+            (centre,) = metric.cartesian(centre[None])
+        elif isinstance(metric, Geographic):  # up is away from the Earth's centre
+            centre, away = np.zeros(3), True
+
+        def columns(fitted: Fitted) -> tuple[Batch, list[Array]]:
+            batch, (normals, _) = oriented(fitted, centre, away)
+            axes = batch._replace(points=in_precision(batch.points, np.float64))
+            sums = [
+                engine.jobs.sum_cylinders(*own, axes, normals, sizes)
+                for own in zip(epochs, moments, strict=True)
+            ]
+            found = by_blocks(lambda block: self._compared(*(own[block] for own in sums)), normals)
+            moved, level = found[:, 0].copy(), found[:, 1].copy()
+            return batch, [
+                moved,
+                level,
+                abs(moved) > level,
+                *(own[:, 0].astype(np.int32) for own in sums),
+            ]
+
+        fitted = Ball(float(sized.normal_radius or 0)).shapes(
+            engine, before, queries, in_full=False
+        )
+        return by_row(engine, queries, map(columns, fitted)), sized
+
+    def _compared(self, before: Array, after: Array) -> Array:
+        """The change and its level of detection, from the sums in the cylinders."""
+        xp, means, errors = namespace(before), [], []
+        for count, heights, squares in (before.T, after.T):
+            count = xp.where(count < self.min_points, np.nan, count)
+            means.append(heights / count)
+            errors.append((squares - heights * means[-1]).clip(0) / (count * (count - 1)))
+        level = _Z_95 * (xp.sqrt(errors[0] + errors[1]) + self.registration_error)
+        return xp.stack([means[1] - means[0], level], axis=1).astype(np.float32)

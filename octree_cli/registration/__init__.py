@@ -1,0 +1,1 @@
+"""Rigid alignment of a cloud to a cloud or a mesh."""

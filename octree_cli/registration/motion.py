@@ -1,0 +1,88 @@
+"""Rigid motions, on the host. A pose is a 4 by 4 matrix, and a twist is 3 turns and 3 shifts."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Matrix = NDArray[np.float64]
+
+
+def shift(step: Matrix) -> Matrix:
+    pose = np.eye(4)
+    pose[:3, 3] = step
+    return pose
+
+
+def moved(points: Matrix, pose: Matrix) -> Matrix:
+    return points @ pose[:3, :3].T + pose[:3, 3]
+
+
+def screw(twist: Matrix) -> Matrix:
+    """The pose that a steady twist leads to. A turn about an axis stays one, however large."""
+    angle, turn, pose = float(np.linalg.norm(twist[:3])), _crossing(twist[:3]), np.eye(4)
+    sine, versine = np.sinc(angle / np.pi), np.sinc(angle / (2 * np.pi)) ** 2 / 2
+    rest = (1 - sine) / angle**2 if angle > 1e-4 else 1 / 6
+    pose[:3, :3] += sine * turn + versine * turn @ turn
+    pose[:3, 3] = (np.eye(3) + versine * turn + rest * turn @ turn) @ twist[3:]
+    return pose
+
+
+def degrees_of(pose: Matrix) -> float:
+    return float(np.degrees(np.arccos(np.clip((np.trace(pose[:3, :3]) - 1) / 2, -1, 1))))
+
+
+def best_fit(points: Matrix, targets: Matrix) -> Matrix:
+    """The pose that takes the points nearest to their targets (Kabsch, 1976)."""
+    centre, their_centre, pose = points.mean(axis=0), targets.mean(axis=0), np.eye(4)
+    left, _, right = np.linalg.svd((targets - their_centre).T @ (points - centre))
+    pose[:3, :3] = left * (1, 1, np.linalg.det(left @ right)) @ right
+    pose[:3, 3] = their_centre - pose[:3, :3] @ centre
+    return pose
+
+
+def rows_along(points: Matrix, directions: Matrix) -> Matrix:
+    """(n, 6): how far each part of a twist moves each point in its direction."""
+    return np.hstack([np.cross(points, directions), directions])
+
+
+class Body(NamedTuple):
+    """The spread of some points, by which turns and shifts are compared."""
+
+    centre: Matrix
+    covariance: Matrix
+
+    @classmethod
+    def of(cls, points: Matrix) -> Self:
+        return cls(points.mean(axis=0), np.cov(points.T, bias=True))
+
+    @property
+    def radius(self) -> float:
+        return float(np.sqrt(np.trace(self.covariance)))
+
+    def at(self, pose: Matrix) -> "Body":
+        return Body(moved(self.centre, pose), pose[:3, :3] @ self.covariance @ pose[:3, :3].T)
+
+    def mass(self) -> Matrix:
+        """`twist @ mass @ twist` is the mean of the points' squared displacements."""
+        about_centre, to_centre = np.eye(6), np.eye(6)
+        # A line would have no inertia about itself.
+        about_centre[:3, :3] = (1 + 1e-9) * self.radius**2 * np.eye(3) - self.covariance
+        to_centre[3:, :3] = -_crossing(self.centre)
+        return to_centre.T @ about_centre @ to_centre
+
+    def twists(self, without: Matrix) -> Matrix:
+        """Columns that each move the points by 1, independently of each other and of `without`."""
+        root = np.linalg.cholesky(self.mass()).T
+        others = (
+            np.linalg.svd(root @ without)[0][:, without.shape[1] :] if without.size else np.eye(6)
+        )
+        return np.asarray(np.linalg.solve(root, others))
+
+
+NO_TWISTS = np.zeros((6, 0))
+
+
+def _crossing(vector: Matrix) -> Matrix:
+    x, y, z = vector
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])

@@ -1,0 +1,135 @@
+"""A cloud at the three resolutions at which it is aligned, in float32 about a centre of its own."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from octree_cli.engines.base import Engine, gathered
+from octree_cli.engines.jobs import Planes
+from octree_cli.engines.searching import Batch, Index
+from octree_cli.engines.transfer import to_host
+from octree_cli.registration.motion import Matrix
+from octree_cli.runtime.arrays import Array, blockwise, namespace
+from octree_cli.runtime.errors import DataError
+from octree_cli.runtime.indexing import run_offsets, take_rows
+from octree_cli.runtime.limits import MAX_DEPTH
+from octree_cli.search.index import index_by_place
+from octree_cli.search.kinds import Nearest
+from octree_cli.search.searcher import distinct_index
+from octree_cli.search.triangles import corners_and_normals
+from octree_cli.space.morton import Cube
+from octree_cli.surface.patches import PATCH_POINTS, Patches, are_strays, fit_patches, spread
+
+_REACH = np.float32(0.75)  # radii; hardly any place on a surface is farther from its nearest point
+_THICK = np.float32(0.15)  # at which a normal is trusted by half
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_MESH_SAMPLES = 300_000
+
+
+@dataclass(frozen=True)
+class Level:
+    """Points in the order of their index, with their planes."""
+
+    index: Index
+    planes: Planes
+    patches: Patches
+
+    @classmethod
+    def of(cls, engine: Engine, index: Index, patches: Patches | None = None) -> Self:
+        patches = patches or fit_patches(engine, index, Nearest(PATCH_POINTS))
+        xp, trust = namespace(index.rows), 1 / (1 + (patches.thickness / _THICK) ** 2)
+        normals = patches.normals * trust[:, None]
+        normals[xp.isnan(normals)] = 0
+        return cls(index, Planes(index.points, normals, _REACH * patches.radii), patches)
+
+    def nearest(self, engine: Engine, points: Array) -> tuple[Array, Array]:
+        """Each point's distance, and the place of its plane. The points are in a good order."""
+        queries = Batch(points, namespace(points).arange(len(points), dtype=np.int32))
+        ((_, lists),) = Nearest(1).in_pieces(engine, self.index, [queries])
+        return lists.distances, lists.indices
+
+
+@dataclass(frozen=True)
+class Triangles:
+    """A mesh, in the place of a finest `Level`."""
+
+    index: Index
+    planes: Planes
+
+    @classmethod
+    def of(cls, index: Index, reach: float) -> Self:
+        corners, normals = corners_and_normals(index)
+        reaches = namespace(normals).full(len(normals), reach, np.float32)
+        return cls(index, Planes(corners, normals, reaches))
+
+    def nearest(self, engine: Engine, points: Array) -> tuple[Array, Array]:
+        return engine.search.to_triangles(self.index, Batch(points, points[:, 0]), False)
+
+
+class Scan(NamedTuple):
+    centre: Matrix
+    fine: Level  # its points, without strays
+    area: float
+
+    @classmethod
+    def of(cls, engine: Engine, points: Array, most: int) -> Self:
+        """From at most so many of the points."""
+        points = take_rows(points, evenly(points, most)) if len(points) > most else points
+        centre = _centre(engine, points)
+        shift = namespace(points).asarray(centre)
+        with np.errstate(over="ignore"):
+            index = distinct_index(
+                engine, blockwise(lambda own: (own - shift).astype(np.float32), points)
+            )
+        if index.points.dtype != np.float32:
+            raise DataError("the points lie too far apart to be aligned")
+        patches = fit_patches(engine, index, Nearest(PATCH_POINTS))
+        kept = namespace(points).flatnonzero(~are_strays(engine, index, patches))
+        if len(kept) < PATCH_POINTS:
+            raise DataError(f"{len(kept)} points lie on a surface, and {PATCH_POINTS} are needed")
+        patches = patches.take(kept)
+        fine = Level.of(engine, index_by_place(engine, take_rows(index.points, kept)), patches)
+        return cls(centre, fine, float(patches.areas.sum(dtype=np.float64)))
+
+    def in_cells(self, engine: Engine, edge: float, steps: tuple[int, ...]) -> list[Level]:
+        """The centroids of the points in cells of `edge` times 2 to the power of each step."""
+        points, levels = self.fine.planes.points, []
+        low, high, count = engine.bounds(points)
+        depth = min(max(math.ceil(math.log2(Cube.around(low, high).size / edge)), 1), MAX_DEPTH)
+        keys, rows = engine.sort_by_key(points, count, Cube(tuple(low), edge * 2**depth), depth)
+        points = gathered(engine, points, rows)
+        for step in steps:
+            offsets = run_offsets(keys[1:] ^ keys[:-1] >= 8**step)
+            _, centroids = engine.jobs.centre_cells(points, offsets, edge * 2**step)
+            levels.append(Level.of(engine, index_by_place(engine, centroids.astype(np.float32))))
+        return levels
+
+
+def evenly(items: Array, count: int) -> Array:
+    """Ascending indices of so many, one from each stretch, and in step with no scanner."""
+    turns = namespace(items).arange(count)
+    return ((turns + turns * _GOLDEN % 1) * (len(items) / count)).astype(np.int64)
+
+
+def on_faces(vertices: Array, faces: Array) -> Array:
+    """Points that cover a mesh evenly, and the same ones on every run."""
+    xp = namespace(vertices)
+    a, b, c = (take_rows(vertices, faces[:, corner]).astype(np.float64) for corner in range(3))
+    with np.errstate(invalid="ignore"):
+        areas = xp.sqrt((xp.cross(b - a, c - a) ** 2).sum(axis=1))
+    totals = xp.where(xp.isfinite(areas), areas, 0).cumsum()
+    if not (len(totals) and totals[-1] > 0):
+        raise DataError("the mesh has no face with an area")
+    own = totals.searchsorted((xp.arange(_MESH_SAMPLES) + 0.5) * (totals[-1] / _MESH_SAMPLES))
+    u, v = xp.asarray(np.random.default_rng(0).random((2, _MESH_SAMPLES, 1)))
+    return a[own] + xp.sqrt(u) * (b[own] - a[own] + v * (c[own] - b[own]))
+
+
+def _centre(engine: Engine, points: Array) -> Matrix:
+    """Among the points, wherever strays may lie."""
+    some = to_host(points[spread(points)]).astype(np.float64)
+    if len(some := some[np.isfinite(some).all(axis=1)]):
+        return np.asarray(np.median(some, axis=0))
+    return np.array(engine.bounds(points).not_empty(len(points)).low)
