@@ -1,6 +1,9 @@
 """`align` beside small_gicp, and `change` beside py4dgeo: `compare.py gpu|cpu`."""
 
+import logging
 import sys
+import tempfile
+from contextlib import chdir
 from functools import partial
 
 import numpy as np
@@ -27,13 +30,14 @@ def small_gicp(source, reference):
     return found.T_target_source
 
 
-def py4dgeo(before, after):
-    import py4dgeo
+def py4dgeo(before, after, core):
+    with chdir(tempfile.gettempdir()):  # it opens a log where it is imported
+        import py4dgeo
 
+    logging.getLogger("py4dgeo").disabled = True
     epochs = py4dgeo.Epoch(before), py4dgeo.Epoch(after)
-    return py4dgeo.M3C2(
-        epochs=epochs, corepoints=before, normal_radii=[5.0], cyl_radius=3.0, max_distance=10.0
-    ).run()
+    sizes = {"normal_radii": [5.0], "cyl_radius": 3.0, "max_distance": 10.0}
+    return py4dgeo.M3C2(epochs=epochs, corepoints=core, **sizes).run()
 
 
 def aligning(device, adopt, wait):
@@ -54,8 +58,10 @@ def changing(device, adopt, wait):
     by_default = partial(change, *map(adopt, epochs), device=device)
     times, remarks = race({"octree": wait(ours := partial(by_default, 5, 3, 10))}), []
     if installed("py4dgeo") and device == "cpu":
-        times |= race({"py4dgeo": partial(py4dgeo, *epochs)}, runs=1, warm_up=False)
-        found, (changes, rest) = ours(), py4dgeo(*epochs)
+        times |= race({"py4dgeo": partial(py4dgeo, *epochs, epochs[0])}, runs=1, warm_up=False)
+        # py4dgeo counts a point at the very middle of a cylinder twice, or not at all.
+        core = epochs[0][::10] + 0.001
+        found, (changes, rest) = ours(core=core), py4dgeo(*epochs, core)
         both = np.isfinite(found.change + changes)
         for name, a, b in (
             ("changes", found.change, changes),
