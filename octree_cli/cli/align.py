@@ -78,7 +78,7 @@ def align(
         finite = host_bounds(cloud.measured_points()).finite
         facts = {"points": finite, "dropped": len(cloud) - finite} | found._asdict()
         # The moved cloud is in the reference's system.
-        move = Convert(target.system and target.crs, matrix=found.matrix)
+        move = Convert(None if cloud.system else target.crs, matrix=found.matrix)
         del cloud, target
         notes = (
             Pipeline(inputs, [move], outputs, Context(device, columns)).run().notes if out else []

@@ -27,10 +27,8 @@ except ImportError:
 _DPI = 130
 _PIXELS, _CLOSE_UP_PIXELS = (860, 1100), (600, 560)  # the most rows and columns
 _MARGIN = 0.02
-_STRAYS, _STRAY_WIDTHS = (
-    0.1,
-    5,
-)  # a percent of the points is left out if it would widen the picture so
+# This percent of the points at either end is left out, if it would widen the picture so many times.
+_STRAYS, _STRAY_WIDTHS = 0.1, 5
 _WIDTHS = {Role.PLAIN: 0.3, Role.NEIGHBOUR: 0.9, Role.CHOSEN: 1.8}
 _UNITS = {"metre": "m", "foot": "ft", "US survey foot": "ft"}
 

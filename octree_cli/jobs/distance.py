@@ -17,9 +17,7 @@ from octree_cli.jobs.percentiles import percentiles
 from octree_cli.jobs.pieces import Piece, Values
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, by_blocks, namespace, on_its_device
-from octree_cli.runtime.checks import (
-    require_distance,
-)
+from octree_cli.runtime.checks import require_distance
 from octree_cli.runtime.errors import DataError, Option, Phrase
 from octree_cli.runtime.limits import require_indexable
 from octree_cli.search.triangles import distances_to, triangle_index
@@ -49,17 +47,15 @@ def _distances(subject: Subject, reference: Subject, signed: bool) -> Array:
     if signed and reference.normals is None:
         raise DataError(
             Phrase("{} needs a reference with faces or normals", Option("signed")),
-            "`octree normals --consistent` adds normals",
+            Phrase("the job normals adds them, best with {}", Option("consistent", True)),
         )
     distances, nearest = (column.reshape(-1) for column in reference.nearest(1, points))
     with on_its_device(distances):
         xp = namespace(distances)
         distances = xp.where(distances == math.inf, math.nan, distances)
         if signed:
-            is_behind = moved_to(
-                _are_behind(to_host(points), reference, to_host(nearest)), distances
-            )
-            distances = xp.where(is_behind, -distances, distances)
+            is_behind = _are_behind(to_host(points), reference, to_host(nearest))
+            distances = xp.where(moved_to(is_behind, distances), -distances, distances)
     return subject.beside_points(distances)
 
 
@@ -72,20 +68,16 @@ def _to_mesh(points: Array, mesh: Subject, signed: bool) -> Array:
     def measure(engine: Engine) -> Array:
         with engine.working_on(points):
             index = triangle_index(engine, engine.adopt(vertices), engine.adopt(mesh.faces))
-            return distances_to(engine, index, engine.adopt(points), signed).astype(
-                dtype, copy=False
-            )
+            distances = distances_to(engine, index, engine.adopt(points), signed)
+            return distances.astype(dtype, copy=False)
 
     return choice.first_that_fits(choice.for_result_in(points, mesh.device), measure, "the search")
 
 
 def _are_behind(points: Array, reference: Subject, nearest: Array) -> Array:
     """The nearest point that has a normal decides."""
-    others, normals, metric = (
-        to_host(reference.in_input_order()),
-        reference.normals,
-        reference.metric,
-    )
+    others = to_host(reference.in_input_order())
+    normals, metric = reference.normals, reference.metric
     assert normals is not None
     if len(again := np.flatnonzero(np.isnan(normals[nearest, 0]))):
         with_normals = np.where(np.isnan(normals[:, :1]), np.nan, others)

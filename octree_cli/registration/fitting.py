@@ -9,36 +9,28 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import to_host
 from octree_cli.registration import motion
+from octree_cli.registration.freedom import names_of, undone
 from octree_cli.registration.guessing import guesses
 from octree_cli.registration.icp import MOST_ITERATIONS, Fit, Stage, iterate
 from octree_cli.registration.motion import Body, Matrix
+from octree_cli.registration.sample import Sample
 from octree_cli.registration.scans import Level, Scan, Triangles
-from octree_cli.registration.verdict import (
-    Sample,
-    free_twists,
-    least_support,
-    names_of,
-    share_resisting,
-)
+from octree_cli.registration.verdict import Verdict, judge
 from octree_cli.runtime.arrays import namespace
-from octree_cli.runtime.errors import AlignmentError, Option, Phrase
+from octree_cli.runtime.errors import AlignmentError
 from octree_cli.surface.patches import PATCH_POINTS, median, spread
 
 _MIDDLE_CELLS = 16_000  # over the smaller area. The coarse cells are 4 times as wide.
-_DOUBLINGS = 3  # of the cells, at most, until a quarter of their patches are thinner than this:
+_DOUBLINGS = 3  # of their size, at most, where there is noise
+# The thickness of the thinnest quarter of the cells' patches: enough, and too much for a surface.
 _THIN, _SHAPELESS = 0.1, 0.3
 _FEW = 1000  # points are too sparse for normals of their own
 _FLAT = 0.2  # the usual thickness of patches whose normals are better than those of cells
 
 # A pair agrees within this share of the reference's reach, or this many times the usual roughness.
 _TOLERANCE, _ROUGHNESSES = 0.1, 4.0
-_NEAR = 25  # tolerances: a point that is farther from the reference lies on something else
-_LEAST_MERIT, _LEAST_SUPPORT = 0.15, 0.45
-_MOST_UNMATCHED = 0.03  # of each cloud, that would have fixed what the fit leaves free
-_NEAR_START = (
-    45,
-    1.2,
-)  # degrees and radii: how far from a start a fit is looked for without a search
+# Without a search, a fit is looked for within so many degrees and radii of the start.
+_MOST_DEGREES, _MOST_RADII = 45, 1.2
 
 
 class Alignment(NamedTuple):
@@ -47,17 +39,6 @@ class Alignment(NamedTuple):
     overlap: float  # the share of the source's points that lie on it
     iterations: int
     free: list[str]  # the motions that the shape leaves free, and that were not made
-
-
-class _Judged(NamedTuple):
-    fit: Fit
-    overlap: float = 0  # of the smaller area
-    support: float = 0
-    free: Matrix = motion.NO_TWISTS
-
-    @property
-    def is_a_match(self) -> bool:
-        return self.overlap * self.support >= _LEAST_MERIT and self.support >= _LEAST_SUPPORT
 
 
 class Fitting:
@@ -88,19 +69,20 @@ class Fitting:
     def run(self, initial: Matrix, search: bool) -> Alignment:
         into, out_of = motion.shift(self._source.centre), motion.shift(self._reference.centre)
         start = np.linalg.inv(out_of) @ initial @ into
-        best = self._from(start)
-        if search or not best.is_a_match:
-            others = [own for own in self._guesses() if search or self._is_near(own, start)]
-            best = self._best([best, *map(self._from, others)])
-        if not best.is_a_match:
-            raise _mismatch(best, search)
+        fit, verdict = self._from(start)
+        if search or not verdict.is_a_match:
+            guessed = [own for own in self._guesses() if search or self._is_near(own, start)]
+            for other_fit, other in map(self._from, guessed):
+                fit, verdict = (other_fit, other) if other.beats(verdict) else (fit, verdict)
+        if not verdict.is_a_match:
+            raise verdict.error(has_searched=search)
 
-        fit = best.fit
-        if best.free.size:
-            fit = fit._replace(pose=self._undone(fit.pose, start, best.free))
-            fit = iterate(self._engine, self._middle, self._body, fit, best.free)
+        if (free := verdict.free).size:
+            points = to_host(self._coarse.points).astype(np.float64)
+            fit = fit._replace(pose=undone(fit.pose, start, free, points))
+            fit = iterate(self._engine, self._middle, self._body, fit, free)
         stage = self._last_stage()
-        fit = iterate(self._engine, stage, self._body, fit, best.free)
+        fit = iterate(self._engine, stage, self._body, fit, free)
         if not fit.has_converged:
             raise AlignmentError(
                 f"no convergence: the fit still moved after {MOST_ITERATIONS} steps"
@@ -112,43 +94,20 @@ class Fitting:
         rms, overlap = math.sqrt(np.mean(heights**2)), len(heights) / len(sample.heights)
         matrix = out_of @ fit.pose @ np.linalg.inv(into)
         return Alignment(
-            matrix, rms, overlap, fit.iterations, names_of(best.free, self._body.at(fit.pose))
+            matrix, rms, overlap, fit.iterations, names_of(free, self._body.at(fit.pose))
         )
 
-    def _from(self, start: Matrix) -> _Judged:
+    def _from(self, start: Matrix) -> tuple[Fit, Verdict]:
         fit = iterate(self._engine, self._coarse, self._body, Fit(start))
         fit = iterate(self._engine, self._middle, self._body, fit)
-        sample = Sample.of(self._engine, self._middle, fit.pose)
-        agreeing = sample.agreeing(tolerances := self._tolerances(sample))
-        if agreeing.sum() < 10:
-            return _Judged(fit)
-        near = sample.near(_NEAR * float(np.median(tolerances[agreeing])))
-        free = free_twists(sample, agreeing)
-        overlap = min(agreeing.sum() / sample.is_flat.sum() * self._area_ratio, 1)
-        if free.size and self._unmatched(sample, free) > _MOST_UNMATCHED:
-            return _Judged(fit, overlap)
-        return _Judged(fit, overlap, least_support(sample, agreeing, near, free), free)
-
-    def _unmatched(self, sample: Sample, free: Matrix) -> float:
-        """Two towns that share only the plane of the ground do not match."""
-        own = sample.is_covered
-        ours = sample.points[own], sample.normals[own] * sample.own_trust[own, None]
-        theirs = (to_host(array[spread(array)]) for array in self._middle.reference.planes[:2])
-        return min(share_resisting(*ours, free), share_resisting(next(theirs), next(theirs), free))
+        sample, planes = (
+            Sample.of(self._engine, self._middle, fit.pose),
+            self._middle.reference.planes,
+        )
+        return fit, judge(sample, self._tolerances(sample), planes, self._area_ratio)
 
     def _tolerances(self, sample: Sample) -> Matrix:
         return np.asarray(_TOLERANCE * sample.their_reaches.clip(self._cell)).clip(self._noise)
-
-    def _best(self, judged: list[_Judged]) -> _Judged:
-        """Of equal ones the first, so that a symmetric shape is not turned needlessly."""
-        best = judged[0]
-        for own in judged[1:]:
-            merits = [
-                (one.is_a_match, one.overlap * one.support * margin)
-                for one, margin in ((own, 1), (best, 1.02))
-            ]
-            best = own if merits[0] > merits[1] else best
-        return best
 
     def _guesses(self) -> list[Matrix]:
         scans = self._source, self._reference
@@ -158,17 +117,7 @@ class Fitting:
     def _is_near(self, pose: Matrix, start: Matrix) -> bool:
         moved = np.linalg.norm(self._body.at(pose).centre - self._body.at(start).centre)
         degrees = motion.degrees_of(pose @ np.linalg.inv(start))
-        return degrees <= _NEAR_START[0] and bool(moved <= _NEAR_START[1] * self._body.radius)
-
-    def _undone(self, pose: Matrix, start: Matrix, free: Matrix) -> Matrix:
-        """The pose, moved by free twists until the source is as near to its start as it can be."""
-        points = to_host(self._coarse.points).astype(np.float64)
-        starts, axes = motion.moved(points, start), np.tile(np.eye(3), (len(points), 1))
-        for _ in range(8):
-            now = motion.moved(points, pose)
-            rows = motion.rows_along(now.repeat(3, axis=0), axes) @ free
-            pose = motion.screw(free @ np.linalg.lstsq(rows, (starts - now).ravel())[0]) @ pose
-        return pose
+        return degrees <= _MOST_DEGREES and bool(moved <= _MOST_RADII * self._body.radius)
 
     def _last_stage(self) -> Stage:
         """Where noise swamps the points' own normals, the reference's cells stand in for them."""
@@ -198,15 +147,3 @@ def _flat_cells(engine: Engine, scan: Scan, cell: float) -> tuple[float, Level, 
     if thickness > _SHAPELESS:
         raise AlignmentError("the reference shows no surface: its points fill a volume")
     return edge, middle, coarse
-
-
-def _mismatch(best: _Judged, has_searched: bool) -> AlignmentError:
-    cause = f"only {best.overlap:.0%} of the smaller one lies on the other"
-    if best.overlap >= _LEAST_MERIT / _LEAST_SUPPORT:
-        cause = f"only {best.support:.0%} of the overlap that would fix the pose agrees"
-    advice = Phrase(
-        "give a start with {}, or find one with {}", Option("initial"), Option("search", True)
-    )
-    return AlignmentError(
-        f"the clouds do not match: at the best fit, {cause}", *[advice] * (not has_searched)
-    )

@@ -26,9 +26,9 @@ def level_set(engine: Engine, levels: Sequence[Level], values: Array) -> tuple[A
 
     # Multiplying by this sums the bytes of a word into its top byte.
     per_node = xp.asarray(_ONES).take(contour.crossings).view(np.uint64)
-    (per_node * np.uint64(0x0101010101010101) >> np.uint64(56)).cumsum(
-        dtype=np.int32, out=first_vertex[1:]
-    )
+    per_family = per_node * np.uint64(0x0101010101010101) >> np.uint64(56)
+    per_family.cumsum(dtype=np.int32, out=first_vertex[1:])
+
     nodes = xp.flatnonzero(counts)
     starts = offsets_of(counts[nodes])
     vertices = engine.empty((int(first_vertex[-1]), 3), np.float64)

@@ -144,11 +144,7 @@ def _filled(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
             thickness = least / middle
         squares[~(squares < _LARGEST)] = 0
         thickness[xp.isnan(thickness + curvature)] = 1
-        counts = (
-            xp.full(len(squares), counts, np.float32)
-            if isinstance(counts, int)
-            else counts.astype(np.float32)
-        )
+        counts = xp.zeros_like(squares) + xp.asarray(counts, np.float32)
         parts = normals, xp.sqrt(squares), counts, curvature, thickness, roughness
         for whole, part in zip(patches, parts, strict=True):
             put_rows(whole, queries.rows, part)

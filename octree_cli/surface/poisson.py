@@ -21,10 +21,7 @@ _BENDS, _EDGE_GAIN = (0.01, 0.05), 4.0
 _MOST_AREA = 2.0  # in cells, with which a sample pulls
 
 _SWEEPS = 14
-_SPECTRUM = (
-    0.06,
-    2.0,
-)  # of the errors that the sweeps damp; smoother ones are left to coarser levels
+_SPECTRUM = 0.06, 2.0  # that the sweeps damp; smoother errors are left to coarser levels
 
 
 class _Sources(NamedTuple):

@@ -131,7 +131,7 @@ def uneven(name, count):
 def test_the_index_is_tight_however_uneven_the_cloud(device, name):
     """A search stays near-linear if points that follow each other are close."""
     points = uneven(name, 20_000)
-    index = searcher.Searcher(searcher.Targets(points))._index(choice.choose(device), np.float32)
+    index = searcher.Searcher(searcher.Targets(points)).index_on(choice.choose(device))
     steps = np.linalg.norm(np.diff(to_host(index.points), axis=0), axis=1)
     spacing = cKDTree(points).query(points, [2])[0]
     assert np.median(steps) < 3 * np.median(spacing)

@@ -16,12 +16,13 @@ from octree_cli.cloud.formats.text import table
 from octree_cli.cloud.formats.text.rows import Text
 from octree_cli.runtime.errors import DataError
 
-_ALL_BUT_VERTICES = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*(?:v[ \t]|[^\r\n]*)")
+_LINE = rb"(?<![^\r\n])(?:\xef\xbb\xbf)?[ \t]*"
+_ALL_BUT_VERTICES = re.compile(_LINE + rb"(?:v[ \t]|[^\r\n]*)")
 _FOREIGN_ROW = re.compile(
-    rb"(?m)^[ \t]*(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
+    _LINE + rb"(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
 )
-_VERTEX = re.compile(rb"(?m)^(?:\xef\xbb\xbf)?[ \t]*v[ \t]")
-_FACE = re.compile(rb"(?m)^[ \t]*f[ \t]((?:[^#\\\n]+|\\\r?\n)*)")
+_VERTEX = re.compile(_LINE + rb"v[ \t]")
+_FACE = re.compile(_LINE + rb"f[ \t]((?:[^#\\\r\n]+|\\(?:\r\n?|\n))*)")
 
 
 def read(source: Source) -> Iterator[Cloud]:

@@ -116,7 +116,8 @@ def test_ply_faces_in_any_layout(encoding, layout, rings):
     assert volume(found) == pytest.approx(1)
 
 
-def test_obj_as_programs_save_it():
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_obj_as_programs_save_it(line_end):
     first = "".join("v {} {} {}\r\n".format(*corner) for corner in BOX_CORNERS)
     second = "".join(" v\t{} {} {}\n".format(*corner) for corner in BOX_CORNERS + 2)
     named = "".join(
@@ -125,7 +126,10 @@ def test_obj_as_programs_save_it():
     relative = "".join("\tf\t{}//1 {}//1 {}//1\n".format(*face) for face in BOX_FACES - 8)
     text = f"\ufeffmtllib a.mtl\n{first}vt 0 0\nvn 0 0 1\n{named}"
     text += f"o b\n{second}usemtl c\n{relative}v 9 9 9"
-    found = mesh_of(text, "two.obj")
+    found = mesh_of(
+        text.replace("\r\n", line_end).replace("\n", line_end) if line_end == "\r" else text,
+        "two.obj",
+    )
     assert found.is_watertight
     assert volume(found) == pytest.approx(2)
 

@@ -19,14 +19,13 @@ sum_moments(Index index, int first, int stop, Moments* moments) {
 }
 
 // Guides the walk, and adds the nodes that lie wholly inside or outside each lane's ball.
-struct Balls {
+struct Balls : InTurn {
     const Index& index;
     const Moments* of_nodes;
     Point query;
     Square bound, widest;
     Box<Point> around;  // all lanes' queries
     Moments total = {};
-    bool waiting = false;  // whether this lane's child is still to be visited
 
     __device__ Balls(const Index& index, const Moments* of_nodes, Point query, Square bound)
         : index(index), of_nodes(of_nodes), query(query), bound(bound), widest(~warp_min(~bound)) {
@@ -37,12 +36,6 @@ struct Balls {
     __device__ void look(int node, bool open) {
         Point inner = clamped(around.low, index.box(node, lane_id()));
         waiting = open && between(inner, clamped(inner, around)) < widest;
-    }
-    __device__ bool open() const { return waiting; }
-    __device__ int take() {
-        int lane = __ffs(__ballot_sync(ALL_LANES, waiting)) - 1;  // NONE if there is none
-        if (lane == lane_id()) waiting = false;
-        return lane;
     }
     __device__ bool enters(int, int node) {
         Box<Point> box = index.box_of(node);

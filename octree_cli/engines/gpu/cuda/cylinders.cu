@@ -4,18 +4,18 @@
 #include "moments.cuh"
 
 // Guides the walk, and adds the nodes that lie wholly inside or outside each lane's cylinder.
-struct Cylinders {
+struct Cylinders : InTurn {
     const Index& index;
     const Moments* of_nodes;
     double3 centre, normal;
     double radius, length;  // half the length; an empty cylinder's is negative
     double3 low, high;      // around all lanes' cylinders
     double count = 0, heights = 0, squares = 0;
-    bool waiting = false;  // whether this lane's child is still to be visited
 
     __device__ void enclose() {
         auto extent = [&](double share) {
-            return max(length, 0.0) * abs(share) + radius * sqrt(max(1 - share * share, 0.0) + 1e-12);
+            double across = sqrt(max(1 - share * share, 0.0) + 1e-12);
+            return max(length, 0.0) * abs(share) + radius * across;
         };
         double3 e = {extent(normal.x), extent(normal.y), extent(normal.z)};
         low = {warp_least(centre.x - e.x), warp_least(centre.y - e.y), warp_least(centre.z - e.z)};
@@ -38,12 +38,6 @@ struct Cylinders {
 
     __device__ void look(int node, bool open) {
         waiting = open && touches(index.box(node, lane_id()));
-    }
-    __device__ bool open() const { return waiting; }
-    __device__ int take() {
-        int lane = __ffs(__ballot_sync(ALL_LANES, waiting)) - 1;  // NONE if there is none
-        if (lane == lane_id()) waiting = false;
-        return lane;
     }
     // The ball around the node's box is tested.
     __device__ bool enters(int, int node) {
@@ -78,7 +72,7 @@ sum_cylinders(const __grid_constant__ Index index, const Moments* __restrict__ o
     double norm = sqrt(dot(normal, normal));
     normal = norm > 0 ? double3{normal.x / norm, normal.y / norm, normal.z / norm} : double3{};
     double magnitude = abs(centre.x) + abs(centre.y) + abs(centre.z);
-    Cylinders own = {index, of_nodes, centre, normal, radius.at(magnitude),
+    Cylinders own = {{}, index, of_nodes, centre, normal, radius.at(magnitude),
                      norm > 0 ? length.at(magnitude) : -infinity()};
     own.enclose();
 

@@ -29,7 +29,9 @@ struct Index {
     __device__ Box<Point> box(int parent, int child) const {
         return {read(box_at(parent, child)), read(box_at(parent, child) + 3 * WARP)};
     }
-    __device__ Box<Point> box_of(int node) const { return box((node - 1) / WARP, (node - 1) % WARP); }
+    __device__ Box<Point> box_of(int node) const {
+        return box((node - 1) / WARP, (node - 1) % WARP);
+    }
 };
 
 struct Batch {

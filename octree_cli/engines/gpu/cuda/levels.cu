@@ -43,7 +43,8 @@ coarsen(int count, Occupied cells, const double (*__restrict__ sums)[SUMS],
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-mark_parents(int count, Families level, const int* __restrict__ nodes, Occupied finer, bool* marks) {
+mark_parents(int count, Families level, const int* __restrict__ nodes, Occupied finer,
+             bool* marks) {
     int cell = thread_id();
     if (thread_id() >= count || !finer.is_needed[cell]) return;
     if (cell && finer.is_needed[cell - 1] && finer.parents[cell - 1] == finer.parents[cell]) return;

@@ -84,8 +84,8 @@ merge_links(Links links, long long count, const int* __restrict__ marks, Links m
         Word* pairs = reinterpret_cast<Word*>(merged.ends);
         while ((found = atomicCAS(&pairs[place], 0, pair)) && found != pair)
             place = place + 1 < room ? place + 1 : 0;
-        long long votes = links.votes[thread_id()];
-        atomicAdd(reinterpret_cast<Word*>(merged.votes + place), (one ^ other) & 1 ? -votes : votes);
+        long long votes = links.votes[thread_id()] * ((one ^ other) & 1 ? -1 : 1);
+        atomicAdd(reinterpret_cast<Word*>(merged.votes + place), votes);
         is_new = !found;
     }
     if (int added = __syncthreads_count(is_new); added && threadIdx.x == 0) atomicAdd(taken, added);

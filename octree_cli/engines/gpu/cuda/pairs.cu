@@ -58,8 +58,10 @@ sum_pairs(Pairs pairs, int count, Planes planes, Matrix pose, double scale, doub
 
         double3 own = pose.turned(widen(pairs.normals[pair]));
         double own_trust = sqrt(dot(own, own)), agreement = dot(own, theirs);
-        double cosine = own_trust ? agreement / (trust * own_trust) : 1, sign = copysign(1.0, agreement);
-        double3 normal = {theirs.x + sign * own.x, theirs.y + sign * own.y, theirs.z + sign * own.z};
+        double cosine = own_trust ? agreement / (trust * own_trust) : 1;
+        double sign = copysign(1.0, agreement);
+        double3 normal = {theirs.x + sign * own.x, theirs.y + sign * own.y,
+                          theirs.z + sign * own.z};
         double inverse = rsqrt(dot(normal, normal));
         normal = {inverse * normal.x, inverse * normal.y, inverse * normal.z};
         double3 turn = cross(point, normal);

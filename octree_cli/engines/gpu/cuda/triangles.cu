@@ -43,7 +43,8 @@ struct Triangle {
 #pragma unroll
         for (int i = 0; i < 3; i++) {
             if (between(corners[i], query) >= tie) continue;
-            Point one = corners[(i + 1) % 3] - corners[i], other = corners[(i + 2) % 3] - corners[i];
+            Point one = corners[(i + 1) % 3] - corners[i];
+            Point other = corners[(i + 2) % 3] - corners[i];
             angle = atan2(dot(cross(one, other), normal), dot(one, other));
         }
         return angle * height;
@@ -58,7 +59,8 @@ __device__ inline Real votes_within(const Index& index, Point query, Square tie)
     Real votes = 0;
     for (int leaf; (leaf = walk.next_leaf(index, guide)) != NONE;) {
         Triangle triangle(index, leaf, query);
-        if (triangle.square < tie && WARP * leaf + lane_id() < index.count) votes += triangle.vote(tie);
+        if (triangle.square < tie && WARP * leaf + lane_id() < index.count)
+            votes += triangle.vote(tie);
     }
     for (int step = WARP / 2; step; step /= 2) votes += __shfl_xor_sync(ALL_LANES, votes, step);
     return votes;

@@ -138,3 +138,15 @@ struct Alone {
     }
     __device__ bool enters(int, int) const { return true; }
 };
+
+// The part of a guide that visits the open children in their order.
+struct InTurn {
+    bool waiting = false;  // whether this lane's child is still to be visited
+
+    __device__ bool open() const { return waiting; }
+    __device__ int take() {
+        int lane = __ffs(__ballot_sync(ALL_LANES, waiting)) - 1;  // NONE if there is none
+        if (lane == lane_id()) waiting = false;
+        return lane;
+    }
+};

@@ -1,0 +1,73 @@
+"""The motions that a shape leaves free, as along a plane or a pipe."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli.registration.motion import NO_TWISTS, Body, Matrix, moved, rows_along, screw
+from octree_cli.registration.sample import Sample, flatter, unit_and_length
+
+# A motion is free if its squared share along the normals is under the first, or if less than the
+# second of that share is common to the normals of both clouds. The rest is their noise.
+_LEAST_GRIP, _LEAST_COMMON = 1e-5, 0.3
+_UNDOING_STEPS = 8
+_RESISTING = 0.25  # the squared share of a motion along a normal
+_MOSTLY_A_SHIFT = 0.2  # the share of a motion that may be a turn about the source's centre
+
+
+def free_twists(sample: Sample, chosen: NDArray[np.bool_]) -> Matrix:
+    """Columns that span the motions which keep the chosen points on the reference."""
+    points, theirs, trust = (
+        own[chosen] for own in (sample.points, sample.their_normals, sample.trust)
+    )
+    twists = Body.of(points).twists(NO_TWISTS)
+    # A normal of the source that is not to be trusted is no second opinion.
+    own = np.where(sample.is_trusted[chosen, None], sample.normals[chosen], theirs)
+    ours, others = (rows_along(points, normals) @ twists for normals in (own, theirs))
+    common = (ours.T * trust) @ others / trust.sum()
+    grips, motions = np.linalg.eigh((common + common.T) / 2)
+    noisy = trust @ (others @ motions) ** 2 / trust.sum()
+    return np.asarray(twists @ motions[:, grips < np.maximum(_LEAST_GRIP, _LEAST_COMMON * noisy)])
+
+
+def share_resisting(points: Matrix, normals: Matrix, free: Matrix) -> float:
+    """Of points whose normals are as long as their trust: those that free twists would lift off."""
+    normals, trust = unit_and_length(normals)
+    lifts = (rows_along(points, normals) @ free)[flatter(trust)]
+    return float(((lifts**2).sum(axis=1) > _RESISTING).mean())
+
+
+def undone(pose: Matrix, start: Matrix, free: Matrix, points: Matrix) -> Matrix:
+    """The pose, moved by free twists until the points are as near to their start as they can be."""
+    starts, axes = moved(points, start), np.tile(np.eye(3), (len(points), 1))
+    for _ in range(_UNDOING_STEPS):
+        now = moved(points, pose)
+        rows = rows_along(now.repeat(3, axis=0), axes) @ free
+        pose = screw(free @ np.linalg.lstsq(rows, (starts - now).ravel())[0]) @ pose
+    return pose
+
+
+def names_of(free: Matrix, body: Body) -> list[str]:
+    """Such as `shift along (1, 0, 0)`, for twists of this body."""
+    if not free.size:
+        return []
+    shifts = free[3:] + np.cross(free[:3].T, body.centre).T
+    twists = np.linalg.qr(np.vstack([free[:3] * body.radius, shifts]))[0]
+    _, turning, motions = np.linalg.svd(twists[:3])
+    turns, twists = int((turning > _MOSTLY_A_SHIFT).sum()), twists @ motions.T
+    kinds = {"shift along": twists[3:, turns:], "turn about": twists[:3, :turns]}
+    return [
+        "{} ({:g}, {:g}, {:g})".format(kind, *axis.round(2) + 0)
+        for kind, directions in kinds.items()
+        for axis in _plainest(directions)
+    ]
+
+
+def _plainest(directions: Matrix) -> list[Matrix]:
+    """Unit vectors with the same span, as near to the axes as they can be."""
+    basis = np.linalg.qr(directions)[0]
+    projection, found = basis @ basis.T, []
+    for _ in directions.T:
+        axis = int(projection.diagonal().round(2).argmax())
+        found.append(projection[axis] / np.sqrt(projection[axis, axis]))
+        projection -= np.outer(found[-1], found[-1])
+    return found

@@ -1,0 +1,80 @@
+"""A sample of a fit's pairs, on the host."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from octree_cli.engines.base import Engine
+from octree_cli.engines.jobs import REACH_PER_HEIGHT
+from octree_cli.engines.transfer import to_host
+from octree_cli.registration.icp import Stage, pairs_at
+from octree_cli.registration.motion import Matrix
+from octree_cli.registration.scans import evenly
+from octree_cli.runtime.arrays import namespace
+
+_SAMPLES = 4096
+_TRUSTED = 0.7  # or else the flattest quarter of the normals are
+_AGREEING = 0.85  # the cosine between normals that agree
+
+
+class Sample(NamedTuple):
+    """Normals are of length 1, or 0."""
+
+    points: Matrix
+    normals: Matrix
+    their_normals: Matrix
+    heights: Matrix  # above the reference's planes, without sign
+    is_covered: NDArray[np.bool_]  # whether the point is over the reference, and not past its edge
+    trust: Matrix  # in the reference's normal
+    own_trust: Matrix
+    their_reaches: Matrix
+
+    @classmethod
+    def of(cls, engine: Engine, stage: Stage, pose: Matrix) -> Self:
+        some = evenly(stage.points, min(len(stage.points), _SAMPLES))
+        pairs = pairs_at(engine, stage._replace(points=stage.points[some]), pose)
+        planes = [own[pairs.nearest] for own in stage.reference.planes]
+        columns = pairs.points, stage.normals[some], *planes, pairs.distances
+        table = to_host(namespace(some).column_stack(columns)).astype(np.float64)
+        points, own, targets, theirs = np.split(table[:, :12], 4, axis=1)
+        (own, own_trust), (theirs, trust) = (
+            unit_and_length(own @ pose[:3, :3].T),
+            unit_and_length(theirs),
+        )
+        heights, (reaches, distances) = abs(_dot(points - targets, theirs)), table[:, 12:].T
+        is_covered = distances**2 - heights**2 <= reaches**2 + (REACH_PER_HEIGHT * heights) ** 2
+        own *= np.copysign(1, _dot(own, theirs))[:, None]
+        return cls(
+            points, own, theirs, heights, is_covered & (trust > 0), trust, own_trust, reaches
+        )
+
+    @property
+    def is_trusted(self) -> NDArray[np.bool_]:
+        return self.own_trust > _TRUSTED
+
+    @property
+    def is_flat(self) -> NDArray[np.bool_]:
+        """Only there does the source show a surface, and not foliage or an edge."""
+        return flatter(self.own_trust)
+
+    def near(self, distances: Matrix | float) -> NDArray[np.bool_]:
+        """The flat points that lie so near above a flat part of the reference."""
+        return self.is_flat & self.is_covered & flatter(self.trust) & (self.heights <= distances)
+
+    def agreeing(self, tolerances: Matrix) -> NDArray[np.bool_]:
+        is_turned = _dot(self.normals, self.their_normals) < _AGREEING
+        return self.near(tolerances) & ~(is_turned & self.is_trusted)
+
+
+def flatter(trust: Matrix) -> NDArray[np.bool_]:
+    return np.asarray(trust >= min(_TRUSTED, np.quantile(trust, 0.75)))
+
+
+def unit_and_length(vectors: Matrix) -> tuple[Matrix, Matrix]:
+    lengths = np.sqrt(_dot(vectors, vectors))
+    return vectors / lengths.clip(1e-30)[:, None], lengths
+
+
+def _dot(a: Matrix, b: Matrix) -> Matrix:
+    return np.asarray(np.einsum("ij,ij->i", a, b))
