@@ -1,6 +1,7 @@
 """A cloud at the three resolutions at which it is aligned, in float32 about a centre of its own."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -116,15 +117,23 @@ def evenly(items: Array, count: int) -> Array:
 def on_faces(vertices: Array, faces: Array) -> Array:
     """Points that cover a mesh evenly, and the same ones on every run."""
     xp = namespace(vertices)
-    a, b, c = (take_rows(vertices, faces[:, corner]).astype(np.float64) for corner in range(3))
-    with np.errstate(invalid="ignore"):
-        areas = xp.sqrt((xp.cross(b - a, c - a) ** 2).sum(axis=1))
-    totals = xp.where(xp.isfinite(areas), areas, 0).cumsum()
+
+    def corners(some: Array) -> Iterator[Array]:
+        return (vertices.take(own, axis=0).astype(np.float64, copy=False) for own in some.T)
+
+    def areas(some: Array) -> Array:
+        a, b, c = corners(some)
+        with np.errstate(invalid="ignore"):
+            x, y, z = xp.cross(b - a, c - a).T
+        return xp.nan_to_num(xp.sqrt(x * x + y * y + z * z), posinf=0)
+
+    totals = blockwise(areas, faces).cumsum()
     if not (len(totals) and totals[-1] > 0):
         raise DataError("the mesh has no face with an area")
     own = totals.searchsorted((xp.arange(_MESH_SAMPLES) + 0.5) * (totals[-1] / _MESH_SAMPLES))
     u, v = xp.asarray(np.random.default_rng(0).random((2, _MESH_SAMPLES, 1)))
-    return a[own] + xp.sqrt(u) * (b[own] - a[own] + v * (c[own] - b[own]))
+    a, b, c = corners(faces[own])
+    return a + xp.sqrt(u) * (b - a + v * (c - b))
 
 
 def _centre(engine: Engine, points: Array) -> Matrix:

@@ -16,18 +16,21 @@ from octree_cli.cloud.formats.text import table
 from octree_cli.cloud.formats.text.rows import Text
 from octree_cli.runtime.errors import DataError
 
-_LINE = rb"(?<![^\r\n])(?:\xef\xbb\xbf)?[ \t]*"
+_INDENT = rb"(?:\xef\xbb\xbf)?[ \t]*"
+_LINE = rb"(?<![^\r\n])" + _INDENT
+_LATER_LINE = rb"[\r\n]" + _INDENT  # which is found several times as fast
 _ALL_BUT_VERTICES = re.compile(_LINE + rb"(?:v[ \t]|[^\r\n]*)")
 _FOREIGN_ROW = re.compile(
-    _LINE + rb"(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
+    _LATER_LINE + rb"(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
 )
 _VERTEX = re.compile(_LINE + rb"v[ \t]")
-_FACE = re.compile(_LINE + rb"f[ \t]((?:[^#\\\r\n]+|\\(?:\r\n?|\n))*)")
+_FACE = re.compile(_LATER_LINE + rb"f[ \t]((?:[^#\\\r\n]+|\\(?:\r\n?|\n))*)")
+_END = -(2**62)  # of a face, among the numbers of corners
 
 
 def read(source: Source) -> Iterator[Cloud]:
     """The other lines are blanked, so that an error gives the right line."""
-    if found := _FOREIGN_ROW.search(source.data):
+    if found := _FOREIGN_ROW.search(b"\n" + source.data[:]):
         raise Text(source.data).error(
             found.start(), "this looks like a point, but is no OBJ vertex"
         )
@@ -42,13 +45,15 @@ def has_faces(source: Source) -> bool:
 
 def read_faces(source: Source) -> Faces:
     """A corner counts vertices from 1, or back from the face. A `/` and more may follow."""
-    rows = b";".join(_FACE.findall(source.data)).replace(b"\\", b"")
-    rings = [row.split() for row in re.sub(rb"/[^\s;]*", b"", rows).split(b";")]
-    sizes = np.array([len(ring) for ring in rings])
+    rows = _FACE.findall(source.data)
+    text = re.sub(rb"/\S*|\\", b"", (b" %d " % _END).join([*rows, b""]))
     try:
-        corners = np.array([int(corner) for ring in rings for corner in ring], np.int64)
-    except (ValueError, OverflowError) as error:
-        raise DataError(f"a face is damaged: {error}") from None
+        numbers = np.fromstring(text, np.int64, sep=" ")
+    except ValueError:  # NumPy before 2.3 stops there instead
+        numbers = np.zeros(0, np.int64)
+    if len(ends := np.flatnonzero(numbers == _END)) != len(rows):
+        raise DataError("a face is damaged: a corner is no whole number")
+    sizes, corners = np.diff(ends, prepend=-1) - 1, np.delete(numbers, ends)
     if (is_relative := corners < 0).any():
         vertices, faces = (
             [at.start() for at in line.finditer(source.data)] for line in (_VERTEX, _FACE)
