@@ -43,7 +43,8 @@ def best_fit(points: Matrix, targets: Matrix) -> Matrix:
 
 def rows_along(points: Matrix, directions: Matrix) -> Matrix:
     """(n, 6): how far each part of a twist moves each point in its direction."""
-    return np.hstack([np.cross(points, directions), directions])
+    (x, y, z), (u, v, w) = points.T, directions.T
+    return np.column_stack([y * w - z * v, z * u - x * w, x * v - y * u, u, v, w])
 
 
 class Body(NamedTuple):

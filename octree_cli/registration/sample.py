@@ -13,7 +13,7 @@ from octree_cli.registration.motion import Matrix
 from octree_cli.registration.scans import evenly
 from octree_cli.runtime.arrays import namespace
 
-_SAMPLES = 4096
+_SAMPLES = 2048
 _TRUSTED = 0.7  # or else the flattest quarter of the normals are
 _AGREEING = 0.85  # the cosine between normals that agree
 
@@ -68,7 +68,7 @@ class Sample(NamedTuple):
 
 
 def flatter(trust: Matrix) -> NDArray[np.bool_]:
-    return np.asarray(trust >= min(_TRUSTED, np.quantile(trust, 0.75)))
+    return np.asarray(trust >= min(_TRUSTED, np.sort(trust)[3 * len(trust) // 4]))
 
 
 def unit_and_length(vectors: Matrix) -> tuple[Matrix, Matrix]:

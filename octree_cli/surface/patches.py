@@ -146,6 +146,9 @@ def _filled(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
         thickness[xp.isnan(thickness + curvature)] = 1
         counts = xp.zeros_like(squares) + xp.asarray(counts, np.float32)
         parts = normals, xp.sqrt(squares), counts, curvature, thickness, roughness
+        if queries.first_place == 0 and len(normals) == rows:  # all of them, in order
+            patches = Patches(*parts)
+            continue
         for whole, part in zip(patches, parts, strict=True):
             put_rows(whole, queries.rows, part)
     return patches

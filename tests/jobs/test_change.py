@@ -15,9 +15,10 @@ def by_brute_force(before, after, core, normal_radius, radius, max_distance, err
     rows = np.full((len(core), 4), np.nan)
     for row, point in zip(rows, core.astype(np.float64), strict=True):
         offsets = [epoch - point for epoch in (before, after)]
-        near = offsets[0][np.linalg.norm(offsets[0], axis=1) <= normal_radius]
+        beyond = np.linalg.norm(offsets[0], axis=1) - normal_radius
+        near = offsets[0][beyond <= 0]
         variances, axes = np.linalg.eigh(np.cov(near.T) if len(near) > 3 else np.zeros((3, 3)))
-        if not variances[1] - variances[0] > 0.01 * variances[2]:
+        if not variances[1] - variances[0] > 0.01 * variances[2] or abs(beyond).min() < 1e-4:
             continue
         normal, heights = axes[:, 0] * np.sign(axes[2, 0]), []
         for own in offsets:
