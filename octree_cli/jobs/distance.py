@@ -140,7 +140,11 @@ class Distance(SpatialJob):
 
     def read_reference(self, inputs: Inputs) -> Tree | Cloud | Mesh:
         if not self.vertices and inputs.are_meshes():
-            return inputs.mesh()
+            try:
+                return inputs.mesh()
+            except DataError as error:
+                advice = Phrase("{} reads only the vertices", Option("vertices", True))
+                raise DataError(error.cause, *error.advice, advice) from None
         return inputs.read() if self.signed else inputs.tree_or_cloud()
 
     def facts(self, values: Values) -> Facts:

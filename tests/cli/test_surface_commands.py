@@ -1,5 +1,6 @@
 """`mesh`, `normals --consistent` and `distance` to a mesh, as commands."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,16 @@ def test_signed_needs_faces_or_normals(with_a_box):
     assert with_a_box("normals on.ply --consistent -o oriented.laz").code == 0
     (summary,) = with_a_box("distance off.ply oriented.laz --signed --json").records
     assert summary["signed_min"] > 0
+
+
+def test_damaged_faces_and_a_missing_library_are_named(with_a_box, monkeypatch):
+    Path("cut.ply").write_bytes(Path("box.ply").read_bytes()[:-5])
+    code, _, err = with_a_box("distance on.ply cut.ply")
+    assert (code, "cut short" in err, "--vertices" in err) == (1, True, True)
+    assert with_a_box("distance on.ply cut.ply --vertices").code == 0
+    monkeypatch.delitem(sys.modules, "octree_cli.cloud.formats.trimesh_library")
+    monkeypatch.setitem(sys.modules, "trimesh", None)
+    assert "pip install trimesh" in with_a_box("mesh on.ply -o new.stl").err
 
 
 def test_a_folder_of_meshes_and_clouds_is_refused(with_a_box):
