@@ -12,11 +12,11 @@ from octree_cli.cloud.metric import Geographic, Metric
 from octree_cli.cloud.selection import EVERY_POINT, Selection
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
-from octree_cli.engines.transfer import as_position, in_precision
+from octree_cli.engines.transfer import in_precision
 from octree_cli.jobs.defaults import MIN_POINTS
 from octree_cli.jobs.density import spacing_of
 from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
-from octree_cli.jobs.normals import oriented
+from octree_cli.jobs.normals import oriented, viewpoint_of
 from octree_cli.jobs.pieces import OnePiece, Pieces, Values
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, by_blocks, namespace
@@ -99,8 +99,7 @@ class MeasureChange(SpatialJob):
         require_count("min_points", self.min_points, least=2)
         if not 0 <= self.registration_error < math.inf:
             raise refusal("registration_error", "a number, 0 or more", self.registration_error)
-        if self.towards is not None and not np.isfinite(as_position(self.towards, "towards")).all():
-            raise refusal("towards", "three finite numbers", self.towards)
+        viewpoint_of(self.towards)
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         assert reference
@@ -176,10 +175,8 @@ class MeasureChange(SpatialJob):
             Reach.of(float(sized.radius or 0), rounding),
             Reach.of(float(sized.max_distance or 0), rounding),
         )
-        centre, away = None if self.towards is None else as_position(self.towards, "towards"), False
-        if metric and centre is not None:
-            (centre,) = metric.cartesian(centre[None])
-        elif isinstance(metric, Geographic):  # up is away from the Earth's centre
+        centre, away = viewpoint_of(self.towards, metric), False
+        if centre is None and isinstance(metric, Geographic):  # up is away from the Earth's centre
             centre, away = np.zeros(3), True
 
         def columns(fitted: Fitted) -> tuple[Batch, list[Array]]:

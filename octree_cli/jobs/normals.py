@@ -75,8 +75,7 @@ class EstimateNormals(SpatialJob):
         at_most_one(up=self.up, towards=self.towards, outward=outward, consistent=consistent)
         require_count("k", self.k, least=3)
         require_distance("r", self.r)
-        if self.towards is not None and not np.isfinite(self._viewpoint()).all():
-            raise refusal("towards", "three finite numbers", self.towards)
+        viewpoint_of(self.towards)
 
     def values(self, subject: Subject, reference: Subject | None, centroid: Any = None) -> Values:
         """`centroid` is that of the whole cloud, if the subject is a part."""
@@ -114,9 +113,6 @@ class EstimateNormals(SpatialJob):
         note = f"{missing:,} of {rows:,} points fix no plane; they have NaN"
         return Report(facts, [note] if missing else [])
 
-    def _viewpoint(self) -> Any:
-        return None if self.towards is None else as_position(self.towards, "towards")
-
     def _search(self) -> Nearest | Ball:
         return Nearest(self.k or NEIGHBOURS) if self.r is None else Ball(float(self.r))
 
@@ -138,13 +134,20 @@ class EstimateNormals(SpatialJob):
     def _estimate(
         self, metric: Metric | None, centroid: Any, engine: Engine, index: Index, own: Queries
     ) -> list[Array]:
-        centre = self._viewpoint()
-        if metric and centre is not None:
-            (centre,) = metric.cartesian(centre[None])
+        centre = viewpoint_of(self.towards, metric)
         if self.outward:
             centre = _centroid(OnePiece(index, {})) if centroid is None else centroid
         pieces = self._search().shapes(engine, index, own, in_full=False)
         return by_row(engine, own, (oriented(piece, centre, self.outward) for piece in pieces))
+
+
+def viewpoint_of(towards: Any, metric: Metric | None = None) -> Any:
+    """The position that normals face, if any, in true lengths. It must be finite."""
+    if towards is None:
+        return None
+    if not np.isfinite(position := as_position(towards, "towards")).all():
+        raise refusal("towards", "three finite numbers", towards)
+    return metric.cartesian(position[None])[0] if metric else position
 
 
 def _centroid(pieces: Pieces) -> Array:
