@@ -6,57 +6,84 @@ trimesh would count relative indices from the file's end, and fill the notches o
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.faces import Faces
 from octree_cli.cloud.formats.source import Source
+from octree_cli.cloud.formats.text import obj_kernels as kernels
 from octree_cli.cloud.formats.text import table
-from octree_cli.cloud.formats.text.rows import Text
+from octree_cli.cloud.formats.text.kernels import CR
+from octree_cli.cloud.formats.text.rows import CHUNK, Text
+from octree_cli.runtime import parallel
 from octree_cli.runtime.errors import DataError
 
-_INDENT = rb"(?:\xef\xbb\xbf)?[ \t]*"
-_LINE = rb"(?<![^\r\n])" + _INDENT
-_LATER_LINE = rb"[\r\n]" + _INDENT  # which is found several times as fast
-_ALL_BUT_VERTICES = re.compile(_LINE + rb"(?:v[ \t]|[^\r\n]*)")
+# A word that is no keyword, and then numbers: a row of a table that only starts like an OBJ.
 _FOREIGN_ROW = re.compile(
-    _LATER_LINE + rb"(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
+    rb"(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
 )
-_VERTEX = re.compile(_LINE + rb"v[ \t]")
-_FACE = re.compile(_LATER_LINE + rb"f[ \t]((?:[^#\\\r\n]+|\\(?:\r\n?|\n))*)")
-_END = -(2**62)  # of a face, among the numbers of corners
+
+
+class _Statements(NamedTuple):
+    starts: NDArray[np.int64]
+    kinds: NDArray[np.uint8]
 
 
 def read(source: Source) -> Iterator[Cloud]:
-    """The other lines are blanked, so that an error gives the right line."""
-    if found := _FOREIGN_ROW.search(b"\n" + source.data[:]):
-        raise Text(source.data).error(
-            found.start(), "this looks like a point, but is no OBJ vertex"
-        )
-    rows = _ALL_BUT_VERTICES.sub(b"", source.data)
-    for cloud in table.read(replace(source, data=rows, suffix=".xyzrgb", columns="1,2,3")):
+    as_table = replace(source, data=_vertex_rows(source), suffix=".xyzrgb", columns="1,2,3")
+    for cloud in table.read(as_table):
         yield cloud.with_left_out("all of the OBJ file but its vertices")
 
 
 def has_faces(source: Source) -> bool:
-    return bool(_FACE.search(source.data))
+    return kernels.FACE in _statements(source).kinds
 
 
 def read_faces(source: Source) -> Faces:
-    """A corner counts vertices from 1, or back from the face. A `/` and more may follow."""
-    rows = _FACE.findall(source.data)
-    text = re.sub(rb"/\S*|\\", b"", (b" %d " % _END).join([*rows, b""]))
-    try:
-        numbers = np.fromstring(text, np.int64, sep=" ")
-    except ValueError:  # NumPy before 2.3 stops there instead
-        numbers = np.zeros(0, np.int64)
-    if len(ends := np.flatnonzero(numbers == _END)) != len(rows):
-        raise DataError("a face is damaged: a corner is no whole number")
-    sizes, corners = np.diff(ends, prepend=-1) - 1, np.delete(numbers, ends)
+    """A corner counts vertices from 1, or if it is negative back from the face."""
+    text = np.frombuffer(source.data, np.uint8)
+    starts, kinds = _statements(source)
+    is_face = kinds == kernels.FACE
+    starts = starts[is_face]
+    sizes = np.empty(len(starts), np.int64)
+
+    def corners_of(part: slice) -> NDArray[np.int64]:
+        if not kernels.parse_faces(text, starts[part], sizes[part], np.empty(0, np.int64)):
+            raise DataError("a face is damaged: a corner is no whole number")
+        corners = np.empty(sizes[part].sum(), np.int64)
+        kernels.parse_faces(text, starts[part], sizes[part], corners)
+        return corners
+
+    corners = np.concatenate(parallel.each(corners_of, parallel.parts(len(starts))))
     if (is_relative := corners < 0).any():
-        vertices, faces = (
-            [at.start() for at in line.finditer(source.data)] for line in (_VERTEX, _FACE)
-        )
-        corners += is_relative * (np.searchsorted(vertices, faces).repeat(sizes) + 1)
-    return Faces(corners - 1, sizes, first=1)
+        vertices_before = (kinds == kernels.VERTEX).cumsum()[is_face]
+        corners += is_relative * (vertices_before + 1).repeat(sizes)
+    corners -= 1
+    return Faces(corners, sizes, first=1)
+
+
+def _vertex_rows(source: Source) -> bytes:
+    """The vertices as a table. Other lines are left blank, so that errors give the right line."""
+    text = np.frombuffer(source.data, np.uint8)
+    starts, kinds = _statements(source)
+    for start in starts[kinds == kernels.OTHER].tolist():
+        if _FOREIGN_ROW.match(source.data, start):
+            raise Text(source.data).error(start, "this looks like a point, but is no OBJ vertex")
+    rows = np.empty(len(text), np.uint8)
+    length = kernels.copy_vertices(text, starts[kinds == kernels.VERTEX], rows)
+    return rows[:length].tobytes()
+
+
+def _statements(source: Source) -> _Statements:
+    if "obj" not in source.memo:
+        text = np.frombuffer(source.data, np.uint8)
+        blocks = parallel.blocks(len(text), CHUNK)
+        most_lines = 1 + sum(np.count_nonzero(text[block] <= CR) for block in blocks)
+        starts, kinds = np.empty(most_lines, np.int64), np.empty(most_lines, np.uint8)
+        count = kernels.find_statements(text, starts, kinds)
+        source.memo["obj"] = _Statements(starts[:count], kinds[:count])
+    statements: _Statements = source.memo["obj"]
+    return statements

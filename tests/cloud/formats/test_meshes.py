@@ -156,6 +156,27 @@ OBJ = "v 0 0 0\nv 1 0 0\nv 0 1 0\n"
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        OBJ + "f \\\n1 2 3\n",
+        OBJ + "f 1 2 \\ \r\n3",
+        OBJ + "f 1 2 3 # no continuation \\\ns off\n",
+        "f 1 2 3\n" + OBJ,
+        "vn 0 0 1\n" * 30_000 + OBJ + "f 1 2 3\n",
+    ],
+    ids=["continued", "blank after the backslash", "comment", "face first", "normals first"],
+)
+def test_obj_in_unusual_layouts(content):
+    found = mesh_of(content, "a.obj")
+    assert (len(found.vertices), found.faces.tolist()) == (3, [[0, 1, 2]])
+
+
+def test_obj_with_enough_faces_for_several_threads():
+    found = mesh_of((OBJ + "f -3 -2 -1\n") * 140_000, "a.obj")
+    np.testing.assert_array_equal(found.faces.ravel(), np.arange(420_000))
+
+
+@pytest.mark.parametrize(
     ("content", "name", "message"),
     [
         (
@@ -183,6 +204,10 @@ OBJ = "v 0 0 0\nv 1 0 0\nv 0 1 0\n"
         (OBJ + "f 0 1 2", "a.obj", "names vertex 0"),
         (OBJ + "f -1 -2 -4", "a.obj", "names vertex"),
         (OBJ + "f 1 2 x", "a.obj", "damaged"),
+        (OBJ + "f 1 2 3.0", "a.obj", "damaged"),
+        (OBJ + "f 1 2 \\ 3", "a.obj", "damaged"),
+        (OBJ + f"f 1 2 {2**64 + 3}", "a.obj", "damaged"),
+        (OBJ + "f 1 \\\r\n2 3\n# a remark\nv 1 1 x\n", "a.obj", "line 7: z is 'x'"),
     ],
 )
 def test_bad_faces_are_errors(content, name, message):

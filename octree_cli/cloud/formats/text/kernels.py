@@ -35,7 +35,7 @@ def _byte(text: Array, at: int) -> int:
 
 
 @helper
-def _is_digit(byte: int) -> bool:
+def is_digit(byte: int) -> bool:
     return bool(np.uint64(byte - ZERO) < np.uint64(10))
 
 
@@ -45,14 +45,14 @@ def _is_letter(byte: int) -> bool:
 
 
 @helper
-def _ends_line(byte: int) -> bool:
+def ends_line(byte: int) -> bool:
     """CR LF is a line end and then a blank line."""
     return (byte == LF) | (byte == CR)
 
 
 @helper
 def _ends_field(byte: int, separator: int) -> bool:
-    return _ends_line(byte) | (byte == separator) | ((byte == TAB) & (separator == SPACE))
+    return ends_line(byte) | (byte == separator) | ((byte == TAB) & (separator == SPACE))
 
 
 @helper
@@ -74,7 +74,7 @@ def _not_finite(text: Array, start: int) -> tuple[float, int]:
         at += 1
     byte = _byte(text, at)
     if word == MSVC or (word == NAN and byte == BRACKET):
-        while _is_letter(byte) or _is_digit(byte) or 0 <= byte - BRACKET <= 1:
+        while _is_letter(byte) or is_digit(byte) or 0 <= byte - BRACKET <= 1:
             at += 1
             byte = _byte(text, at)
     elif word == INF:
@@ -90,7 +90,7 @@ def _with_strtod(text: Array, start: int, stop: int, exponent: int, scratch: Arr
     """The digits go without their decimal mark, so that the locale plays no part."""
     length = 0
     for at in range(start, stop):
-        if _is_digit(_byte(text, at)):
+        if is_digit(_byte(text, at)):
             scratch[length] = _byte(text, at)
             length += 1
     scratch[length], scratch[length + 1] = LETTER_E, MINUS if exponent < 0 else PLUS
@@ -108,13 +108,13 @@ def _number(text: Array, start: int, decimal_mark: int, scratch: Array) -> tuple
     sign = _byte(text, start)
     at = first = start + ((sign == MINUS) | (sign == PLUS))
     mantissa = exponent = 0
-    while _is_digit(_byte(text, at)):
+    while is_digit(_byte(text, at)):
         mantissa = 10 * mantissa + _byte(text, at) - ZERO
         at += 1
     digits = at - first
     if _byte(text, at) == decimal_mark:
         at += 1
-        while _is_digit(_byte(text, at)):
+        while is_digit(_byte(text, at)):
             mantissa = 10 * mantissa + _byte(text, at) - ZERO
             exponent -= 1
             at += 1
@@ -124,7 +124,7 @@ def _number(text: Array, start: int, decimal_mark: int, scratch: Array) -> tuple
     if 0 <= (_byte(text, at) | LOWER_CASE) - LETTER_D <= 1 and digits:  # Fortran writes D for E
         power_sign, power = _byte(text, at + 1), 0
         end = at + 1 + ((power_sign == MINUS) | (power_sign == PLUS))
-        while _is_digit(_byte(text, end)):
+        while is_digit(_byte(text, end)):
             power = min(10 * power + _byte(text, end) - ZERO, 9999)
             at = end = end + 1
         exponent += -power if power_sign == MINUS else power
@@ -147,7 +147,7 @@ def _skip_field(text: Array, at: int, separator: int) -> int:
     may_quote, is_quoted = _byte(text, at) == QUOTE, False
     while True:
         byte = _byte(text, at)
-        if _ends_line(byte) or (_ends_field(byte, separator) and not is_quoted):
+        if ends_line(byte) or (_ends_field(byte, separator) and not is_quoted):
             return at
         is_quoted ^= may_quote and byte == QUOTE
         at += 1
@@ -179,7 +179,7 @@ def parse_rows(
             at += 3 * (_byte(text, at + 2) == BOM[2])
         at = _skip_blanks(text, at, separator)
         byte = _byte(text, at)
-        if _ends_line(byte):
+        if ends_line(byte):
             at += 1
             continue
         if (byte == HASH) | (byte == SLASH) | (byte == PERCENT) | (count == len(points)):
@@ -193,7 +193,7 @@ def parse_rows(
             role = IGNORED if in_list or field >= len(roles) else roles[np.uint64(field)]
             byte = _byte(text, at)
             if role == IGNORED:
-                if field >= len(roles) and not (_is_digit(byte) or PLUS <= byte <= POINT):
+                if field >= len(roles) and not (is_digit(byte) or PLUS <= byte <= POINT):
                     has_words = True
                 has_words |= byte == separator
                 at = _skip_field(text, at, separator)
@@ -217,10 +217,10 @@ def parse_rows(
                     return count, line
                 field += 1
 
-            if _ends_line(_byte(text, at)):
+            if ends_line(_byte(text, at)):
                 break
             at = _skip_blanks(text, at + 1, separator)
-            if separator == SPACE and _ends_line(_byte(text, at)):
+            if separator == SPACE and ends_line(_byte(text, at)):
                 break
 
         is_ragged = width and field != width and not has_words
@@ -239,7 +239,7 @@ def _kind(text: Array, start: int, stop: int) -> int:
     start += _byte(text, start) == MINUS
     letters = 0
     for at in range(start, stop):
-        if not _is_digit(_byte(text, at)):
+        if not is_digit(_byte(text, at)):
             if at == start or not _is_letter(_byte(text, at)):
                 return FRACTION
             letters += 1
@@ -269,7 +269,7 @@ def take_field(
             stop = after = _skip_field(text, start, separator)
             if separator == SPACE:
                 after = _skip_blanks(text, stop, separator)
-            cursors[row] = ENDED if _ends_line(_byte(text, after)) else stop + 1
+            cursors[row] = ENDED if ends_line(_byte(text, after)) else stop + 1
             while stop > start and _byte(text, stop - 1) <= SPACE:
                 stop -= 1
         spans[row, 0], spans[row, 1], values[row] = start, stop, np.nan

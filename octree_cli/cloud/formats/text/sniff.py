@@ -18,6 +18,7 @@ from octree_cli.runtime.errors import DataError
 
 _SAMPLE_LINES, _MOST_LINES_SEEN = 100, 20_000
 _LONGEST_LINE = 1 << 16
+_BLANK_LINES = re.compile(rb"[\r\n]+")
 _OPENING_QUOTE = re.compile(r'(?:^|[,;|\s])"')
 _UNIT = re.compile(
     r"(?i)|[\[(].*|[-=_]{2,}|°.*|(?:[kdcmuµn]?m|ft|in|rad|us)\b.*|.*(?:met[er]{2}|f[eo]{2}t|deg|inch).*"
@@ -116,6 +117,8 @@ def is_empty(line: str) -> bool:
 def _first_lines(text: Text) -> dict[int, str]:
     lines, start, with_numbers = dict[int, str](), 0, 0
     for _ in range(_MOST_LINES_SEEN):
+        if blank := _BLANK_LINES.match(text.data, start):  # as for all but an OBJ's vertices
+            start = blank.end()
         if start == len(text.data) or with_numbers == _SAMPLE_LINES:
             break
         if text.line_end(start) - start > _LONGEST_LINE:
