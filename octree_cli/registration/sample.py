@@ -10,8 +10,9 @@ from octree_cli.engines.jobs import REACH_PER_HEIGHT
 from octree_cli.engines.transfer import to_host
 from octree_cli.registration.icp import Stage, pairs_at
 from octree_cli.registration.motion import Matrix
-from octree_cli.registration.scans import evenly
+from octree_cli.registration.scans import stratified_sample
 from octree_cli.runtime.arrays import namespace
+from octree_cli.space.vectors import row_dots
 
 _SAMPLES = 2048
 _TRUSTED = 0.7  # or else the flattest quarter of the normals are
@@ -32,7 +33,7 @@ class Sample(NamedTuple):
 
     @classmethod
     def of(cls, engine: Engine, stage: Stage, pose: Matrix) -> Self:
-        some = evenly(stage.points, min(len(stage.points), _SAMPLES))
+        some = stratified_sample(stage.points, _SAMPLES)
         pairs = pairs_at(engine, stage._replace(points=stage.points[some]), pose)
         planes = [own[pairs.nearest] for own in stage.reference.planes]
         columns = pairs.points, stage.normals[some], *planes, pairs.distances
@@ -42,9 +43,9 @@ class Sample(NamedTuple):
             unit_and_length(own @ pose[:3, :3].T),
             unit_and_length(theirs),
         )
-        heights, (reaches, distances) = abs(_dot(points - targets, theirs)), table[:, 12:].T
+        heights, (reaches, distances) = abs(row_dots(points - targets, theirs)), table[:, 12:].T
         is_covered = distances**2 - heights**2 <= reaches**2 + (REACH_PER_HEIGHT * heights) ** 2
-        own *= np.copysign(1, _dot(own, theirs))[:, None]
+        own *= np.copysign(1, row_dots(own, theirs))[:, None]
         return cls(
             points, own, theirs, heights, is_covered & (trust > 0), trust, own_trust, reaches
         )
@@ -63,7 +64,7 @@ class Sample(NamedTuple):
         return self.is_flat & self.is_covered & flatter(self.trust) & (self.heights <= distances)
 
     def agreeing(self, tolerances: Matrix) -> NDArray[np.bool_]:
-        is_turned = _dot(self.normals, self.their_normals) < _AGREEING
+        is_turned: NDArray[np.bool_] = row_dots(self.normals, self.their_normals) < _AGREEING
         return self.near(tolerances) & ~(is_turned & self.is_trusted)
 
 
@@ -72,9 +73,5 @@ def flatter(trust: Matrix) -> NDArray[np.bool_]:
 
 
 def unit_and_length(vectors: Matrix) -> tuple[Matrix, Matrix]:
-    lengths = np.sqrt(_dot(vectors, vectors))
+    lengths = np.sqrt(row_dots(vectors, vectors))
     return vectors / lengths.clip(1e-30)[:, None], lengths
-
-
-def _dot(a: Matrix, b: Matrix) -> Matrix:
-    return np.asarray(np.einsum("ij,ij->i", a, b))

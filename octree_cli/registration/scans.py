@@ -77,7 +77,9 @@ class Scan(NamedTuple):
     @classmethod
     def of(cls, engine: Engine, points: Array, most: int) -> Self:
         """From at most so many of the points."""
-        points = take_rows(points, evenly(points, most)) if len(points) > most else points
+        points = (
+            take_rows(points, stratified_sample(points, most)) if len(points) > most else points
+        )
         centre = _centre(engine, points)
         shift = namespace(points).asarray(centre)
         with np.errstate(over="ignore"):
@@ -108,10 +110,14 @@ class Scan(NamedTuple):
         return levels
 
 
-def evenly(items: Array, count: int) -> Array:
-    """Ascending indices of so many, one from each stretch, and in step with no scanner."""
-    turns = namespace(items).arange(count)
-    return ((turns + turns * _GOLDEN % 1) * (len(items) / count)).astype(np.int64)
+def stratified_sample(items: Array, most: int) -> Array:
+    """The sorted indices of up to `most` items, one from each of that many equal stretches.
+
+    Unlike a fixed step, this cannot fall in with a scanner's pattern.
+    """
+    count = min(len(items), most)
+    strata = namespace(items).arange(count)
+    return ((strata + strata * _GOLDEN % 1) * (len(items) / count)).astype(np.int64)
 
 
 def on_faces(vertices: Array, faces: Array) -> Array:

@@ -19,6 +19,7 @@ from octree_cli.runtime.indexing import run_offsets, take_rows
 from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.search.index import make_index
 from octree_cli.search.kinds import Nearest, by_place
+from octree_cli.space.vectors import row_dots
 from octree_cli.surface.patches import PATCH_POINTS, Patches, median, spread
 from octree_cli.tree.pooling import Pooling
 
@@ -96,7 +97,7 @@ def _face_inward(points: Array, normals: Array, areas: Array, parts: Array, up: 
         """The area, and weighted by it: position, normal, their product, and squared position."""
         at = points[block].astype(np.float64) - points.take(parts[block], axis=0)
         own, area = xp.nan_to_num(normals[block]), areas[block, None]
-        products = _dot(own, at)[:, None], _dot(at, at)[:, None]
+        products = row_dots(own, at)[:, None], row_dots(at, at)[:, None]
         return area * xp.concatenate([xp.ones_like(area), at, own, *products], axis=1)
 
     order = xp.argsort(parts, kind="stable").astype(np.int32)
@@ -106,13 +107,9 @@ def _face_inward(points: Array, normals: Array, areas: Array, parts: Array, up: 
 
     means = sums / sums[:, :1].clip(np.finfo(np.float64).tiny)
     centre, normal, flux, square = means[:, 1:4], means[:, 4:7], means[:, 7], means[:, 8]
-    radius = np.sqrt((square - _dot(centre, centre)).clip(0))
-    outward, upward = flux - _dot(normal, centre), normal @ up
+    radius = np.sqrt((square - row_dots(centre, centre)).clip(0))
+    outward, upward = flux - row_dots(normal, centre), normal @ up
     is_open = (abs(upward) > _OPEN) & (2 * abs(upward) * radius >= abs(outward))
     faces_inward = xp.zeros(len(points), np.bool_)
     faces_inward[ordered[firsts]] = xp.asarray(np.where(is_open, upward, outward) < 0)
     return faces_inward.take(parts)
-
-
-def _dot(a: Array, b: Array) -> Array:
-    return a[:, 0] * b[:, 0] + a[:, 1] * b[:, 1] + a[:, 2] * b[:, 2]
