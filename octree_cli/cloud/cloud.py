@@ -190,9 +190,6 @@ class Cloud:
         own = Range.of(np.ascontiguousarray(self.field(name)))
         return own.joined(self.origin.ranges.get(name, Range()))
 
-    def all_fields(self) -> Fields:
-        return {name: self.field(name) for name in self.fields}
-
     def take(self, rows: Rows) -> Self:
         """A copy of some rows, which must be in range."""
         return self.replaced(

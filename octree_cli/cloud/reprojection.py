@@ -17,6 +17,7 @@ from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem, metres_per_unit, parts
 from octree_cli.cloud.fields import Fields, Points
 from octree_cli.cloud.names import NORMALS
+from octree_cli.cloud.transform import normal_fields
 from octree_cli.runtime import parallel
 from octree_cli.runtime.errors import DataError, Option, Phrase
 
@@ -85,10 +86,7 @@ class _Reprojection:
         tips = self.moved(cloud.points + normals / metres_per_unit(self._source, cloud.points))
         with np.errstate(invalid="ignore"):
             turned = (tips - moved) * metres_per_unit(self._target, moved)
-            lengths = np.linalg.norm(turned, axis=1, keepdims=True)
-            turned *= np.linalg.norm(normals, axis=1, keepdims=True) / lengths.clip(1e-30)
-        dtype = np.result_type(normals, np.float32)
-        return {name: turned[:, axis].astype(dtype) for axis, name in enumerate(NORMALS)}
+        return normal_fields(turned, normals)
 
     def las_layout(self, layout: Any) -> Any:
         """With scales that are powers of ten, and about as fine on the ground as the old ones."""

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.fields import Fields
 from octree_cli.cloud.names import NORMALS
 from octree_cli.engines.transfer import as_array, to_host
 from octree_cli.runtime.arrays import blockwise
@@ -65,11 +66,15 @@ def transformed(cloud: Cloud, matrix: Matrix) -> Cloud:
         return moved
     normals = np.column_stack([cloud.field(name) for name in NORMALS])
     turned = _times(np.linalg.inv(matrix[:3, :3]).T, normals)
-    lengths = np.linalg.norm(turned, axis=1, keepdims=True).clip(1e-300)
-    turned *= np.linalg.norm(normals, axis=1, keepdims=True) / lengths
-    return moved.with_fields(
-        dict(zip(NORMALS, turned.T.astype(np.result_type(normals, np.float32), "C"), strict=True))
-    )
+    return moved.with_fields(normal_fields(turned, normals))
+
+
+def normal_fields(directions: NDArray[Any], old: NDArray[Any]) -> Fields:
+    """The fields of normals in new `directions`, with the lengths and the type of the `old`."""
+    with np.errstate(invalid="ignore"):
+        lengths = np.linalg.norm(directions, axis=1, keepdims=True).clip(1e-300)
+        normals = directions * (np.linalg.norm(old, axis=1, keepdims=True) / lengths)
+    return dict(zip(NORMALS, normals.T.astype(np.result_type(old, np.float32), "C"), strict=True))
 
 
 def _times(matrix: NDArray[Any], vectors: NDArray[Any]) -> Matrix:

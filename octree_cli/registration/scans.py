@@ -40,9 +40,8 @@ class Level:
     @classmethod
     def of(cls, engine: Engine, index: Index, patches: Patches | None = None) -> Self:
         patches = patches or fit_patches(engine, index, Nearest(PATCH_POINTS))
-        xp, trust = namespace(index.rows), 1 / (1 + (patches.thickness / _THICK) ** 2)
-        normals = patches.normals * trust[:, None]
-        normals[xp.isnan(normals)] = 0
+        normals = patches.normals * patches.trust(_THICK)[:, None]
+        normals[namespace(normals).isnan(normals)] = 0
         return cls(index, Planes(index.points, normals, _REACH * patches.radii), patches)
 
     def nearest(self, engine: Engine, points: Array) -> tuple[Array, Array]:

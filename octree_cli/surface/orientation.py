@@ -67,8 +67,8 @@ def _links(engine: Engine, index: Index, patches: Patches) -> Links:
     """A full patch evens out noise, so its voters must be spread over it, and are thinned first."""
     xp, index = namespace(index.rows), by_place(index)
     thick = np.float32(max(_THICK, 4 * median(patches.thickness[spread(index.rows)])))
-    noise, trust = (_NOISE * patches.radii) ** 2, 1 / (1 + (patches.thickness / thick) ** 2)
-    voters = Voters(index.points, patches.normals, noise, trust)
+    noise = (_NOISE * patches.radii) ** 2
+    voters = Voters(index.points, patches.normals, noise, patches.trust(thick))
     queries, among = Batch(index.points, index.rows, first_place=0), index
     if patches.counts.max() > 2 * PATCH_POINTS:
         shares = (_WHOLE * PATCH_POINTS / patches.counts.clip(PATCH_POINTS)).astype(np.int64)

@@ -52,6 +52,10 @@ class Patches(NamedTuple):
         xp = namespace(self.radii)
         return _SCALE * self.radii * xp.sqrt(xp.sqrt(xp.sqrt(PATCH_POINTS / self.counts)))
 
+    def trust(self, half_at: np.float32) -> Array:
+        """A weight for each normal: 1 in a flat patch, and a half at the thickness `half_at`."""
+        return 1 / (1 + (self.thickness / half_at) ** 2)
+
     def take(self, places: Array) -> "Patches":
         return Patches(*(take_rows(array, places) for array in self))
 

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.cloud.formats.paths import SHARD_INDEX
 from octree_cli.runtime.arrays import Array
 from octree_cli.survey import files
-from octree_cli.survey.layout import INDEX, Layout
+from octree_cli.survey.layout import Layout
 from octree_cli.survey.plan import Frame
 from octree_cli.survey.shard import Shard
 from octree_cli.tree.file import header_arrays
@@ -34,4 +35,4 @@ def write_index(
         "is_compressed": np.array(is_compressed),
     }
     header = header_arrays(frame, system, level_stats, layout.level_offsets())
-    files.save(shard_folder.with_name(INDEX), own | field_arrays | header)
+    files.save(shard_folder.with_name(SHARD_INDEX), own | field_arrays | header)

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.cloud.formats.paths import SHARD_INDEX
 from octree_cli.runtime.limits import MAX_INDEX
-
-INDEX = SHARD_INDEX
 
 
 class Layout(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.cloud.formats.paths import SHARD_INDEX
 from octree_cli.runtime import memory
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError, StrPath, TooLargeError, naming
@@ -15,7 +16,7 @@ from octree_cli.runtime.limits import MAX_INDEX
 from octree_cli.space.adjacency import COLUMNS
 from octree_cli.space.morton import key_dtype
 from octree_cli.survey.array import ShardedArray
-from octree_cli.survey.layout import INDEX, Layout, index_dtype
+from octree_cli.survey.layout import Layout, index_dtype
 from octree_cli.tree.arrays import POINT_ARRAYS, Tree
 from octree_cli.tree.file import StoredTree, field_type, member_of
 from octree_cli.tree.npz_reader import Archive
@@ -28,9 +29,10 @@ class ShardedTree(StoredTree):
     """Its large arrays are `ShardedArray`s."""
 
     def __init__(self, folder: StrPath) -> None:
-        if not (index := Path(folder) / INDEX).exists():
+        if not (index := Path(folder) / SHARD_INDEX).exists():
             raise DataError(
-                f"{folder}: this folder has no {INDEX}: it is no tree, or its build did not finish"
+                f"{folder}: this folder has no {SHARD_INDEX}: it is no tree, or its build did not "
+                "finish"
             )
         # Absolute, since shards are opened later, perhaps in another working directory.
         self.name, self.path = os.fspath(folder), Path(folder).absolute()
@@ -81,7 +83,7 @@ class ShardedTree(StoredTree):
     def files(self) -> list[Path]:
         shards, kinds = range(self.layout.shards), ("points", "nodes")
         paths = (self.layout.file(self.shard_folder, kind, i) for i in shards for kind in kinds)
-        return [self.shard_folder.with_name(INDEX), *paths]
+        return [self.shard_folder.with_name(SHARD_INDEX), *paths]
 
     def to_host(self) -> Tree:
         """The whole tree in memory, as `build` would give it."""

@@ -18,9 +18,9 @@ from typing import Any
 
 import filelock
 
+from octree_cli.cloud.formats.paths import SHARD_INDEX
 from octree_cli.runtime.errors import DataError, DiskFullError, StrPath
 from octree_cli.runtime.output import replacing, try_to_remove
-from octree_cli.survey.layout import INDEX
 from octree_cli.survey.tree import ShardedTree
 
 log = logging.getLogger(__name__)
@@ -111,7 +111,8 @@ def _tree_in(folder: Path) -> ShardedTree | None:
 
 def _holds_only_our_work(folder: Path) -> bool:
     names = {path.name for path in folder.iterdir() if not _DRAFT.fullmatch(path.name)} - {LOCK}
-    return not names or (names != {INDEX} and all(map(_SUBFOLDER.fullmatch, names - {INDEX})))
+    others = names - {SHARD_INDEX}
+    return all(map(_SUBFOLDER.fullmatch, others)) if others else not names
 
 
 def _tidy(folder: Path, keep: tuple[Path, ...] = ()) -> None:
@@ -120,7 +121,7 @@ def _tidy(folder: Path, keep: tuple[Path, ...] = ()) -> None:
     for path in folder.iterdir():
         if not (kind := _SUBFOLDER.fullmatch(path.name)) or path in keep:
             continue
-        may_be_in_use = path == tree.shard_folder if tree else (folder / INDEX).exists()
+        may_be_in_use = path == tree.shard_folder if tree else (folder / SHARD_INDEX).exists()
         if kind[1] == "scratch" or not may_be_in_use:
             _remove(path)
 

@@ -1,5 +1,6 @@
 """The Point Cloud Library's PCD: ascii, binary and binary_compressed."""
 
+import math
 import re
 import struct
 from collections.abc import Iterator
@@ -40,15 +41,7 @@ def read(source: Source) -> Iterator[Cloud]:
     if encoding == "ascii":
         from octree_cli.cloud.formats.text.declared import read_declared
 
-        # A packed colour of type F is printed as a float, or as an integer with the same bits.
-        declared = [
-            (
-                f"{name}_{index}" if dtype.shape else name,
-                None if name in _PACKED and dtype.kind == "f" else dtype.base,
-            )
-            for name, dtype in zip(names, dtypes, strict=True)
-            for index in range(dtype.itemsize // dtype.base.itemsize)
-        ]
+        declared = list(_text_columns(names, dtypes))
         clouds = read_declared(source, start, count, declared, "fields", _HEADER)
     elif encoding == "binary":
         columns = packed_columns(data, start, count, dtypes)
@@ -66,6 +59,17 @@ def read(source: Source) -> Iterator[Cloud]:
         raise DataError(f"unknown PCD encoding {encoding!r}")
     for cloud in clouds:
         yield cloud.replaced(unpacked=named_fields(_unpacked(cloud.unpacked)))
+
+
+def _text_columns(
+    names: list[str], dtypes: list[np.dtype[Any]]
+) -> Iterator[tuple[str, np.dtype[Any] | None]]:
+    """The name and any fixed type of each column of an ascii file."""
+    for name, dtype in zip(names, dtypes, strict=True):
+        # A packed colour of type F is printed as a float, or as an integer with the same bits.
+        declared = None if name in _PACKED and dtype.kind == "f" else dtype.base
+        for index in range(math.prod(dtype.shape)):
+            yield f"{name}_{index}" if dtype.shape else name, declared
 
 
 def _unpacked(fields: Fields) -> Iterator[tuple[str, Any]]:
@@ -97,7 +101,7 @@ def _parse_header(text: str) -> tuple[list[str], list[np.dtype[Any]], int]:
         raise DataError(f"the PCD header has no {error.args[0]} line") from None
     except (ValueError, TypeError, IndexError):
         raise DataError("the PCD header's SIZE, TYPE, COUNT or POINTS line is malformed") from None
-    require_few_fields(sum(dtype.itemsize // dtype.base.itemsize for dtype in dtypes))
+    require_few_fields(sum(math.prod(dtype.shape) for dtype in dtypes))
     if min(counts) < 0 or len(counts - {0}) > 1:
         raise DataError(f"POINTS and WIDTH x HEIGHT give {' and '.join(map(str, counts))} points")
     return names, dtypes, max(counts)

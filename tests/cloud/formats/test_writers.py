@@ -34,7 +34,7 @@ def cloud_of(content, name="cloud.txt", columns=None):
 
 
 def listed(cloud):
-    return {name: values.tolist() for name, values in cloud.all_fields().items()}
+    return {name: cloud.field(name).tolist() for name in cloud.fields}
 
 
 @pytest.mark.parametrize("suffix", WRITTEN_FORMATS)
@@ -52,7 +52,7 @@ def test_numbers_read_back_the_same(suffix, seed, dtype):
     left_out = write(f"out{suffix}", Cloud(points, fields))
     back = octree_cli.read(f"out{suffix}")
     for name, values in fields.items():
-        np.testing.assert_array_equal(back.all_fields()[name], values)
+        np.testing.assert_array_equal(back.field(name), values)
     if back.las:
         assert abs(back.points - points).max() <= np.ptp(points, axis=0).max() * 1.2e-9
         assert all("last digits" in what for what in left_out)

@@ -24,6 +24,11 @@ class Dialect(NamedTuple):
     def other_decimal_mark(self) -> str:
         return "," if self.decimal_mark == "." else "."
 
+    @property
+    def marks(self) -> tuple[int, int]:
+        """The separator and the decimal mark as bytes, for the kernels."""
+        return ord(self.separator), ord(self.decimal_mark)
+
     def split(self, line: str) -> list[str]:
         """A line's fields, without their quotes and padding."""
         if self.separator == " ":

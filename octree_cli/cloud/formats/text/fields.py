@@ -165,10 +165,8 @@ def _columns(
     if not len(row_starts):
         return
     first = int(row_starts[0])
-    lines = text.bytes[first : text.line_end(int(row_starts[-1]))]
-    if lines[-1] != kernels.LF:
-        lines = np.frombuffer(lines.tobytes() + b"\n", np.uint8)
-    marks = ord(layout.dialect.separator), ord(layout.dialect.decimal_mark)
+    lines = text.terminated(slice(first, text.line_end(int(row_starts[-1]))))
+    marks = layout.dialect.marks
 
     def take(cursors: NDArray[np.int64]) -> tuple[int, NDArray[np.int64], NDArray[np.float64]]:
         """One field of each row. The cursors move past it."""

@@ -83,6 +83,13 @@ class Text:
             start = chunks[-1].stop
         return chunks
 
+    def terminated(self, chunk: slice) -> NDArray[np.uint8]:
+        """The chunk's bytes, with the final line feed that the kernels rely on."""
+        lines = self.bytes[chunk]
+        if lines[-1] == kernels.LF:
+            return lines
+        return np.frombuffer(lines.tobytes() + b"\n", np.uint8)
+
     def line_ends_in(self, chunk: slice) -> int:
         return int(np.count_nonzero(self.bytes[chunk] == kernels.LF))
 
@@ -125,8 +132,7 @@ def parse(
     each that it answers with True, the notes list its start and the points before it.
     """
     chunks = text.chunks(start, stop)
-    dialect, roles = layout.dialect, layout.roles()
-    marks = ord(dialect.separator), ord(dialect.decimal_mark)
+    marks, roles = layout.dialect.marks, layout.roles()
 
     def most_rows(chunk: slice) -> int:
         lines: int = text.line_ends_in(chunk) + (chunk.stop == stop)
@@ -138,9 +144,7 @@ def parse(
 
     def parse_chunk(index: int) -> tuple[int, list[tuple[int, int]]]:
         chunk, own = chunks[index], slice(firsts[index], firsts[index + 1])
-        lines = text.bytes[chunk]
-        if lines[-1] != kernels.LF:
-            lines = np.frombuffer(lines.tobytes() + b"\n", np.uint8)
+        lines = text.terminated(chunk)
         scratch = np.empty(kernels.SCRATCH_SIZE, np.uint8)
         at, count, noted = 0, 0, []
         while at < chunk.stop - chunk.start:
