@@ -53,6 +53,12 @@ class Change(NamedTuple):
     max_distance: float
 
 
+class _Measured(Values):
+    """The values of the core points, and the sizes with which they were measured."""
+
+    sizes: Facts
+
+
 def change(
     before: Any,
     after: Any,
@@ -78,7 +84,7 @@ def change(
     if core is not None:
         subject.among = Subject(before, device, core)
     values = job.values(subject, Subject(after, device, before))
-    return Change(*(values[name] for name in _TYPES), **job.facts(values))
+    return Change(*(values[name] for name in _TYPES), **values.sizes)
 
 
 @dataclass(frozen=True)
@@ -101,30 +107,31 @@ class MeasureChange(SpatialJob):
             raise refusal("registration_error", "a number, 0 or more", self.registration_error)
         viewpoint_of(self.towards)
 
-    def values(self, subject: Subject, reference: Subject | None) -> Values:
+    def values(self, subject: Subject, reference: Subject | None) -> _Measured:
         assert reference
         found, sized = list[Array](), self
         if subject.rows:
-            before, queries = subject.among or subject, subject.among and subject.in_input_order()
+            before = subject.among or subject
+            queries = subject.in_input_order() if subject.among else None
             # Any of the clouds may be the only one that declares the system.
             before.metric = reference.metric = before.metric or reference.metric
             found, sized = before.search(partial(self._measure, before.metric, reference), queries)
         found = found or [
             np.full(subject.rows, np.nan if kind == "f4" else 0, kind) for kind in _TYPES.values()
         ]
-        values = {name: subject.beside_points(own) for name, own in zip(_TYPES, found, strict=True)}
-        sizes = np.array([getattr(sized, name) or np.nan for name in _SIZES])
-        return values | {"sizes": np.broadcast_to(sizes, (subject.rows, 3))}
+        values = _Measured(zip(_TYPES, map(subject.beside_points, found), strict=True))
+        values.sizes = sized._sizes()
+        return values
 
     def facts(self, values: Values) -> Facts:
-        sizes = values["sizes"][:1].ravel().tolist() or [getattr(self, name) for name in _SIZES]
-        return dict(zip(_SIZES, sizes, strict=True))
+        assert isinstance(values, _Measured)
+        return values.sizes
 
     def across(self, parts: Parts) -> Facts:
-        sized = self._sized(*parts.references())
-        sizes = {name: getattr(sized, name) for name in _SIZES}
+        sized = self._with_default_sizes(*parts.references())
+        sizes = sized._sizes()
         reach = max(sizes["normal_radius"], math.hypot(sizes["radius"], sizes["max_distance"]))
-        parts.measure(sized._without_sizes, Surroundings(reach))
+        parts.measure(sized.values, Surroundings(reach))
         return sizes
 
     def finish(self, cloud: Cloud, values: Values) -> Outcome:
@@ -149,13 +156,13 @@ class MeasureChange(SpatialJob):
     def reference_selection(self) -> Selection:
         return self.selection
 
-    def _without_sizes(self, subject: Subject, reference: Subject | None) -> Values:
-        return {
-            name: own for name, own in self.values(subject, reference).items() if name in _TYPES
-        }
+    def _sizes(self) -> Facts:
+        """The sizes by name, as floats; None for one that still awaits its default."""
+        given = {name: getattr(self, name) for name in _SIZES}
+        return {name: None if size is None else float(size) for name, size in given.items()}
 
-    def _sized(self, *epochs: Pieces) -> "MeasureChange":
-        """With defaults for any sizes that were not given."""
+    def _with_default_sizes(self, *epochs: Pieces) -> "MeasureChange":
+        """A copy in which any size that was not given follows the epochs' spacing."""
         radius = self.radius or float(f"{_RADIUS_IN_SPACINGS * max(map(spacing_of, epochs)):.2g}")
         return replace(
             self,
@@ -167,14 +174,13 @@ class MeasureChange(SpatialJob):
     def _measure(
         self, metric: Metric | None, after: Subject, engine: Engine, before: Index, queries: Queries
     ) -> tuple[list[Array], "MeasureChange"]:
+        """The columns of `_TYPES`, and the job with the sizes that were used."""
         epochs = before, after.index_on(engine)
-        sized = self._sized(*(OnePiece(index, {}) for index in epochs))
+        sized = self._with_default_sizes(*(OnePiece(index, {}) for index in epochs))
+        sizes = sized._sizes()
         moments = [node_moments(engine, index) for index in epochs]
         rounding = max(index.rounding for index in epochs)
-        sizes = (
-            Reach.of(float(sized.radius or 0), rounding),
-            Reach.of(float(sized.max_distance or 0), rounding),
-        )
+        cylinder = Reach.of(sizes["radius"], rounding), Reach.of(sizes["max_distance"], rounding)
         centre, away = viewpoint_of(self.towards, metric), False
         if centre is None and isinstance(metric, Geographic):  # up is away from the Earth's centre
             centre, away = np.zeros(3), True
@@ -183,21 +189,15 @@ class MeasureChange(SpatialJob):
             batch, (normals, _) = oriented(fitted, centre, away)
             axes = batch._replace(points=in_precision(batch.points, np.float64))
             sums = [
-                engine.jobs.sum_cylinders(*own, axes, normals, sizes)
-                for own in zip(epochs, moments, strict=True)
+                engine.jobs.sum_cylinders(index, of_nodes, axes, normals, cylinder)
+                for index, of_nodes in zip(epochs, moments, strict=True)
             ]
-            found = by_blocks(lambda block: self._compared(*(own[block] for own in sums)), normals)
+            found = by_blocks(lambda rows: self._compared(sums[0][rows], sums[1][rows]), normals)
             moved, level = found[:, 0].copy(), found[:, 1].copy()
-            return batch, [
-                moved,
-                level,
-                abs(moved) > level,
-                *(own[:, 0].astype(np.int32) for own in sums),
-            ]
+            counts = [of_epoch[:, 0].astype(np.int32) for of_epoch in sums]
+            return batch, [moved, level, abs(moved) > level, *counts]
 
-        fitted = Ball(float(sized.normal_radius or 0)).shapes(
-            engine, before, queries, in_full=False
-        )
+        fitted = Ball(sizes["normal_radius"]).shapes(engine, before, queries, in_full=False)
         return by_row(engine, queries, map(columns, fitted)), sized
 
     def _compared(self, before: Array, after: Array) -> Array:
