@@ -9,7 +9,7 @@ from octree_cli.cloud.formats.writers.mesh import require_writer, write_mesh
 from octree_cli.cloud.formats.writing import left_out_note
 from octree_cli.jobs.inputs import Inputs
 from octree_cli.jobs.mesh import Meshing
-from octree_cli.jobs.subject import Subject, unit_normals
+from octree_cli.jobs.subject import unit_normals
 from octree_cli.runtime.errors import DataError, StrPath
 from octree_cli.runtime.output import replacing
 
@@ -50,11 +50,9 @@ def mesh(
     that is far from the points is trimmed, unless it is to be `closed`.
     """
     job = Meshing(depth, cell_size, closed)
-    if normals is None:
-        normals = Subject(cloud, device).normals
-    elif (normals := unit_normals(normals)) is None:
+    if normals is not None and (normals := unit_normals(normals)) is None:
         raise DataError("every normal is 0 or not finite")
-    return _public(job.of(cloud, normals, device).mesh)
+    return _public(job.of(cloud, normals, device, reuse_normals=True).mesh)
 
 
 def read_mesh(paths: StrPath | Iterable[StrPath]) -> Mesh:

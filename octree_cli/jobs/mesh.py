@@ -60,9 +60,16 @@ class Meshing:
         require_count("depth", self.depth, 1, MAX_MESH_DEPTH)
         require_size("cell_size", self.cell_size)
 
-    def of(self, cloud: Any, normals: Array | None, device: str | None) -> Meshed:
-        """`normals` come from `unit_normals`. Without them, consistent ones are made."""
+    def of(
+        self, cloud: Any, normals: Array | None, device: str | None, *, reuse_normals: bool = False
+    ) -> Meshed:
+        """The mesh of a cloud. Any `normals` come from `unit_normals`.
+
+        Without them, `reuse_normals` takes the cloud's own. Failing that, consistent ones are made.
+        """
         subject = Subject(cloud, device)
+        if normals is None and reuse_normals:
+            normals = subject.normals
         if normals is not None and len(normals) != subject.rows:
             raise DataError(f"there are {subject.rows:,} points and {len(normals):,} normals")
         surface, cell_size, rows = subject.work(partial(self._surface, normals))
