@@ -41,11 +41,10 @@ class Cloud(base.Cloud):
         Whatever that format cannot hold is named in a warning to the logger `octree_cli`.
         `scalar_prefix` names a PLY's fields `scalar_…`, as CloudCompare's command line needs.
         """
-        output_format(path)
+        output_format(path)  # refuses a wrong extension before a file is made
+        cloud = self.replaced(unpacked=self._changed_fields())
         with replacing(path) as file:
-            left_out = write_cloud(
-                file, Target(path, scalar_prefix), self.replaced(unpacked=self._changed_fields())
-            )
+            left_out = write_cloud(file, Target(path, scalar_prefix), cloud)
         for note in left_out_note(path, left_out):
             log.warning("%s", note)
 

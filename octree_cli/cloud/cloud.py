@@ -147,8 +147,10 @@ class Cloud:
         """The coordinates, with NaN in the rows that LAS marks as withheld."""
         if not (self.origin.has_las and "withheld" in self.fields):
             return self._points
-        is_packed = self.las and "withheld" not in self.unpacked
-        withheld = self.las.withheld() if self.las and is_packed else self.field("withheld") == 1
+        if self.las and "withheld" not in self.unpacked:
+            withheld = self.las.withheld()
+        else:
+            withheld = self.field("withheld") == 1
         return np.where(withheld[:, None], np.nan, self._points) if withheld.any() else self._points
 
     def bare(self, points: Points | None = None) -> Self:
@@ -169,11 +171,8 @@ class Cloud:
 
     def name_in_files(self, name: str) -> str:
         """A LAS field keeps its source's spelling, such as the `scalar_…` of CloudCompare."""
-        return (
-            self.origin.spellings.get(name, name)
-            if name in (*LAS_NAMES, SCAN_ANGLE_DEGREES)
-            else name
-        )
+        is_las_field = name in (*LAS_NAMES, SCAN_ANGLE_DEGREES)
+        return self.origin.spellings.get(name, name) if is_las_field else name
 
     def field(self, name: str) -> NDArray[Any]:
         """A field or a coordinate by its exact name, for reading only."""

@@ -65,9 +65,8 @@ def _of_concave(vertices: Points, ring: Triangles, fan: Triangles) -> Triangles:
     if not named or -1 in named:
         return fan
     triangles = np.reshape(named, (-1, 4))[:, :3]
-    return np.where(
-        _normals(vertices, triangles) @ normal[:, None] < 0, triangles[:, ::-1], triangles
-    )
+    is_flipped = _normals(vertices, triangles) @ normal[:, None] < 0
+    return np.where(is_flipped, triangles[:, ::-1], triangles)
 
 
 def _normals(vertices: Points, triangles: Triangles) -> NDArray[np.float64]:

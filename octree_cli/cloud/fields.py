@@ -25,7 +25,8 @@ def named_fields(columns: Iterable[tuple[str, NDArray[Any]]]) -> Fields:
             flat = values.reshape(len(values), np.prod(values.shape[1:]))
             parts = [(f"{name}_{index}", part) for index, part in enumerate(flat.T)]
         for part_name, part in parts:
-            taken.add(unused := unused_name(part_name, taken))
+            unused = unused_name(part_name, taken)
+            taken.add(unused)
             fields[unused] = part
     return fields
 
@@ -33,7 +34,8 @@ def named_fields(columns: Iterable[tuple[str, NDArray[Any]]]) -> Fields:
 def unused_name(name: str, taken: Container[str]) -> str:
     number, unused = 1, name
     while unused in taken:
-        unused = f"{name}_{(number := number + 1)}"
+        number += 1
+        unused = f"{name}_{number}"
     return unused
 
 

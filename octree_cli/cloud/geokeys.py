@@ -10,9 +10,9 @@ if TYPE_CHECKING:
 
 Keys = tuple[tuple[int, int], ...]  # each key's number and value
 
-_MODEL, _GEOGRAPHIC, _PROJECTED, _UNITS, _VERTICAL, _VERTICAL_UNITS = (
-    1024, 2048, 3072, 3076, 4096, 4099,
-)  # fmt: skip
+_MODEL, _GEOGRAPHIC = 1024, 2048
+_PROJECTED, _UNITS = 3072, 3076
+_VERTICAL, _VERTICAL_UNITS = 4096, 4099
 _PROJECTED_MODEL, _GEOGRAPHIC_MODEL, _GEOCENTRIC_MODEL = 1, 2, 3
 _CODES = range(1024, 32767)  # 32767 stands for a system that further keys define
 _ABBREVIATIONS = {"9001": "m", "9002": "ft", "9003": "ftUS"}  # as in the names of EPSG's systems
@@ -51,9 +51,8 @@ def is_plainly_in_one_unit(keys: Keys) -> bool:
 
 def units(keys: Keys) -> tuple[float | None, list[float]]:
     """The metres in the units that the keys name for x and y, and for any heights."""
-    horizontal, vertical = (
-        _unit_unlike(dict(keys).get(key), 0) for key in (_UNITS, _VERTICAL_UNITS)
-    )
+    values = dict(keys)
+    horizontal, vertical = _unit(values.get(_UNITS)), _unit(values.get(_VERTICAL_UNITS))
     is_length = horizontal and not is_geographic(keys)
     return horizontal.conv_factor if is_length else None, [vertical.conv_factor] if vertical else []
 
@@ -103,11 +102,15 @@ def _in_unit(crs: "CRS", unit_code: int | None) -> "CRS":
     return crs.from_json_dict(definition)
 
 
-def _unit_unlike(code: int | None, metres: float) -> Any:
-    """pyproj's unit of length with this code; None if there is none, or it is `metres` long."""
+def _unit(code: int | None) -> Any:
+    """pyproj's unit of length with this code, or None."""
     from pyproj.database import get_units_map
 
     units = get_units_map("EPSG", "linear").values()
-    return next(
-        (u for u in units if u.code == str(code) and abs(u.conv_factor - metres) > 1e-9), None
-    )
+    return next((unit for unit in units if unit.code == str(code)), None)
+
+
+def _unit_unlike(code: int | None, metres: float) -> Any:
+    """As `_unit`, but None also for a unit that is `metres` long."""
+    unit = _unit(code)
+    return unit if unit and abs(unit.conv_factor - metres) > 1e-9 else None

@@ -21,7 +21,8 @@ def limits_for(cloud: Cloud, values: Range) -> Limits:
     declared = cloud.origin.intensity_limits
     if len(declared) == 1 or (declared and "scan" in cloud.fields):
         return declared
-    usual = [*_OF_FRACTIONS * (cloud.field("intensity").dtype.kind == "f"), *_OF_ANY]
+    is_float = cloud.field("intensity").dtype.kind == "f"
+    usual = [*_OF_FRACTIONS, *_OF_ANY] if is_float else [*_OF_ANY]
     holding = ((low, high) for low, high in usual if low <= values.low and values.high <= high)
     return (next(holding, (min(values.low, 0), max(values.high, 0))),)
 

@@ -89,17 +89,11 @@ class Schema:
         packed = cloud.las.layout.names_kept_in(self._layout) if cloud.las and self._layout else ()
         names = (name for name in cloud.fields if name in cloud.unpacked or name not in packed)
         fields = {name: cloud.field(name) for name in names}
-        if (
-            self._scales_intensities
-            and "intensity" in fields
-            and is_numeric(fields["intensity"].dtype)
-        ):
+        raw = fields.get("intensity")
+        if self._scales_intensities and raw is not None and is_numeric(raw.dtype):
             limits = intensities.limits_for(cloud, cloud.range_in_source("intensity"))
-            scaled = intensities.in_16_bits(cloud, limits)
-            fields |= {
-                "intensity": scaled,
-                unused_name("intensity_raw", fields): fields["intensity"],
-            }
+            fields["intensity"] = intensities.in_16_bits(cloud, limits)
+            fields[unused_name("intensity_raw", fields)] = raw
         return _with_16_bit_colours(fields) if self._widens_colours else fields
 
     def _notes(self, heads: list[Cloud], unpacked: list[Fields]) -> list[str]:
@@ -163,7 +157,9 @@ def merged_points(clouds: list[Cloud]) -> Cloud:
     require_indexable(rows := sum(map(len, clouds)))
     points = np.empty((rows, 3), head.points.dtype)
     for index, cloud in enumerate(clouds):
-        own, measured = points[start : (start := start + len(cloud))], cloud.measured_points()
+        own = points[start : start + len(cloud)]
+        start += len(cloud)
+        measured = cloud.measured_points()
         parallel_copy(own, measured)
         if measured is cloud.points and measured.dtype == own.dtype:
             clouds[index] = cloud.replaced(points=own)
@@ -183,8 +179,9 @@ def _merged_type(name: str, files: list[Fields]) -> np.dtype[Any]:
     is_everywhere = len(types) == len(files)
     if not all(map(is_numeric, types)):
         return types[0] if is_everywhere and len(set(types)) == 1 else np.dtype(object)
-    needs_nan = not is_everywhere and np.isnan(missing_value(name))
-    return np.result_type(*set(types), *[np.float32] * bool(needs_nan))
+    if not is_everywhere and np.isnan(missing_value(name)):
+        types.append(np.dtype(np.float32))  # which has NaN
+    return np.result_type(*set(types))
 
 
 def _cast(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -75,11 +75,8 @@ def require_vertices(named: Array, vertices: int, first: int = 0) -> None:
         ends = (int(named.min()), int(named.max())) if named.size else ()
     for number in ends:
         if not 0 <= number < vertices:
-            have = (
-                f"the vertices are {first} to {vertices - 1 + first}"
-                if vertices
-                else "there is none"
-            )
+            last = vertices - 1 + first
+            have = f"the vertices are {first} to {last}" if vertices else "there is none"
             raise DataError(f"a face names vertex {number + first}, and {have}")
 
 
@@ -90,9 +87,8 @@ def points_of(cloud: Any) -> Array:
 
 def colours_of(cloud: Cloud, rows: Array | slice) -> Array | None:
     """Some points' colours as bytes. LAS has the fields even where all of them are 0."""
-    if not all(
-        name in cloud.fields and is_numeric(cloud.emptied().field(name).dtype) for name in COLOURS
-    ):
+    head = cloud.emptied()
+    if not all(name in head.fields and is_numeric(head.field(name).dtype) for name in COLOURS):
         return None
     ranges = {name: cloud.range_in_source(name) for name in COLOURS}
     fields = {name: cloud.field(name)[rows] for name in COLOURS}

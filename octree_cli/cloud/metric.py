@@ -60,7 +60,8 @@ class Geographic(Metric):
     semi_axes: tuple[float, float]
 
     def cartesian(self, points: Points) -> Points:
-        result, (major, minor) = np.empty(points.shape), self.semi_axes
+        result = np.empty(points.shape)
+        major, minor = self.semi_axes
 
         def convert(block: slice) -> None:
             with np.errstate(invalid="ignore", over="ignore"):
@@ -85,9 +86,8 @@ class Geographic(Metric):
         )
         # Longitudes may run from 0 to 360.
         turns = np.rint((near[:, 0] * self.angle_unit - longitude) / math.tau)
-        return np.asarray(
-            np.column_stack([longitude + turns * math.tau, latitude, height]) / self._units
-        )
+        geodetic = np.column_stack([longitude + turns * math.tau, latitude, height])
+        return np.asarray(geodetic / self._units)
 
     def rotation_to_level(self, points: Points) -> NDArray[np.float64]:
         """At the nearest whole degree, so that the tiles of a survey mostly get the same one."""
@@ -127,7 +127,8 @@ class Geographic(Metric):
         """(n, 3, 3): east, north and up at each point."""
         with np.errstate(invalid="ignore"):
             angles = self._in_radians_and_metres(points)[:2]
-            (sin_lon, sin_lat), (cos_lon, cos_lat) = np.sin(angles), np.cos(angles)
+            sin_lon, sin_lat = np.sin(angles)
+            cos_lon, cos_lat = np.cos(angles)
         east = -sin_lon, cos_lon, np.zeros(len(points))
         north = -sin_lat * cos_lon, -sin_lat * sin_lon, cos_lat
         up = cos_lat * cos_lon, cos_lat * sin_lon, sin_lat

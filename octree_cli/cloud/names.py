@@ -51,7 +51,8 @@ def renamings(names: Collection[str]) -> dict[str, str]:
 
     A standard name that the file already uses is not given twice.
     """
-    by_bare_name, renamed = {_bare(name): name for name in reversed([*names])}, dict[str, str]()
+    by_bare_name = {_bare(name): name for name in reversed([*names])}
+    renamed = dict[str, str]()
     for standard, spellings in _SPELLINGS.items():
         found = [s.split() for s in spellings if by_bare_name.keys() >= set(s.split())]
         if found and not any(name in names for name in standard):

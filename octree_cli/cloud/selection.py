@@ -76,7 +76,8 @@ class Selection:
 
     def require_fields(self, clouds: Iterable[Cloud]) -> None:
         """Each field must be in one of the clouds. No more of them are looked at than it takes."""
-        unknown, known = [condition.field for condition in self.conditions], dict[str, None]()
+        unknown = [condition.field for condition in self.conditions]
+        known = dict[str, None]()
         for cloud in clouds:
             known |= dict.fromkeys(cloud.fields)
             if not (unknown := [name for name in unknown if name not in cloud]):

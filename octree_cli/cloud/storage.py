@@ -29,9 +29,8 @@ def columns(cloud: Cloud, names: list[str]) -> Fields:
         values = cloud.field(name)
         if values.dtype.hasobject:
             width = max((len(str(text)) for text in values), default=1)
-            memory.require(
-                4 * width * len(values), f"storing {name}, of up to {width:,} characters,"
-            )
+            size = 4 * width * len(values)
+            memory.require(size, f"storing {name}, of up to {width:,} characters,")
             values = values.astype(f"U{max(width, 1)}")
         fields[name] = np.ascontiguousarray(values)
     return fields

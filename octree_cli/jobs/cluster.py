@@ -14,10 +14,7 @@ from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings,
 from octree_cli.jobs.pieces import Piece, Values
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
-from octree_cli.runtime.checks import (
-    require_count,
-    require_size,
-)
+from octree_cli.runtime.checks import require_count, require_size
 from octree_cli.runtime.indexing import put_rows, repeat_indices
 from octree_cli.space.lattice import Lattice
 from octree_cli.space.rounding import MOST_CELL_SLACK

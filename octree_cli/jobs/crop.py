@@ -57,13 +57,13 @@ class Crop(PointwiseJob):
             return rows[moved_to(inside, rows)]
 
     def rows_of_tree(self, tree: Tree) -> Array:
-        rows = rows_in_box(tree, corners := self.region(tree.system))
+        corners = self.region(tree.system)
+        rows = rows_in_box(tree, corners)
         if self._polygon is None:
             return rows
         on_host = tree.to_host() if on_gpu(tree.points) else tree
-        inside = self._polygon.holds(
-            points_in_box(on_host, corners), tree.system, tree_offsets(tree)
-        )
+        points = points_in_box(on_host, corners)
+        inside = self._polygon.holds(points, tree.system, tree_offsets(tree))
         return moved_to(to_host(rows)[inside], rows)
 
     def transform(self, chunk: Cloud) -> Cloud:

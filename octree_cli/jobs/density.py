@@ -32,9 +32,8 @@ def spacing_of(pieces: Pieces) -> float:
         )
     own = OwnQueries(by_place(index), len(index.rows))
     distances, _ = Nearest(_NEIGHBOURS, exclude_self=True).table(engine, index, own)
-    return float(np.median(to_host(distances[:, -1].copy()))) * math.sqrt(
-        math.pi * share / _NEIGHBOURS
-    )
+    radius = float(np.median(to_host(distances[:, -1].copy())))
+    return radius * math.sqrt(math.pi * share / _NEIGHBOURS)
 
 
 def _sample(share: float, piece: Piece) -> Array:
@@ -42,9 +41,8 @@ def _sample(share: float, piece: Piece) -> Array:
 
     def is_chosen(points: Array) -> Array:
         mixed: Array = np.uint64(0)
-        for bits, mixer in zip(
-            in_precision(points, np.float64).view(np.uint64).T, _MIXERS, strict=True
-        ):
+        axes = in_precision(points, np.float64).view(np.uint64).T
+        for bits, mixer in zip(axes, _MIXERS, strict=True):
             mixed = (mixed ^ bits ^ bits >> np.uint64(29)) * np.uint64(mixer)
             mixed ^= mixed >> np.uint64(32)
         return mixed * np.uint64(_MIXERS[0]) >> np.uint64(32) <= int(share * (2**32 - 1))

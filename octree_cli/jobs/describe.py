@@ -29,7 +29,10 @@ def describe(file: CloudFile) -> dict[str, Any]:
         if "classification" in chunk.fields and len(classes) <= _MOST_CLASSES:
             classes.update(_counts(chunk.field("classification")))
         bare.append(chunk.bare())
-    points = (cloud := concatenated(bare)).points
+    if len(classes) > _MOST_CLASSES:
+        classes.clear()
+    cloud = concatenated(bare)
+    points = cloud.points
     low, high, finite = host_bounds(points)
     return {
         "format": chunk.origin.format,
@@ -41,9 +44,7 @@ def describe(file: CloudFile) -> dict[str, Any]:
         **system_facts(chunk.system),
         "spacing": spacing(cloud) if finite > 1 else None,
         "fields": {name: _field_facts(chunk.field(name).dtype, ranges[name]) for name in ranges},
-        "classes": {str(n): classes[n] for n in sorted(classes)}
-        if len(classes) <= _MOST_CLASSES
-        else {},
+        "classes": {str(n): classes[n] for n in sorted(classes)},
     }
 
 
@@ -73,9 +74,8 @@ def _ranges(chunk: Cloud) -> dict[str, Range]:
 
 def _counts(classes: Any) -> dict[Any, int]:
     if classes.dtype == np.uint8:
-        return {
-            number: count for number, count in enumerate(np.bincount(classes).tolist()) if count
-        }
+        by_class = np.bincount(classes).tolist()
+        return {number: count for number, count in enumerate(by_class) if count}
     if classes.dtype.kind == "f":
         classes = classes[np.isfinite(classes)]
     values, counts = np.unique(classes, return_counts=True)

@@ -21,13 +21,9 @@ from octree_cli.search.kinds import MOST_TIES, Ball, Fitted, Nearest
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import by_row
 
-_TYPES = dict.fromkeys(
-    (
-        "eigenvalue1", "eigenvalue2", "eigenvalue3",
-        "linearity", "planarity", "sphericity", "verticality", "roughness",
-    ),
-    "float32",
-) | {"neighbour_count": "int32"}  # fmt: skip
+_EIGENVALUES = "eigenvalue1", "eigenvalue2", "eigenvalue3"
+_SHAPES = "linearity", "planarity", "sphericity", "verticality", "roughness"
+_TYPES = dict.fromkeys((*_EIGENVALUES, *_SHAPES), "float32") | {"neighbour_count": "int32"}
 
 
 def features(
@@ -63,7 +59,8 @@ class Features(SpatialJob):
             raise refusal("r", "different radii", " ".join(map(str, self.r)))
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
-        source, queries = reference or subject, reference and subject.in_input_order()
+        source = reference or subject
+        queries = reference and subject.in_input_order()
         values = {}
         for suffix, search in self._searches().items():
             describe = partial(_describe, search, source.metric, subject)
@@ -111,16 +108,16 @@ def _describe(
         if metric and stored is not None:
             local = metric.local_directions(to_host(normals), stored[to_host(batch.rows)])
             normals = moved_to(local, normals)
-        xp, (l1, l2, l3) = namespace(normals), eigenvalues.T
+        xp = namespace(normals)
+        l1, l2, l3 = eigenvalues.T
         with np.errstate(invalid="ignore"):
             ratios = (l1 - l2) / l1, (l2 - l3) / l1, l3 / l1
         verticality = xp.maximum(1 - abs(normals[:, 2]), 0)
         counts = xp.full(len(l1), counts, np.int32) if isinstance(counts, int) else counts
         return batch, [l1, l2, l3, *ratios, verticality, roughness, counts]
 
-    return by_row(
-        engine, queries, map(columns, search.shapes(engine, index, queries, in_full=True))
-    )
+    fitted = search.shapes(engine, index, queries, in_full=True)
+    return by_row(engine, queries, map(columns, fitted))
 
 
 def _unknown(rows: int) -> list[Array]:

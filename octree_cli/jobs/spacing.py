@@ -23,7 +23,8 @@ COLOURS = 8
 
 def spaced_rows(distance: float, engine: Engine, points: Array) -> Array:
     """The kept rows, ascending."""
-    xp, (rows, offsets, cells) = namespace(points), group_by_cell(engine, points, distance)
+    xp = namespace(points)
+    rows, offsets, cells = group_by_cell(engine, points, distance)
     grouped = Grouped(gathered(engine, points, rows), rows, offsets, cells())
     lattice = Lattice.of(distance, points.dtype)
     colours = blockwise(partial(_colours, lattice, grouped.points), offsets[:-1])

@@ -14,12 +14,7 @@ from octree_cli.jobs.pieces import Values
 from octree_cli.jobs.spacing import COLOURS, spaced_rows
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
-from octree_cli.runtime.checks import (
-    at_least_one,
-    at_most_one,
-    require_count,
-    require_size,
-)
+from octree_cli.runtime.checks import at_least_one, at_most_one, require_count, require_size
 from octree_cli.runtime.indexing import run_offsets
 from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.morton import Cube
@@ -67,7 +62,9 @@ class Thin(SpatialJob):
     def kept(self, subject: Subject) -> list[Array]:
         """The kept rows, followed with `centroid` by their cells' centroids."""
         if not subject.rows:
-            found = [np.zeros(0, np.int32), subject.in_input_order()][: 1 + bool(self.centroid)]
+            found = [np.zeros(0, np.int32)]
+            if self.centroid:
+                found.append(subject.in_input_order())
         elif self.spacing is not None:
             found = [subject.work(partial(spaced_rows, float(self.spacing)))]
         else:
@@ -97,12 +94,12 @@ class Thin(SpatialJob):
     def finish(self, cloud: Cloud, values: Values) -> Outcome:
         rows = np.flatnonzero(values["is_kept"])
         moved = values["centroid"].take(rows, axis=0) if self.centroid else None
-        return Outcome(
-            cloud.take(rows).replaced(points=moved), kept_and_removed(len(cloud), len(rows))
-        )
+        kept = cloud.take(rows).replaced(points=moved)
+        return Outcome(kept, kept_and_removed(len(cloud), len(kept)))
 
     def _one_for_each_cell(self, cube: Cube | None, engine: Engine, points: Array) -> list[Array]:
-        xp, (rows, offsets, edge) = namespace(points), self._cells(cube, engine, points)
+        xp = namespace(points)
+        rows, offsets, edge = self._cells(cube, engine, points)
         nearest, centroids = engine.jobs.centre_cells(gathered(engine, points, rows), offsets, edge)
         kept = rows[nearest]
         if not self.centroid:
@@ -118,7 +115,8 @@ class Thin(SpatialJob):
             rows, offsets, _ = group_by_cell(engine, points, self.cell_size)
             return rows, offsets, float(self.cell_size)
         low, high, finite = engine.bounds(points).not_empty(len(points))
-        cube, depth = cube or Cube.around(low, high), int(self.level or 0)
+        cube = cube or Cube.around(low, high)
+        depth = int(self.level or 0)
         if not depth:  # a sort needs a depth of 1, and the root is such a cell of a larger cube
             cube, depth = cube._replace(size=4 * cube.size), 1
         keys, rows = engine.sort_by_key(points, finite, cube, depth)

@@ -52,18 +52,15 @@ class Fitting:
         self._triangles = triangles
         cell = math.sqrt(min(source.area, reference.area) / _MIDDLE_CELLS)
         self._cell, their_middle, their_coarse = _flat_cells(engine, reference, cell)
-        middle, coarse = source.in_cells(engine, cell := self._cell, (0, 2))
+        cell = self._cell
+        middle, coarse = source.in_cells(engine, cell, (0, 2))
         self._body = Body.of(to_host(coarse.planes.points).astype(np.float64))
         first = max(self._body.radius / 4, 4 * cell)
         self._coarse = Stage(*coarse.planes[:2], their_coarse, first, 4 * cell, 2 * cell, cell / 10)
         points, normals, _ = middle.planes
         normals = normals * np.float32(len(points) > _FEW)
         self._middle = Stage(points, normals, their_middle, 2 * cell, cell, cell / 5, cell / 100)
-        roughness = (
-            np.nan_to_num(to_host(own.patches.roughness[spread(own.index.rows)]))
-            for own in (middle, their_middle)
-        )
-        self._noise = _ROUGHNESSES * min(float(np.median(own)) for own in roughness)
+        self._noise = _ROUGHNESSES * min(map(_usual_roughness, (middle, their_middle)))
         self._area_ratio = max(len(middle.index.rows) / len(their_middle.index.rows), 1)
 
     def run(self, initial: Matrix, search: bool) -> Alignment:
@@ -73,7 +70,8 @@ class Fitting:
         if search or not verdict.is_a_match:
             guessed = [own for own in self._guesses() if search or self._is_near(own, start)]
             for other_fit, other in map(self._from, guessed):
-                fit, verdict = (other_fit, other) if other.beats(verdict) else (fit, verdict)
+                if other.beats(verdict):
+                    fit, verdict = other_fit, other
         if not verdict.is_a_match:
             raise verdict.error(has_searched=search)
 
@@ -93,26 +91,24 @@ class Fitting:
         heights = sample.heights[sample.is_covered & (sample.heights <= most)]
         rms, overlap = math.sqrt(np.mean(heights**2)), len(heights) / len(sample.heights)
         matrix = out_of @ fit.pose @ np.linalg.inv(into)
-        return Alignment(
-            matrix, rms, overlap, fit.iterations, names_of(free, self._body.at(fit.pose))
-        )
+        names = names_of(free, self._body.at(fit.pose))
+        return Alignment(matrix, rms, overlap, fit.iterations, names)
 
     def _from(self, start: Matrix) -> tuple[Fit, Verdict]:
         fit = iterate(self._engine, self._coarse, self._body, Fit(start))
         fit = iterate(self._engine, self._middle, self._body, fit)
-        sample, planes = (
-            Sample.of(self._engine, self._middle, fit.pose),
-            self._middle.reference.planes,
-        )
+        sample = Sample.of(self._engine, self._middle, fit.pose)
+        planes = self._middle.reference.planes
         return fit, judge(sample, self._tolerances(sample), planes, self._area_ratio)
 
     def _tolerances(self, sample: Sample) -> Matrix:
         return np.asarray(_TOLERANCE * sample.their_reaches.clip(self._cell)).clip(self._noise)
 
     def _guesses(self) -> list[Matrix]:
-        scans = self._source, self._reference
-        (ours,), (theirs,) = (own.in_cells(self._engine, 2 * self._cell, (0,)) for own in scans)
-        return guesses(self._engine, ours, theirs, 2 * self._cell)
+        cell = 2 * self._cell
+        (ours,) = self._source.in_cells(self._engine, cell, (0,))
+        (theirs,) = self._reference.in_cells(self._engine, cell, (0,))
+        return guesses(self._engine, ours, theirs, cell)
 
     def _is_near(self, pose: Matrix, start: Matrix) -> bool:
         moved = np.linalg.norm(self._body.at(pose).centre - self._body.at(start).centre)
@@ -132,6 +128,10 @@ class Fitting:
         normals, least = namespace(points).zeros(points.shape, np.float32), 1e-6 * self._body.radius
         most = max(cell / 2, 2 * self._noise)
         return Stage(points, normals, reference, most, most, least, least / 10)
+
+
+def _usual_roughness(level: Level) -> float:
+    return median(np.nan_to_num(to_host(level.patches.roughness[spread(level.index.rows)])))
 
 
 def _flat_cells(engine: Engine, scan: Scan, cell: float) -> tuple[float, Level, Level]:

@@ -16,9 +16,8 @@ _MOSTLY_A_SHIFT = 0.2  # the share of a motion that may be a turn about the sour
 
 def free_twists(sample: Sample, chosen: NDArray[np.bool_]) -> Matrix:
     """Columns that span the motions which keep the chosen points on the reference."""
-    points, theirs, trust = (
-        own[chosen] for own in (sample.points, sample.their_normals, sample.trust)
-    )
+    points, trust = sample.points[chosen], sample.trust[chosen]
+    theirs = sample.their_normals[chosen]
     twists = Body.of(points).twists(NO_TWISTS)
     # A normal of the source that is not to be trusted is no second opinion.
     own = np.where(sample.is_trusted[chosen, None], sample.normals[chosen], theirs)

@@ -42,9 +42,8 @@ def iterate(engine: Engine, stage: Stage, body: Body, start: Fit, free: Matrix =
     """`body` is the source's. No step has a part of the `free` twists."""
     pose, deviation, scale = start.pose, math.inf, stage.first_scale
     for iteration in range(1, MOST_ITERATIONS + 1):
-        sums = engine.jobs.sum_pairs(
-            pairs_at(engine, stage, pose), stage.reference.planes, pose, scale
-        )
+        pairs = pairs_at(engine, stage, pose)
+        sums = engine.jobs.sum_pairs(pairs, stage.reference.planes, pose, scale)
         if not (weight := sums[7, 7]) > 0:
             break
         twists = body.at(pose).twists(free)

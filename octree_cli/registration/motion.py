@@ -43,7 +43,8 @@ def best_fit(points: Matrix, targets: Matrix) -> Matrix:
 
 def rows_along(points: Matrix, directions: Matrix) -> Matrix:
     """(n, 6): how far each part of a twist moves each point in its direction."""
-    (x, y, z), (u, v, w) = points.T, directions.T
+    x, y, z = points.T
+    u, v, w = directions.T
     return np.column_stack([y * w - z * v, z * u - x * w, x * v - y * u, u, v, w])
 
 
@@ -75,9 +76,9 @@ class Body(NamedTuple):
     def twists(self, without: Matrix) -> Matrix:
         """Columns that each move the points by 1, independently of each other and of `without`."""
         root = np.linalg.cholesky(self.mass()).T
-        others = (
-            np.linalg.svd(root @ without)[0][:, without.shape[1] :] if without.size else np.eye(6)
-        )
+        others = np.eye(6)
+        if without.size:
+            others = np.linalg.svd(root @ without)[0][:, without.shape[1] :]
         return np.asarray(np.linalg.solve(root, others))
 
 

@@ -39,16 +39,14 @@ class Sample(NamedTuple):
         columns = pairs.points, stage.normals[some], *planes, pairs.distances
         table = to_host(namespace(some).column_stack(columns)).astype(np.float64)
         points, own, targets, theirs = np.split(table[:, :12], 4, axis=1)
-        (own, own_trust), (theirs, trust) = (
-            unit_and_length(own @ pose[:3, :3].T),
-            unit_and_length(theirs),
-        )
-        heights, (reaches, distances) = abs(row_dots(points - targets, theirs)), table[:, 12:].T
+        own, own_trust = unit_and_length(own @ pose[:3, :3].T)
+        theirs, trust = unit_and_length(theirs)
+        heights = abs(row_dots(points - targets, theirs))
+        reaches, distances = table[:, 12:].T
         is_covered = distances**2 - heights**2 <= reaches**2 + (REACH_PER_HEIGHT * heights) ** 2
         own *= np.copysign(1, row_dots(own, theirs))[:, None]
-        return cls(
-            points, own, theirs, heights, is_covered & (trust > 0), trust, own_trust, reaches
-        )
+        is_covered &= trust > 0
+        return cls(points, own, theirs, heights, is_covered, trust, own_trust, reaches)
 
     @property
     def is_trusted(self) -> NDArray[np.bool_]:

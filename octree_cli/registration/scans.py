@@ -82,9 +82,8 @@ class Scan(NamedTuple):
         centre = _centre(engine, points)
         shift = namespace(points).asarray(centre)
         with np.errstate(over="ignore"):
-            index = distinct_index(
-                engine, blockwise(lambda own: (own - shift).astype(np.float32), points)
-            )
+            points = blockwise(lambda block: (block - shift).astype(np.float32), points)
+            index = distinct_index(engine, points)
         if index.points.dtype != np.float32:
             raise DataError("the points lie too far apart to be aligned")
         patches = fit_patches(engine, index, Nearest(PATCH_POINTS))

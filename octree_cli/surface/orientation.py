@@ -48,7 +48,8 @@ def consistent_normals(
     marks, sizes = xp.arange(0, 2 * points, 2, dtype=np.int32), xp.ones(points, np.int32)
     count, before = len(links.votes), math.inf
     while 0 < count < before:
-        joined, before = engine.orientation.join_groups(links, sizes, _LEAST_VOTES, marks), count
+        before = count
+        joined = engine.orientation.join_groups(links, sizes, _LEAST_VOTES, marks)
         links, count = engine.orientation.merge_links(links, count, joined)
     del links
 
@@ -81,11 +82,11 @@ def _links(engine: Engine, index: Index, patches: Patches) -> Links:
     count = each * len(index.rows)
     links = Links(engine.empty((count, 2), np.int32), engine.empty((count,), np.int64))
     for batch, lists in search.in_pieces(engine, among, [queries] if each else []):
-        own = slice(first, first := first + each * len(batch.rows))
+        stop = first + each * len(batch.rows)
+        of_batch = Links(*(array[first:stop] for array in links))
         nearest = lists.indices.reshape(len(batch.rows), -1)
-        engine.orientation.vote(
-            voters, batch.rows, nearest, Links(*(array[own] for array in links))
-        )
+        engine.orientation.vote(voters, batch.rows, nearest, of_batch)
+        first = stop
     return links
 
 
@@ -101,8 +102,10 @@ def _face_inward(points: Array, normals: Array, areas: Array, parts: Array, up: 
         return area * xp.concatenate([xp.ones_like(area), at, own, *products], axis=1)
 
     order = xp.argsort(parts, kind="stable").astype(np.int32)
-    edges = run_offsets((ordered := parts.take(order))[1:] != ordered[:-1])
-    pooling = Pooling(firsts := edges[:-1], edges[1:] - firsts, order)
+    ordered = parts.take(order)
+    edges = run_offsets(ordered[1:] != ordered[:-1])
+    firsts = edges[:-1]
+    pooling = Pooling(firsts, edges[1:] - firsts, order)
     sums = to_host(pooling.apply(by_blocks(moments, points), "sum"))
 
     means = sums / sums[:, :1].clip(np.finfo(np.float64).tiny)

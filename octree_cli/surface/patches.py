@@ -141,7 +141,8 @@ def _in_balls(engine: Engine, index: Index, places: Array, radius: float) -> Pat
 def _filled(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
     patches = Patches(*(engine.empty(shape, np.float32) for shape in [(rows, 3), *[(rows,)] * 5]))
     for queries, (normals, curvature, eigenvalues, roughness), counts in pieces:
-        xp, (longest, middle, least) = namespace(normals), eigenvalues.T
+        xp = namespace(normals)
+        longest, middle, least = eigenvalues.T
         # A disc's variance is a quarter of its squared radius. No patch counts as very narrow.
         with np.errstate(over="ignore", invalid="ignore"):
             squares = 4 * xp.sqrt(longest) * xp.sqrt(xp.maximum(middle, longest / 16))
@@ -164,9 +165,8 @@ def spread(items: Array) -> Array:
 
 
 def _queries(index: Index, places: Array) -> Batch:
-    return Batch(
-        take_rows(index.points, places), namespace(places).arange(len(places), dtype=np.int32)
-    )
+    rows = namespace(places).arange(len(places), dtype=np.int32)
+    return Batch(take_rows(index.points, places), rows)
 
 
 def median(values: Array) -> float:

@@ -71,7 +71,8 @@ def _from_fine_to_coarse(
 
 
 def _weights(cells: Occupied, weight: float) -> Array:
-    (low, high), xp = _BENDS, namespace(cells.bends)
+    low, high = _BENDS
+    xp = namespace(cells.bends)
     slope = np.float32((min(_EDGE_GAIN * weight, _WEIGHTS[1]) - weight) / (high - low))
     own = np.float32(weight) + slope * (cells.bends.clip(low, high) - np.float32(low))
     own = xp.where(cells.is_last, own, np.float32(_COARSE_WEIGHT))

@@ -54,10 +54,10 @@ def _reach_from_sparser(
 ) -> None:
     """Beside a dense part, a vertex that its nearest point does not reach may be in another's."""
     xp, least = namespace(points), 2 * usual_radius(reaches, 10)
-    while len(far := xp.flatnonzero(remoteness > 1)) and len(
-        own := xp.flatnonzero(reaches > least)
-    ):
-        points, reaches = take_rows(points, own), take_rows(reaches, own)
+    while len(far := xp.flatnonzero(remoteness > 1)):
+        if not len(sparser := xp.flatnonzero(reaches > least)):
+            return
+        points, reaches = take_rows(points, sparser), take_rows(reaches, sparser)
         distances, nearest = _nearest(engine, points, take_rows(vertices, far))
         remoteness[far] = xp.minimum(remoteness[far], distances / reaches[nearest])
         least *= 2
@@ -68,7 +68,8 @@ def _cut(mesh: Trimmed, is_kept: Array, remoteness: Array) -> Trimmed:
 
     Dropping whole ones would leave a jagged border, and vertices at which two sheets only touch.
     """
-    xp, (vertices, faces, nearest) = namespace(is_kept), mesh
+    xp = namespace(is_kept)
+    vertices, faces, nearest = mesh
     kept = xp.flatnonzero(is_kept)
     if len(kept) == len(vertices):
         return mesh

@@ -76,10 +76,8 @@ def _rebuilt(tree: ShardedTree, shard: int) -> tuple[Array, Shard, Nodes]:
     span = Span(start, stop, int(layout.shard_points[shard]))
     if not np.array_equal(order, np.arange(len(points))) or keys[-1] >= span.stop:
         raise DataError("damaged: the points are out of order, or not finite")
-    frame, keys = (
-        Frame(tree.cube, tree.depth, tree.leaf_size, tree.input_rows, points.itemsize),
-        keys.astype(np.uint64),
-    )
+    frame = Frame(tree.cube, tree.depth, tree.leaf_size, tree.input_rows, points.itemsize)
+    keys = keys.astype(np.uint64)
     return keys, *describe(engine, frame, span, keys, points)
 
 

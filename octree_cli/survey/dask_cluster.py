@@ -68,9 +68,8 @@ class Cluster:
         batch = os.urandom(4).hex()
         places = {f"{name}-{batch}{place:08x}": place for place in range(len(tasks))}
         guarded = partial(run_if_suited, package_checksum(), self._shared_file)
-        for done, future in enumerate(
-            self._finished(self._client.map(guarded, tasks, key=list(places))), 1
-        ):
+        futures = self._client.map(guarded, tasks, key=list(places))
+        for done, future in enumerate(self._finished(futures), 1):
             try:
                 result = future.result()
             except distributed.KilledWorker as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -34,7 +35,8 @@ class Storing(NamedTuple):
         if not request.fields:
             return None
         heads = [portable(CloudFile(p, request.columns).head()) for p in request.clouds]
-        schema, head = Schema(heads) if len(heads) > 1 else None, merged(heads)
+        schema = Schema(heads) if len(heads) > 1 else None
+        head = merged(heads)
         names = fields.chosen_names(head, request.fields)
         return cls(names, head, schema) if names else None
 
@@ -50,10 +52,7 @@ class Storing(NamedTuple):
     def index_arrays(self, found: Sequence[Found]) -> dict[str, Array]:
         """An empty array of each field's type, and the description of the source."""
         types = {name: {chunk.types[name] for chunk in found} for name in found[0].types}
-        lost = [
-            *self.head.origin.left_out,
-            *(what for one in found for what in one.origin.left_out),
-        ]
+        lost = chain(self.head.origin.left_out, *(chunk.origin.left_out for chunk in found))
         ranges = reduce(merged_ranges, (chunk.origin.ranges for chunk in found))
         head = self.head.with_origin(left_out=tuple(dict.fromkeys(lost)), ranges=ranges)
         empty = {name: np.zeros(0, np.result_type(*own)) for name, own in types.items()}

@@ -77,7 +77,9 @@ def edges_for(cuts: Cuts, depth: int) -> Keys:
 
 def buckets(spans: list[Span], stretches: NDArray[np.int64], first_rows: list[int]) -> list[Bucket]:
     """A bucket for each span, from the stretches that `runs.stretches` found at `edges_for`."""
-    found, bucket, dealt = [Bucket(span, []) for span in spans], 0, 0
+    found = [Bucket(span, []) for span in spans]
+    bucket = 0
+    dealt = 0
     ends = [*(span.first_point for span in spans[1:]), int(np.diff(stretches[:, 2:]).sum())]
     for _, run, start, stop in sorted(stretches.tolist()):
         while start < stop:

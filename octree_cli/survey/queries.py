@@ -39,7 +39,7 @@ class ShardQueries:
         points, self.rows = given[:0], np.zeros(0, np.int32)
         if bounds.finite:
             points, self.rows = in_order(engine, given, bounds)
-        if points.dtype != self.dtype == np.float64 != tree.points.dtype:
+        if self.dtype == np.float64 and np.float64 not in (points.dtype, tree.points.dtype):
             points = points.astype(self.dtype)  # so that every shard is searched in float64
         self.stored = stored[self.rows] if metric else points  # what a shard's searcher takes
         self.points, self.boxes = points.astype(self.dtype, copy=False), boxes.astype(self.dtype)
@@ -55,10 +55,8 @@ class ShardQueries:
         if not len(self.rows):
             return
         whole = _gaps(self._lows.min(axis=0), self._highs.max(axis=0), self.boxes)
-        group_reach, sizes = (
-            np.maximum.reduceat(reach, self._starts),
-            np.diff([*self._starts, len(reach)]),
-        )
+        group_reach = np.maximum.reduceat(reach, self._starts)
+        sizes = np.diff([*self._starts, len(reach)])
         for shard in whole.argsort(kind="stable").tolist():
             if whole[shard] > group_reach.max():
                 return

@@ -46,10 +46,8 @@ def read_part(
     """Save a part of an input in chunks, which can be sorted only once the cube is known."""
     chunks = list[Chunk]()
     for chunk in CloudFile(cloud, columns).chunks(bool(selection or storing), part):
-        points, path = (
-            selection.masked(chunk).points,
-            stem.with_name(f"{stem.name}-{len(chunks)}.npz"),
-        )
+        points = selection.masked(chunk).points
+        path = stem.with_name(f"{stem.name}-{len(chunks)}.npz")
         bounds = host_bounds(points)
         fields, found = storing.arrays(chunk) if storing else ({}, None)
         if bounds.finite:
@@ -85,9 +83,8 @@ def stretches(scratch: Path, runs: range, edges: Keys) -> NDArray[np.int64]:
     for run in runs:
         places = _places(scratch, run, edges)
         held = np.flatnonzero(np.diff(places))
-        found.append(
-            np.column_stack([held, np.full_like(held, run), places[held], places[held + 1]])
-        )
+        starts, stops = places[held], places[held + 1]
+        found.append(np.column_stack([held, np.full_like(held, run), starts, stops]))
     return np.concatenate(found)
 
 

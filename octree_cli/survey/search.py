@@ -33,9 +33,8 @@ class ShardSearcher:
 
     def nearest(self, kind: Nearest, queries: Array | None, device: str) -> tuple[Array, Array]:
         tree, asked = self._tree, self._asked(queries)
-        distances, indices = (
-            a.reshape(-1, kind.k) for a in self._result(asked, asked.count * kind.k)
-        )
+        distances, indices = self._result(asked, asked.count * kind.k)
+        distances, indices = distances.reshape(-1, kind.k), indices.reshape(-1, kind.k)
         distances.fill(np.inf)
         indices.fill(-1)
         # A query reaches for what is nearer than its k-th, first in the shard that it lies in.
@@ -46,10 +45,8 @@ class ShardSearcher:
             found, local = map(to_host, self._of(shard).nearest(kind, asked.stored[places], device))
             named = self._rows(shard, local)
             if not is_first:
-                found, named = (
-                    np.hstack([distances[rows], found]),
-                    np.hstack([indices[rows], named]),
-                )
+                found = np.hstack([distances[rows], found])
+                named = np.hstack([indices[rows], named])
                 best = found.argsort(axis=1, kind="stable")[:, : kind.k]
                 found, named = (np.take_along_axis(a, best, axis=1) for a in (found, named))
             distances[rows], indices[rows] = found, named

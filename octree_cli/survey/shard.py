@@ -99,7 +99,8 @@ def _merged(
     fields = {name: np.empty(bucket.points, kind) for name, kind in frame.field_types.items()}
     for run, first_row, start, stop in bucket.stretches:
         run_rows, *others = files.mapped(run_file(scratch, run), "rows", "points", *fields)
-        room = slice(filled, filled := filled + stop - start)
+        room = slice(filled, filled + stop - start)
+        filled = room.stop
         np.add(run_rows[start:stop], rows.dtype.type(first_row), out=rows[room])
         for joined, of_run in zip((points, *fields.values()), others, strict=True):
             joined[room] = of_run[start:stop]
@@ -121,9 +122,8 @@ def _small_enough(
         return
     ends = pairwise([0, *cuts.points.tolist(), len(keys)])
     for smaller, (start, stop) in zip(cut(span, cuts), ends, strict=True):
-        yield from _small_enough(
-            engine, frame, smaller, keys[start:stop], most_nodes, first + start
-        )
+        part = keys[start:stop]
+        yield from _small_enough(engine, frame, smaller, part, most_nodes, first + start)
 
 
 def _splits(engine: Engine, frame: Frame, span: Span, keys: Keys) -> tuple[Array, int, Splits]:

@@ -79,7 +79,8 @@ class Build:
         self.cluster.require_device(self.request.device)
         self.work.prepare()
         if planned := self.work.recall("plan"):
-            frame, buckets = Frame.from_json(planned[0]), list(map(Bucket.from_json, planned[1]))
+            frame = Frame.from_json(planned[0])
+            buckets = list(map(Bucket.from_json, planned[1]))
             system = planned[2] and ReferenceSystem.from_json(planned[2])
             log.info("going on from the sorted points of an earlier run")
         else:
@@ -116,7 +117,8 @@ class Build:
         if not self.storing:
             return {}
         found = [chunk.fields for chunk in chunks if chunk.fields]
-        files.save(self._fields_file, arrays := self.storing.index_arrays(found))
+        arrays = self.storing.index_arrays(found)
+        files.save(self._fields_file, arrays)
         return {name: arrays[name].dtype.str for name in found[0].types}
 
     def _split(
@@ -160,15 +162,8 @@ class Build:
                 shards += map(Shard.from_json, remembered)
             else:
                 unbuilt.append(bucket)
-        settings = (
-            frame,
-            work.scratch,
-            work.shards,
-            self.most_nodes,
-            request.compress,
-            request.device,
-        )
-        tasks = [partial(build_bucket, bucket, *settings) for bucket in unbuilt]
+        how = frame, work.scratch, work.shards, self.most_nodes, request.compress, request.device
+        tasks = [partial(build_bucket, bucket, *how) for bucket in unbuilt]
         nodes, readers = 0, Counter(s.run for bucket in unbuilt for s in bucket.stretches)
         with _stage("building shards", len(tasks), "task"):
             for place, built in self.cluster.as_done("build", tasks):

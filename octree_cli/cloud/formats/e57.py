@@ -51,9 +51,8 @@ def _chunks(file: Any, scans: list[Any], with_fields: bool) -> Iterator[Cloud]:
     dtype = np.float32 if all(map(_stays_float32, scans)) else np.float64
     scan_fields = ScanFields(scans if with_fields else [])
     scan_numbers = narrowed(np.arange(len(scans)))
-    text = (
-        file.root["coordinateMetadata"].value() if file.root.isDefined("coordinateMetadata") else ""
-    )
+    root = file.root
+    text = root["coordinateMetadata"].value() if root.isDefined("coordinateMetadata") else ""
     system = ReferenceSystem(text) if text.strip() else None
 
     def chunk(number: int, points: Points, values: Fields) -> Cloud:
@@ -110,7 +109,8 @@ def _read_scan(
             batch = allocate(len(points), dtype)
             batch[:] = points
             yield batch, values
-            progress.report(held := held + count, scan.point_count)
+            held += count
+            progress.report(held, scan.point_count)
     finally:
         reader.close()
     if held != scan.point_count:

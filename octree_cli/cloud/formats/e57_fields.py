@@ -31,7 +31,7 @@ class ScanFields:
         if limits and None not in limits:
             dtype = np.dtype(np.uint16 if self._scales_colours else np.uint8)
             self._types |= {name: dtype for name in _COLOUR_NAMES if name in self._types}
-        self.ranges = dict.fromkeys(COLOURS * self._scales_colours, Range(0, WORDS))
+        self.ranges = dict.fromkeys(COLOURS, Range(0, WORDS)) if self._scales_colours else {}
         self.intensity_limits = _intensity_limits(scans)
 
     def of_batch(self, scan: int, count: int, values: Fields) -> Fields:
@@ -99,7 +99,9 @@ def _limits(scan: Any, kind: str, name: str) -> tuple[float, float] | None:
     if all(map(scan.node.isDefined, paths)):
         nodes = [scan.node[f"{kind}Limits"][path.partition("/")[2]] for path in paths]
         candidates.append([getattr(node, "scaledValue", None) or node.value for node in nodes])
-    if kind == "color" and isinstance(node := declared(scan)[name], libe57.IntegerNode):
-        candidates += [[node.minimum, node.maximum]] * (node.maximum() <= WORDS)
+    if kind == "color":
+        node = declared(scan)[name]
+        if isinstance(node, libe57.IntegerNode) and node.maximum() <= WORDS:
+            candidates.append([node.minimum, node.maximum])
     ends = ((float(low()), float(high())) for low, high in candidates)
     return next(((low, high) for low, high in ends if -np.inf < low < high < np.inf), None)

@@ -12,14 +12,10 @@ STDIN = "-"
 SHARD_INDEX = "index.npz"  # a folder with this file is a sharded tree
 SOURCE_FACTS, SOURCE_LAS = "source_facts", "source_las"  # in an archive; see `cloud.storage`
 
-WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"} | dict.fromkeys(
-    (".xyz", ".txt", ".asc", ".csv", ".tsv"), "text"
-)
-READ_FORMATS = (
-    WRITTEN_FORMATS
-    | {".e57": "e57", ".pcd": "pcd", ".obj": "obj", ".stl": "stl"}
-    | dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
-)
+WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"}
+WRITTEN_FORMATS |= dict.fromkeys((".xyz", ".txt", ".asc", ".csv", ".tsv"), "text")
+READ_FORMATS = WRITTEN_FORMATS | {".e57": "e57", ".pcd": "pcd", ".obj": "obj", ".stl": "stl"}
+READ_FORMATS |= dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
 COPC = ".copc.laz"
 OUTPUT_SUFFIXES = ".ply, .las, .laz, .copc.laz, .npy, or text as .xyz, .txt, .asc, .csv or .tsv"
 

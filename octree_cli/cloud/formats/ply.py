@@ -30,14 +30,12 @@ def read(source: Source) -> Iterator[Cloud]:
     if "vertex" not in names:
         raise DataError("the PLY header declares no vertex element")
     index = names.index("vertex")
-    before, vertex = [e for e in header.elements[:index] if e.properties], header.elements[index]
+    before = [e for e in header.elements[:index] if e.properties]
+    vertex = header.elements[index]
     is_last = not any(element.count for element in header.elements[index + 1 :])
     read_body = _read_ascii if header.encoding == "ascii" else _read_binary
-    left_out = [f"the list {own.name}" for own in vertex.properties if own.length_size] + [
-        f"the element {element.name}"
-        for element in header.elements
-        if element.count and element is not vertex
-    ]
+    left_out = [f"the list {own.name}" for own in vertex.properties if own.length_size]
+    left_out += [f"the element {e.name}" for e in header.elements if e.count and e is not vertex]
     comments, system, time_kind = split_comments(header.comments)
     for cloud in read_body(source, header, before, vertex, is_last):
         yield cloud.replaced(system=system).with_origin(
@@ -76,7 +74,8 @@ def _read_binary(
             )
 
     scalars = [own for own in vertex.properties if not own.length_size]
-    names, dtypes = [own.name for own in scalars], [own.dtype for own in scalars]
+    names = [own.name for own in scalars]
+    dtypes = [own.dtype for own in scalars]
     axis_positions(names, _PROPERTIES)  # this fault is named before any in the data
     record_size = sum(dtype.itemsize for dtype in dtypes)
     held, end = walk(data, header, vertex, start)

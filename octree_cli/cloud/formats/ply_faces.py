@@ -24,11 +24,8 @@ def read_faces(source: Source) -> Faces:
     header = parse_header(source.data)
     elements = [own for own in header.elements if own.count and own.properties]
     place = next((i for i, own in enumerate(elements) if own.name.lower() == "face"), None)
-    lists = (
-        []
-        if place is None
-        else [own.length_size and own.name for own in elements[place].properties]
-    )
+    properties = [] if place is None else elements[place].properties
+    lists = [prop.name if prop.length_size else None for prop in properties]
     if place is None or not (names := [name for name in _LISTS if name in lists]):
         raise DataError(f"faces are read only from the list {_LISTS[0]} of an element face")
     before, face, column = elements[:place], elements[place], lists.index(names[0])
@@ -87,7 +84,8 @@ def _as_table(data: Bytes, header: Header, face: Element, start: int) -> Any:
     for place, own in enumerate(face.properties):
         length = 1
         if own.length_size:
-            fields.append((name := f"length {place}", f"{header.byte_order}u{own.length_size}"))
+            name = f"length {place}"
+            fields.append((name, f"{header.byte_order}u{own.length_size}"))
             lengths[name] = length = int.from_bytes(data[at : at + own.length_size], order)
         at += own.length_size + length * own.dtype.itemsize
         fields.append((str(place), own.dtype, (length,)))
@@ -105,9 +103,8 @@ def _row_by_row(body: bytes, header: Header, face: Element, column: int) -> Face
         else PlyProperty(f"p{place}", own.dtype.str[1:])
         for place, own in enumerate(face.properties)
     ]
-    layout = PlyData(
-        [PlyElement("face", properties, face.count)], header.encoding == "ascii", header.byte_order
-    )
+    element = PlyElement("face", properties, face.count)
+    layout = PlyData([element], header.encoding == "ascii", header.byte_order)
     rings = PlyData.read(io.BytesIO(f"{layout.header}\n".encode() + body))["face"][f"p{column}"]
     return Faces(np.concatenate(rings).astype(np.int64), np.array([len(ring) for ring in rings]))
 

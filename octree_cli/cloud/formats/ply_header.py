@@ -68,10 +68,8 @@ def parse_header(data: Bytes) -> Header:
                 case ["element", name, count] if int(count) >= 0:
                     elements.append(Element(name, int(count)))
                 case ["property", "list", length, kind, name]:
-                    length_size = _dtype(length, encoding).itemsize
-                    elements[-1].properties.append(
-                        Property(name, _dtype(kind, encoding), length_size)
-                    )
+                    dtype, length_size = _dtype(kind, encoding), _dtype(length, encoding).itemsize
+                    elements[-1].properties.append(Property(name, dtype, length_size))
                 case ["property", kind, first_word, *more]:
                     name = " ".join([first_word, *more])
                     elements[-1].properties.append(Property(name, _dtype(kind, encoding)))

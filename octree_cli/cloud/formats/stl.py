@@ -38,6 +38,10 @@ def _contents(source: Source) -> tuple[Points, Faces]:
     return contents
 
 
+def _last_line(data: bytes) -> bytes:
+    return data.rstrip(b"\0 \t\r\n")[-1000:].splitlines()[-1]
+
+
 def _corners(data: bytes) -> Points:
     try:
         loaded = trimesh.exchange.stl.load_stl(io.BytesIO(data))
@@ -45,8 +49,6 @@ def _corners(data: bytes) -> Points:
         raise DataError(f"not an STL file, or a damaged one: {error}") from None
     solids = loaded["geometry"].values() if "geometry" in loaded else [loaded]
     is_text = not any("face_attributes" in solid for solid in solids)
-    if not solids or (
-        is_text and b"endsolid" not in data.rstrip(b"\0 \t\r\n")[-1000:].splitlines()[-1].lower()
-    ):
+    if not solids or (is_text and b"endsolid" not in _last_line(data).lower()):
         raise DataError("not an STL file, or one that is empty or cut short")
     return np.concatenate([solid["vertices"] for solid in solids])

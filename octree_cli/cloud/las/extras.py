@@ -72,9 +72,9 @@ class Extra(NamedTuple):
             stored = (values - offset) / scale
             stored = stored if self.dtype.base.kind == "f" else np.rint(stored)
         stored = stored.astype(self.dtype.base)
-        return (
-            np.where(np.isnan(values), self._no_data, stored) if self._has(_HAS_NO_DATA) else stored
-        )
+        if self._has(_HAS_NO_DATA):
+            stored = np.where(np.isnan(values), self._no_data, stored)
+        return np.asarray(stored)
 
     def stored_ranges(self, stored: NDArray[Any]) -> list[Range]:
         """Of each component, without no-data."""

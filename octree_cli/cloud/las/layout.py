@@ -124,7 +124,8 @@ class Layout:
         for index, extra in enumerate(self.extras):
             for component in range(extra.dtype.shape[0]) if extra.dtype.shape else [None]:
                 name = extra.name if component is None else f"{extra.name}_{component}"
-                taken.add(name := unused_name(name, taken))
+                name = unused_name(name, taken)
+                taken.add(name)
                 slots[name] = Slot(index, component)
         renamed = renamings([*self.standard_names, *slots])
         return {renamed.get(name, name): slot for name, slot in slots.items()}
@@ -188,7 +189,9 @@ class Layout:
 
     def with_system(self, system: ReferenceSystem | None) -> Self:
         """With records that declare `system`: GeoTIFF keys where the version needs them, or WKT."""
-        layout, declaring, crs = self, [], system.crs if system else None
+        layout = self
+        declaring = []
+        crs = system.crs if system else None
         keys = None
         if crs and self.minor_version < 4:
             keys = geokeys.from_codes(parts(crs)[0], [epsg_code(part) or 0 for part in parts(crs)])

@@ -6,11 +6,7 @@ from dataclasses import replace
 
 from octree_cli.cloud.las.extras import Extra
 from octree_cli.cloud.las.grid import common_scale
-from octree_cli.cloud.las.layout import (
-    SOURCE_ID,
-    Layout,
-    formats_that_hold,
-)
+from octree_cli.cloud.las.layout import SOURCE_ID, Layout, formats_that_hold
 from octree_cli.cloud.las.records import Record
 
 
@@ -38,9 +34,8 @@ def merged_layout(layouts: Sequence[Layout]) -> tuple[Layout, list[str]]:
 
     time_kinds = [one.has_standard_time for one in layouts if "gps_time" in one.standard_names]
     layout = layout.with_time_kind(time_kinds[0]) if time_kinds else layout
-    kinds = ", ".join(
-        f"{user.decode()} {number}" for user, number in differing + differing_extended
-    )
+    differing += differing_extended
+    kinds = ", ".join(f"{user.decode()} {number}" for user, number in differing)
     losses = {
         f"the later files' versions of records that differ ({kinds})": bool(kinds),
         "the later files' source IDs": len({one.header[SOURCE_ID] for one in layouts}) > 1,

@@ -84,16 +84,11 @@ def readers(
         return [partial(_of_cloud, path, columns, with_fields, part) for part in parts]
     stretches = parallel.blocks(len(file.tree.points), rows)
     low, high = np.array(scratch.ask([partial(_row_range, path, own) for own in stretches])).T
-    return [
-        partial(
-            _of_tree,
-            path,
-            range(block.start, block.stop),
-            [stretches[i] for i in np.flatnonzero((low < block.stop) & (high >= block.start))],
-            with_fields,
-        )
-        for block in parallel.blocks(file.tree.input_rows, rows)
-    ]
+    tasks = list[Reader]()
+    for block in parallel.blocks(file.tree.input_rows, rows):
+        holding = [stretches[i] for i in np.flatnonzero((low < block.stop) & (high >= block.start))]
+        tasks.append(partial(_of_tree, path, range(block.start, block.stop), holding, with_fields))
+    return tasks
 
 
 def _of_cloud(path: str, columns: str | None, with_fields: bool, part: Part) -> Iterable[Cloud]:

@@ -6,7 +6,7 @@ compresses the nodes that lie wholly in it. The few that reach across a cut are 
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial, reduce
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -33,7 +33,8 @@ Listed = list[tuple[int, int, int, int]]  # a file's nodes: level, key, points a
 
 def write(file: BinaryIO, target: Target, chunks: Loaded, scratch: Scratch, name: str) -> list[str]:
     """Returns the names of what the file could not hold."""
-    folder, singly = scratch.folder(name), [Loaded([own], chunks.schema) for own in chunks.chunks]
+    folder = scratch.folder(name)
+    singly = [Loaded([own], chunks.schema) for own in chunks.chunks]
     ranges, lost = zip(*scratch.ask([partial(_measure, own) for own in singly]), strict=True)
     (head,) = (cloud.emptied() for cloud in singly[-1])
     plan, totals = copc.plan(head, reduce(merged_ranges, ranges), target), las.Totals()
@@ -47,17 +48,14 @@ def write(file: BinaryIO, target: Target, chunks: Loaded, scratch: Scratch, name
     stored = _nodes(scratch, name, plan, cube, sizes)
     with progress.task(f"writing {target.path}"):
         unfit = copc.assemble(file, plan, totals, cube, stored)
-    return list(
-        dict.fromkeys(
-            [*(what for own in lost for what in own), *lost_in_format(head, "copc"), *unfit]
-        )
-    )
+    return list(dict.fromkeys(chain(*lost, lost_in_format(head, "copc"), unfit)))
 
 
 def _nodes(
     scratch: Scratch, name: str, plan: copc.Plan, cube: Cube, sizes: list[int]
 ) -> Mapping[Node, copc.Chunk]:
-    folder, (*first_rows, points) = scratch.folder(name), accumulate(sizes, initial=0)
+    folder = scratch.folder(name)
+    *first_rows, points = accumulate(sizes, initial=0)
     if not points:
         return {}
     tasks: list[Callable[[], Any]]
@@ -71,9 +69,8 @@ def _nodes(
     tasks = [
         partial(_compress, folder, i, plan, cube, around[i : i + 3]) for i in range(len(buckets))
     ]
-    own, shared = zip(
-        *scratch.run(f"{name}-own", "making the levels of detail", tasks), strict=True
-    )
+    by_bucket = scratch.run(f"{name}-own", "making the levels of detail", tasks)
+    own, shared = zip(*by_bucket, strict=True)
 
     holders: dict[Node, list[int]] = {}
     for bucket, nodes in enumerate(shared):
@@ -82,9 +79,8 @@ def _nodes(
     tasks = [
         partial(_join, folder, len(own) + i, plan, *one) for i, one in enumerate(holders.items())
     ]
-    return _StoredChunks(
-        folder, [*own, *scratch.run(f"{name}-shared", "joining upper nodes", tasks)]
-    )
+    joined = scratch.run(f"{name}-shared", "joining upper nodes", tasks)
+    return _StoredChunks(folder, [*own, *joined])
 
 
 class _StoredChunks(Mapping[Node, copc.Chunk]):
@@ -177,16 +173,17 @@ def _end_keys(folder: Path, bucket: Bucket) -> Iterator[int]:
 
 
 def _join(folder: Path, number: int, plan: copc.Plan, node: Node, buckets: list[int]) -> Listed:
-    found = (files.mapped(_shared_file(folder, own, node), "packed", "rows") for own in buckets)
-    packed, rows = map(
-        np.concatenate, zip(*([a.copy() for a in own] for own in found), strict=True)
-    )
-    chunks = copc.compressed(LasPoints(plan.las.layout, packed), {node: np.argsort(rows)})
+    packed, rows = [], []
+    for bucket in buckets:
+        arrays = files.every_array(_shared_file(folder, bucket, node))
+        packed.append(arrays["packed"].copy())  # so that the file does not stay open
+        rows.append(arrays["rows"].copy())
+    points = LasPoints(plan.las.layout, np.concatenate(packed))
+    chunks = copc.compressed(points, {node: np.argsort(np.concatenate(rows))})
     return _saved(_nodes_file(folder, number), chunks)
 
 
 def _saved(path: Path, chunks: Mapping[Node, copc.Chunk]) -> Listed:
-    files.save(
-        path, {"data": np.frombuffer(b"".join(own.data for own in chunks.values()), np.uint8)}
-    )
-    return [(*node, own.points, len(own.data)) for node, own in chunks.items()]
+    data = b"".join(chunk.data for chunk in chunks.values())
+    files.save(path, {"data": np.frombuffer(data, np.uint8)})
+    return [(*node, chunk.points, len(chunk.data)) for node, chunk in chunks.items()]

@@ -65,7 +65,8 @@ class Measuring:
         # In the cloud's order, on which the choice among equal points depends.
         both = Points.joined([points, *(own for _, own in halo)])
         order = np.argsort(both.rows, kind="stable")
-        subject = self._subject(both := both.take(order))
+        both = both.take(order)
+        subject = self._subject(both)
         found, is_own = self.values(subject, None), order < len(points.rows)
         values = {name: array[is_own] for name, array in found.items()}
         if linked:
@@ -79,12 +80,10 @@ class Measuring:
 
     def _against(self, reference: Partition, points: Points) -> Values:
         """Where the reference is much the denser, the points are halved until their halo fits."""
-        extent = points.box()
-        box = extent + (width := self._widths(points)[0]) * _GROWING
-        halo = reference.inside(box, _NO_PART, self.most_points - len(points.rows))
-        around_own = self.among and self.among.inside(
-            box, _NO_PART, self.most_points - len(points.rows)
-        )
+        extent, width = points.box(), self._widths(points)[0]
+        box, room = extent + width * _GROWING, self.most_points - len(points.rows)
+        halo = reference.inside(box, _NO_PART, room)
+        around_own = self.among.inside(box, _NO_PART, room) if self.among else None
         halo = None if self.among and around_own is None else halo
         sizes = extent[1] / 2 - extent[0] / 2
         is_worth_dividing = self.needed.radius is not None or len(points.rows) > _FEWEST_TO_DIVIDE
@@ -99,11 +98,11 @@ class Measuring:
         asking, around = self._subject(points), _some_of(reference, halo)
         if self.among:
             asking.among = self._subject(_some_of(self.among, around_own or []))
-        values = self.values(asking, subject := self._subject(around))
+        subject = self._subject(around)
+        values = self.values(asking, subject)
         if self.needed.radius is None:
-            self._correct(
-                values, points, np.arange(len(points.rows)), subject, around, box, _NO_PART
-            )
+            doubtful = np.arange(len(points.rows))
+            self._correct(values, points, doubtful, subject, around, box, _NO_PART)
         return values
 
     def _subject(self, points: Points) -> Subject:
@@ -116,9 +115,9 @@ class Measuring:
         some = points.lengths[:: len(points.rows) // 1000 + 1].astype(np.float64)
         shortest, middle, longest = np.sort(np.ptp(np.quantile(some, [0.1, 0.9], axis=0), axis=0))
         share = self.needed.nearest / len(points.rows)
-        width = 2.5 * max(
-            math.sqrt(share * middle * longest), math.cbrt(share * shortest * middle * longest)
-        )
+        on_a_surface = math.sqrt(share * middle * longest)
+        in_a_volume = math.cbrt(share * shortest * middle * longest)
+        width = 2.5 * max(on_a_surface, in_a_volume)
         width = max(width, longest / 50) if self.reference else width  # the clouds may lie apart
         return [width, width / 8]
 
@@ -157,10 +156,8 @@ class Measuring:
             last = to_host(subject.nearest(k, some.stored)[0][:, -1])
             margins = np.minimum(some.lengths - box[0], box[1] - some.lengths)
             unsure.append(doubtful[block][~_is_within(last, margins)])
-        places = np.concatenate(unsure)
-        for block in parallel.blocks(
-            len(places), _NEIGHBOURS_AT_ONCE // (k + self.needed.ties) + 1
-        ):
+        places, at_once = np.concatenate(unsure), _NEIGHBOURS_AT_ONCE // (k + self.needed.ties) + 1
+        for block in parallel.blocks(len(places), at_once):
             asking = points.take(places[block])
             near = list(self._nearest(asking, subject, around, part))
             if self.reference:
@@ -176,7 +173,8 @@ class Measuring:
         self, asking: Points, subject: Subject, around: Points, part: int
     ) -> Iterator[Points]:
         """Points among which are the nearest of all that are asking, and any that tie with them."""
-        k, source = self.needed.nearest, self.reference or self.own
+        k = self.needed.nearest
+        source = self.reference or self.own
         best, positions = np.full((len(asking.rows), k), np.inf), asking.lengths.astype(np.float64)
 
         def search(among: Subject, points: Points, own: Array) -> Points:
@@ -199,7 +197,8 @@ class Measuring:
                 places = np.flatnonzero(is_inside(points.lengths, reached(own)))
                 known = around.rows.take(around.rows.searchsorted(points.rows[places]), mode="clip")
                 if len(places := places[known != points.rows[places]]):
-                    yield search(self._subject(points := points.take(places)), points, own)
+                    points = points.take(places)
+                    yield search(self._subject(points), points, own)
 
 
 def _is_within(distances: Array, margins: Array) -> Array:

@@ -8,7 +8,7 @@ stretches of those files, and the boxes of the stretches say where to find the p
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -121,12 +121,12 @@ def divide(
     folder, finite = scratch.folder(name), sum(chunk.finite for chunk in chunks)
     first_rows = accumulate((chunk.rows for chunk in chunks), initial=0)
     sources = [
-        partial(_finite_points, *own, frame, dtype) for own in zip(chunks, first_rows, strict=False)
+        partial(_finite_points, chunk, first_row, frame, dtype)
+        for chunk, first_row in zip(chunks, first_rows, strict=False)
     ]
     if not (folder / "splits.npz").exists():
-        parts = (
-            1 if finite <= scratch.task_points else int(finite / scratch.task_points / _FILLED) + 1
-        )
+        most = scratch.task_points
+        parts = 1 if finite <= most else int(finite / most / _FILLED) + 1
         share = _SAMPLES_PER_PART * parts / finite
         samples = scratch.ask([partial(_sample, own, i, share) for i, own in enumerate(sources)])
         files.save(folder / "splits.npz", _k_d_tree(Points.joined(samples), parts))
@@ -166,12 +166,10 @@ def _k_d_tree(sample: Points, parts: int) -> dict[str, Array]:
         middle = max(1, len(places) * (count // 2) // count)
         value, below, above = sample.lengths[places[middle], axis], region.copy(), region.copy()
         below[1, axis] = above[0, axis] = value
-        splits.append((axis, value, sample.rows[places[middle]], sides := list[int]()))
-        number = len(splits) - 1
-        sides += (
-            side(places[:middle], count // 2, below),
-            side(places[middle:], -(-count // 2), above),
-        )
+        number, sides = len(splits), list[int]()
+        splits.append((axis, value, sample.rows[places[middle]], sides))
+        sides.append(side(places[:middle], count // 2, below))
+        sides.append(side(places[middle:], count - count // 2, above))
         return number
 
     side(np.arange(len(sample.rows)), parts, np.full((2, 3), [[-np.inf], [np.inf]]))
@@ -202,14 +200,8 @@ def _deal(folder: Path, chunk: int, source: Callable[[], Points]) -> list[Any]:
     if points.lengths is points.stored:
         del arrays["lengths"]
     files.save(folder / f"{chunk}.npz", arrays)
-    stops = accumulate(map(len, found.values()))
+    ranges = pairwise(accumulate(map(len, found.values()), initial=0))
     return [
-        (
-            part,
-            chunk,
-            stop - len(own),
-            stop,
-            host_bounds(points.lengths[stop - len(own) : stop])[:2],
-        )
-        for (part, own), stop in zip(found.items(), stops, strict=True)
+        (part, chunk, start, stop, host_bounds(points.lengths[start:stop])[:2])
+        for part, (start, stop) in zip(found, ranges, strict=True)
     ]

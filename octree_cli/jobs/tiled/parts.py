@@ -41,14 +41,11 @@ class StoredValues:
         for name, array in self.of_part(0).items():
             filler = math.nan if array.dtype.kind == "f" else no_value
             values[name] = np.full((rows, *array.shape[1:]), filler, array.dtype)
+        is_earlier = stretches["chunk"] < chunk
         for stretch in stretches[stretches["chunk"] == chunk]:
-            earlier = stretches[
-                (stretches["part"] == stretch["part"]) & (stretches["chunk"] < chunk)
-            ]
-            start, own = (
-                (earlier["stop"] - earlier["start"]).sum(),
-                self.partition.read(stretch).rows,
-            )
+            earlier = stretches[is_earlier & (stretches["part"] == stretch["part"])]
+            start = (earlier["stop"] - earlier["start"]).sum()
+            own = self.partition.read(stretch).rows
             for name, array in self.of_part(int(stretch["part"])).items():
                 values[name][own - first_row] = array[start : start + len(own)]
         return values
@@ -95,7 +92,9 @@ class ClusterParts:
         return self._scratch.ask(tasks)
 
     def measure(self, values: Measure, needed: Surroundings, linked: str | None = None) -> None:
-        own, new, self._linked = self.values.partition, self._next_values(), linked or ""
+        own = self.values.partition
+        new = self._next_values()
+        self._linked = linked or ""
         reference = self._reference
         if isinstance(reference, WholeReference):
             values, needed, reference = partial(reference.measure, values), Surroundings(0.0), None
@@ -106,9 +105,9 @@ class ClusterParts:
 
     def references(self) -> tuple[Pieces, Pieces]:
         assert self._among and isinstance(self._reference, Partition)
-        among, reference = (
-            ClusterParts(self._scratch, own, None, None, self.frame, self._device)
-            for own in (self._among, self._reference)
+        among = ClusterParts(self._scratch, self._among, None, None, self.frame, self._device)
+        reference = ClusterParts(
+            self._scratch, self._reference, None, None, self.frame, self._device
         )
         return among, reference
 
@@ -144,11 +143,11 @@ def _revise(
 
 
 def _links(values: StoredValues, name: str, part: int) -> NDArray[np.int64]:
-    (halo,), links = files.mapped(values.path(part), HALO), [np.zeros((0, 3), np.int64)]
+    (halo,) = files.mapped(values.path(part), HALO)
+    links = [np.zeros((0, 3), np.int64)]
     for other in np.unique(halo[:, 1]).tolist():
         rows, parts, given = halo[halo[:, 1] == other].T
         theirs = values.piece(other)
-        links.append(
-            np.column_stack([given, parts, theirs.values[name][theirs.rows.searchsorted(rows)]])
-        )
+        their_values = theirs.values[name][theirs.rows.searchsorted(rows)]
+        links.append(np.column_stack([given, parts, their_values]))
     return np.unique(np.concatenate(links), axis=0)

@@ -66,17 +66,17 @@ def run_on_cluster(
     notes = steps.rehearse(heads, inputs.name, context)
     with claiming_scratch(_work_folder(out)) as folder, connect(settings, folder / LOCK) as cluster:
         cluster.require_device(context.device)
-        stages = _Stages(
-            inputs, steps, outputs, context, Scratch(folder, recipe, cluster, settings)
-        )
+        scratch = Scratch(folder, recipe, cluster, settings)
+        stages = _Stages(inputs, steps, outputs, context, scratch)
         return stages.run(notes, partial(require_unchanged, states))
 
 
 def _files_of(inputs: Inputs) -> list[str]:
-    by_file = (
-        own.tree.files()[:1] if isinstance(own, TreeFile) else [own.path] for own in inputs.files
-    )
-    return [str(path) for paths in by_file for path in paths]
+    """A path for each input. That of a sharded tree is its index."""
+    paths = list[str]()
+    for file in inputs.files:
+        paths += map(str, file.tree.files()[:1] if isinstance(file, TreeFile) else [file.path])
+    return paths
 
 
 def _work_folder(out: Destination | None) -> Path:
@@ -96,7 +96,8 @@ class _Stages:
 
     def run(self, notes: list[str], check_inputs: Callable[[], None]) -> Result:
         steps, scratch = self._steps, self._scratch
-        chunks, counts = self._read(name := "chunks", self._inputs, steps)
+        name = "chunks"
+        chunks, counts = self._read(name, self._inputs, steps)
         check_inputs()
         reports, sides = [], []
         for index in steps.later:
@@ -120,9 +121,8 @@ class _Stages:
         folder, tasks, subjects = self._scratch.folder(name), list[Callable[[], Any]](), []
         for tile, file in enumerate(inputs.files):
             out = self._outputs.path_for(tile) if inputs is self._inputs else None
-            for reader in chunk_files.readers(
-                file, self._context.columns, steps.with_fields, self._scratch
-            ):
+            columns = self._context.columns
+            for reader in chunk_files.readers(file, columns, steps.with_fields, self._scratch):
                 tasks.append(partial(_read, reader, steps, out, tile, folder / str(len(tasks))))
                 subjects.append(file.name)
         found = chain.from_iterable(self._scratch.run(name, "reading", tasks, subjects))
@@ -136,9 +136,8 @@ class _Stages:
         *first_rows, rows = accumulate((chunk.rows for chunk in chunks), initial=0)
         values: Sequence[Callable[[], Values]] = [dict] * len(chunks)
         if isinstance(job, SpatialJob) and rows:
-            facts, version = scratch.once(
-                f"values{index}", partial(self._across, index, job, chunks)
-            )
+            measure = partial(self._across, index, job, chunks)
+            facts, version = scratch.once(f"values{index}", measure)
             fetch = StoredValues(Partition(scratch.folder(f"parts{index}")), version).of_chunk
             values = [
                 partial(fetch, number, first, chunk.rows, job.no_value)
@@ -148,12 +147,10 @@ class _Stages:
             none = Steps.values_of_no_points(job, _heads(chunks), self._context)
             facts, values = job.facts(none), [partial(dict, none)] * len(chunks)
         folders = scratch.folder(f"chunks{index}"), scratch.folder(f"removed{index}")
-        tasks = [
-            partial(
-                _apply, self._steps, index, chunk, own, self._outputs.path_for(chunk.tile), *folders
-            )
-            for chunk, own in zip(chunks, values, strict=True)
-        ]
+        tasks = []
+        for chunk, of_chunk in zip(chunks, values, strict=True):
+            out = self._outputs.path_for(chunk.tile)
+            tasks.append(partial(_apply, self._steps, index, chunk, of_chunk, out, *folders))
         used_up = [chunk.path for chunk in chunks if rows]
         return facts, scratch.run(f"apply{index}", "collecting the results", tasks, used_up=used_up)
 
@@ -165,13 +162,11 @@ class _Stages:
             path = scratch.folder(f"reference{index}") / "whole.npz"
             whole = WholeReference.saved(path, Subject(job.read_reference(inputs), None))
         selection, clouds = job.reference_selection(), {"": chunks}
-        for name, own in (
-            ("reference", None if whole else inputs),
-            ("among", context.among_of(job)),
-        ):
-            if own:
+        to_read = {"reference": None if whole else inputs, "among": context.among_of(job)}
+        for name, other in to_read.items():
+            if other:
                 steps = Steps([Select(selection)] if selection else [], False, False)
-                clouds[f"{name}-"], _ = self._read(f"{name}{index}", own, steps)
+                clouds[f"{name}-"], _ = self._read(f"{name}{index}", other, steps)
         for some in clouds.values():
             require_points(sum(chunk.finite for chunk in some), sum(chunk.rows for chunk in some))
 
@@ -199,9 +194,8 @@ class _Stages:
             regular, first_finite = map(np.concatenate, zip(*self._scratch.ask(tasks), strict=True))
             sample = regular if np.isfinite(regular).all(axis=1).any() else first_finite
             if metric := metric_for(system, sample):
-                return Frame(
-                    metric, metric.rotation_to_level(sample) if job.uses_cells else None, None
-                )
+                rotation = metric.rotation_to_level(sample) if job.uses_cells else None
+                return Frame(metric, rotation, None)
         return Frame(None, None, tree.cube if tree and not index else None)
 
     def _write(self, name: str, to: Destination, chunks: list[Chunk]) -> list[str]:
@@ -219,12 +213,13 @@ class _Stages:
                 left_out += self._write_here(f"{name}-{tile}", target, Loaded(own))
                 continue
             paths.append(os.path.abspath(target.path))  # noqa: PTH100
-            tasks.append(
-                partial(Outputs(None, {}, {}).write, target._replace(path=paths[-1]), Loaded(own))
-            )
-        found = self._scratch.run(
-            name, "writing", tasks, paths, lambda i: not Path(paths[i]).exists()
-        )
+            absolute = target._replace(path=paths[-1])
+            tasks.append(partial(Outputs(None, {}, {}).write, absolute, Loaded(own)))
+
+        def is_missing(task: int) -> bool:
+            return not Path(paths[task]).exists()
+
+        found = self._scratch.run(name, "writing", tasks, paths, is_stale=is_missing)
         return list(dict.fromkeys([*left_out, *chain.from_iterable(found)]))
 
     def _write_here(self, name: str, target: Target, chunks: Loaded) -> list[str]:
@@ -252,9 +247,8 @@ def _read(reader: Reader, steps: Steps, out: str | None, tile: int, stem: Path) 
     for cloud in reader():
         cloud, counts = steps.take_in(cloud, out)
         path = stem.with_name(f"{stem.name}-{len(found)}.npz")
-        found.append(
-            (chunk_files.save(path, tile, steps.handed_to(steps.streamed, cloud, out)), counts)
-        )
+        chunk = chunk_files.save(path, tile, steps.handed_to(steps.streamed, cloud, out))
+        found.append((chunk, counts))
     return found
 
 

@@ -48,7 +48,8 @@ class Scratch:
     def once(self, name: str, work: Callable[[], Any]) -> Any:
         """The result of `work`, now or in an earlier run, as JSON gives it back."""
         if (remembered := self._work.recall(name)) is None:
-            self._work.remember(name, remembered := _as_json([work()]))
+            remembered = _as_json([work()])  # in a list, since the result may be None
+            self._work.remember(name, remembered)
         return remembered[0]
 
     def run(

@@ -137,11 +137,8 @@ def with_other_columns(
                     types[number], typed[number] = found, column.as_type(found.dtype)
         else:
             typed = {n: column.as_type(types[n].dtype) for n, column in columns if n in types}
-        yield Chunk(
-            points,
-            {n: typed[n] if n in typed else _gap(len(points), types[n].dtype) for n in types},
-            types,
-        )
+        filled = {n: typed[n] if n in typed else _gap(len(points), types[n].dtype) for n in types}
+        yield Chunk(points, filled, types)
 
 
 def _joined(by_chunk: Iterable[dict[int, ColumnType]]) -> dict[int, ColumnType]:

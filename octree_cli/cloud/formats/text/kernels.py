@@ -93,7 +93,8 @@ def _with_strtod(text: Array, start: int, stop: int, exponent: int, scratch: Arr
         if is_digit(_byte(text, at)):
             scratch[length] = _byte(text, at)
             length += 1
-    scratch[length], scratch[length + 1] = LETTER_E, MINUS if exponent < 0 else PLUS
+    scratch[length] = LETTER_E
+    scratch[length + 1] = MINUS if exponent < 0 else PLUS
     size = abs(exponent)
     for place in range(6, 1, -1):
         scratch[length + place] = ZERO + size % 10

@@ -58,7 +58,8 @@ def sniff(text: Text, columns: str | None) -> Table:
 
     def is_data(at: int) -> bool:
         """A faulty first row must be reported, not skipped as a title."""
-        line, values = plain[at], [rows[at][axis] for axis in axes if axis < len(rows[at])]
+        line = plain[at]
+        values = [rows[at][axis] for axis in axes if axis < len(rows[at])]
         if at in typical or _resembles(rows[at], model, axes):
             return True
         if COUNT_LINE.fullmatch(line):

@@ -1,7 +1,7 @@
 """COPC: LAZ 1.4 with a chunk for each node of an octree, in which each level adds detail."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, BinaryIO, NamedTuple
 
@@ -105,9 +105,8 @@ def cube_for(layout: Layout, totals: las.Totals) -> Cube:
     def clear_levels(size: float) -> int:
         positions = low + size * faces / 2**LAST_LEVEL
         steps = (positions - layout.offsets) / scales
-        is_close = (abs(steps - np.rint(steps)) * scales < rounding / 2) & (
-            positions < high + rounding
-        )
+        is_close = abs(steps - np.rint(steps)) * scales < rounding / 2
+        is_close &= positions < high + rounding
         close = faces[is_close.any(axis=1), 0]
         return LAST_LEVEL + 1 - int((close & -close).max(initial=0)).bit_length()
 
@@ -160,17 +159,22 @@ def assemble(
 
     las.write_front(file, plan.las, totals)
     counts = dict[Node, int]()
-    in_order = ((counts.setdefault(n, (own := chunks[n]).points), own.data) for n in nodes)
-    starts = laz.write_chunks(file, layout, in_order)
+
+    def in_order() -> Iterator[Chunk]:
+        for node in nodes:
+            chunk = chunks[node]  # only once, since it may come from a disk
+            counts[node] = chunk.points
+            yield chunk
+
+    starts = laz.write_chunks(file, layout, in_order())
     entries = {n: (starts[i], starts[i + 1] - starts[i], counts[n]) for i, n in enumerate(nodes)}
     hierarchy = Record(*COPC_HIERARCHY, b"", b"COPC hierarchy")
     pages, root = _pages(entries, file.tell() + len(hierarchy.head(extended=True)))
 
     times, half = totals.ranges.get("gps_time", Range()), cube.size / 2
-    info = INFO.pack(
-        *(start + half for start in cube.origin), half, cube.cell_size(GRID_LEVELS), *root,
-        *((times.low, times.high) if times.finite else (0, 0)),
-    )  # fmt: skip
+    centre = [start + half for start in cube.origin]
+    time_range = (times.low, times.high) if times.finite else (0, 0)
+    info = INFO.pack(*centre, half, cube.cell_size(GRID_LEVELS), *root, *time_range)
     records = layout.records[0]._replace(content=info), *layout.records[1:]
     extended = hierarchy._replace(content=pages), *layout.extended_records
     finished = plan.las._replace(layout=replace(layout, records=records, extended_records=extended))

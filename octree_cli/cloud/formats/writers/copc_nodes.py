@@ -73,7 +73,8 @@ class Levels:
     def __init__(
         self, ordered: Sorted, before: int | None = None, after: int | None = None
     ) -> None:
-        self._keys, self._rows = keys, _ = ordered
+        keys = self._keys = ordered.keys
+        self._rows = ordered.rows
         self._around = [key for key in (before, after) if key is not None]
         self._levels = np.zeros(len(keys), np.uint8)
         if before is not None:
@@ -101,16 +102,14 @@ class Levels:
             edges = places.start + self._keys[places].searchsorted(children << shift - 3)
             for octant, (start, stop) in enumerate(pairwise(edges.tolist())):
                 if start < stop:
-                    waiting.append(
-                        (Node(node.level + 1, 8 * node.key + octant), slice(start, stop))
-                    )
+                    child = Node(node.level + 1, 8 * node.key + octant)
+                    waiting.append((child, slice(start, stop)))
 
     def rows_of(self, members: Members) -> NDArray[np.int32]:
         """Ascending. There may be none, if higher nodes took them all."""
         levels, level = self._levels[members.places], members.node.level
-        return np.sort(
-            self._rows[members.places][levels >= level if members.is_leaf else levels == level]
-        )
+        is_member = levels >= level if members.is_leaf else levels == level
+        return np.sort(self._rows[members.places][is_member])
 
 
 def _opened(differences: NDArray[np.uint64]) -> Any:

@@ -36,8 +36,12 @@ class Conversions(NamedTuple):
     @property
     def filled(self) -> list[str]:
         """The standard fields that `values` gives."""
-        scaled = ["intensity"] * bool(self.intensity_limits) + ["scan_angle"] * bool(self.angles)
-        return [*COLOURS * bool(self.full_colour), *scaled]
+        names = list(COLOURS) if self.full_colour else []
+        if self.intensity_limits:
+            names.append("intensity")
+        if self.angles:
+            names.append("scan_angle")
+        return names
 
     def values(self, cloud: Cloud) -> Fields:
         values = colours.in_16_bits(cloud.unpacked, self.full_colour) if self.full_colour else {}

@@ -65,7 +65,9 @@ def _decimals(vertices: Points) -> int:
 
 def _require_float32(path: StrPath, mesh: Mesh, vertices: Points, faces: Any) -> None:
     finite = np.asarray(np.isfinite(vertices).all(axis=1))
-    if not len(edges := (some := faces[:: len(faces) // _EDGES + 1, :2])[finite[some].all(axis=1)]):
+    edges = faces[:: len(faces) // _EDGES + 1, :2]
+    edges = edges[finite[edges].all(axis=1)]
+    if not len(edges):
         return
     with np.errstate(over="ignore"):
         stored = vertices.astype(np.float32).astype(vertices.dtype)

@@ -41,9 +41,8 @@ def measure(cloud: Cloud) -> dict[Any, Range]:
     if cloud.origin.format != "ply" and all(name in cloud.fields for name in COLOURS):
         ranges |= {name: cloud.range_in_source(name) for name in COLOURS}
         if all(ranges[name].fits(np.uint16) for name in COLOURS):
-            ranges[_LOW_BYTES] = Range.of(
-                np.concatenate([c.astype(np.uint16) & 255 for c in map(cloud.field, COLOURS)])
-            )
+            low_bytes = [cloud.field(name).astype(np.uint16) & 255 for name in COLOURS]
+            ranges[_LOW_BYTES] = Range.of(np.concatenate(low_bytes))
     return ranges | {_ROWS: Range(finite=len(cloud))}
 
 
@@ -128,9 +127,8 @@ def _header(elements: list[Any], lines: Iterable[bytes]) -> bytes:
     """`lines` are whole `comment` and `obj_info` lines."""
     texts: dict[str, list[str]] = {"comment": [], "obj_info": []}
     for line in lines:
-        keyword, text = re.split(
-            r"[ \t]", _ascii(line.decode("utf-8", "backslashreplace")), maxsplit=1
-        )
+        escaped = _ascii(line.decode("utf-8", "backslashreplace"))
+        keyword, text = re.split(r"[ \t]", escaped, maxsplit=1)
         texts[keyword].append(text)
     data = PlyData(elements, False, "<", texts["comment"], texts["obj_info"])
     return f"{data.header}\n".encode("ascii")

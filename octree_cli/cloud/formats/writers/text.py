@@ -32,9 +32,8 @@ def measure(cloud: Cloud) -> dict[Any, Range]:
 def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
     raw = [name for name in head.fields if head.field(name).dtype.kind == "V"]
     headings = {name: head.name_in_files(name) for name in (*AXES, *head.fields) if name not in raw}
-    return Plan(
-        _SEPARATORS.get(target.suffix, " "), headings, [f"the field {name}" for name in raw]
-    )
+    left_out = [f"the field {name}" for name in raw]
+    return Plan(_SEPARATORS.get(target.suffix, " "), headings, left_out)
 
 
 def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
