@@ -49,7 +49,10 @@ class Cloud(base.Cloud):
             log.warning("%s", note)
 
     def _changed_fields(self) -> Fields:
-        """A LAS field that was only looked at is still written as its bytes."""
+        """The unpacked fields that differ from the LAS bytes.
+
+        A LAS field that was only looked at is still written as its bytes.
+        """
         packed = self.las.layout.names if self.las else ()
 
         def is_unchanged(name: str, values: Any) -> bool:
@@ -88,6 +91,7 @@ def read_points(paths: StrPath | Iterable[StrPath], columns: str | None = None) 
 
 
 def _public(cloud: base.Cloud) -> Cloud:
+    """The same cloud as an instance of the public class."""
     public = Cloud(cloud.points)
     vars(public).update(vars(cloud))
     return public

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class Mesh(base.Mesh):
-    """Vertices of shape (n, 3), and faces of shape (m, 3) that name them.
+    """Vertices of shape (n, 3), and faces of shape (m, 3) that index them.
 
     A face goes anticlockwise, seen from outside. Any `colours` are bytes of shape (n, 3).
     """
@@ -61,6 +61,7 @@ def read_mesh(paths: StrPath | Iterable[StrPath]) -> Mesh:
 
 
 def _public(mesh: base.Mesh) -> Mesh:
+    """The same mesh as an instance of the public class."""
     public = Mesh.__new__(Mesh)
     vars(public).update(vars(mesh))
     return public

@@ -36,18 +36,18 @@ class Origin:
     name: str = "the cloud"
     format: str = ""  # empty for files of several formats
     comments: tuple[bytes, ...] = ()  # lines of a PLY header
-    spellings: Mapping[str, str] = field(default_factory=dict)  # the file's, by standard name
+    spellings: Mapping[str, str] = field(default_factory=dict)  # standard name: the file's
     left_out: tuple[str, ...] = ()  # what the files hold and the cloud does not
     notes: tuple[str, ...] = ()  # for the user, about how the files were merged
-    offsets: tuple[float, ...] = (0, 0, 0)  # the coordinates are as finely rounded as these
+    offsets: tuple[float, ...] = (0, 0, 0)  # as in LAS; the coordinates share their rounding
     # The scale of colours and intensities shows only in all of a file, and not in a crop of it.
     ranges: Mapping[str, Range] = field(default_factory=dict)
     intensity_limits: tuple[tuple[float, float], ...] = ()  # as declared: once, or for each scan
     has_standard_time: bool | None = None  # as declared; the other kind is GPS week time
     has_las: bool = False  # then `withheld` marks points that count as deleted
 
-    def forgetting(self, name: str) -> Self:
-        """For a cloud in which this field has new values."""
+    def without_scale_of(self, name: str) -> Self:
+        """A copy without the range and limits of a field that has new values."""
         ranges = {other: found for other, found in self.ranges.items() if other != name}
         limits = () if name == "intensity" else self.intensity_limits
         return replace(self, ranges=ranges, intensity_limits=limits)
@@ -106,7 +106,7 @@ class Cloud:
         return f"<Cloud of {len(self):,} points; fields: {', '.join(self.fields) or 'none'}>"
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Points:
-        """The points to measure, so that any function of an (n, 3) array takes a cloud."""
+        """The `measured_points`, so that any function of an (n, 3) array takes a cloud."""
         return np.array(self.measured_points(), dtype, copy=copy)
 
     def __contains__(self, name: object) -> bool:
@@ -137,7 +137,7 @@ class Cloud:
             self.points = points
         else:
             self.unpacked[name] = values
-            self.origin = self.origin.forgetting(name)
+            self.origin = self.origin.without_scale_of(name)
 
     @property
     def name(self) -> str:
@@ -154,7 +154,7 @@ class Cloud:
         return np.where(withheld[:, None], np.nan, self._points) if withheld.any() else self._points
 
     def bare(self, points: Points | None = None) -> Self:
-        """Without fields, and by default with the points to measure."""
+        """A copy without fields. Its points are by default the `measured_points`."""
         points = self.measured_points() if points is None else points
         return self.replaced(points=points, unpacked={}, las=None)
 
@@ -170,7 +170,7 @@ class Cloud:
         return SCAN_ANGLE_DEGREES if is_in_degrees else name
 
     def name_in_files(self, name: str) -> str:
-        """A LAS field keeps its source's spelling, such as the `scalar_…` of CloudCompare."""
+        """The name to write: for a LAS field the source's spelling, such as `scalar_Intensity`."""
         is_las_field = name in (*LAS_NAMES, SCAN_ANGLE_DEGREES)
         return self.origin.spellings.get(name, name) if is_las_field else name
 
@@ -185,7 +185,7 @@ class Cloud:
         raise unknown_field(name, self.fields)
 
     def range_in_source(self, name: str) -> Range:
-        """Of a field, together with the points of its file that were not kept."""
+        """A field's range, including the points of its file that were not kept."""
         own = Range.of(np.ascontiguousarray(self.field(name)))
         return own.joined(self.origin.ranges.get(name, Range()))
 
@@ -198,7 +198,7 @@ class Cloud:
         )
 
     def view(self, rows: slice) -> Self:
-        """Some rows, without a copy."""
+        """A cloud that shares the arrays of a slice of the rows."""
         return self.replaced(
             points=self._points[rows],
             unpacked={name: values[rows] for name, values in self.unpacked.items()},
@@ -206,7 +206,7 @@ class Cloud:
         )
 
     def emptied(self) -> Self:
-        """The same fields and reference system, with no points."""
+        """The cloud's head: the same fields and reference system, with no points."""
         return self.take(np.zeros(0, np.intp))
 
     def with_fields(self, added: Fields) -> Self:
@@ -226,6 +226,7 @@ class Cloud:
         return changed
 
     def _one_for_each_point(self, name: str, values: Any) -> NDArray[Any]:
+        """The values as a host array with a row for each point. A single value is repeated."""
         array = to_host(as_array(values))
         if array.shape not in ((), (len(self),)):
             raise DataError(f"{name} must have {len(self):,} values, not shape {array.shape}")
@@ -233,6 +234,7 @@ class Cloud:
         return array if array.ndim else np.full(len(self), array)
 
     def _rows(self, key: Any) -> Rows:
+        """The row numbers, none negative, that a slice, a mask or some numbers select."""
         if isinstance(key, slice):
             return np.arange(*key.indices(len(self)))
         rows = np.atleast_1d(to_host(as_array(key)))

@@ -13,11 +13,11 @@ from octree_cli.cloud.ranges import Range
 
 FRACTIONS, BYTES, WORDS = 1, 255, 65535  # the value of a full colour
 DEEP = "_16bit"  # ends the name under which a PLY keeps a full 16-bit colour beside its byte
-_FEW = 1000
+_SAMPLE_ROWS = 1000
 
 
 def full_colour(dtype: np.dtype[Any], ranges: Mapping[Any, Range]) -> int | None:
-    """FRACTIONS, BYTES or WORDS, judged by the three colours' ranges; None if they are none."""
+    """The value of a full colour, judged by the ranges: FRACTIONS, BYTES, WORDS or None."""
     if not ranges.keys() >= set(COLOURS):
         return None
     values = reduce(Range.joined, (ranges[name] for name in COLOURS))
@@ -27,15 +27,15 @@ def full_colour(dtype: np.dtype[Any], ranges: Mapping[Any, Range]) -> int | None
 
 
 def are_whole(ranges: Mapping[Any, Range]) -> bool:
-    """Other colours lose digits or gaps when they are converted."""
+    """Whether all colours are finite integers, so that converting them loses nothing."""
     return all(ranges[name].is_whole for name in COLOURS)
 
 
 def telling_ranges(fields: Fields) -> dict[str, Range]:
-    """Ranges of the colours that are enough to judge their depth. Bytes need none."""
+    """The colours' ranges, from enough rows to tell their bit depth. Empty for uint8."""
     if not all(name in fields and fields[name].dtype != np.uint8 for name in COLOURS):
         return {}
-    first = {name: Range.of(fields[name][:_FEW]) for name in COLOURS}
+    first = {name: Range.of(fields[name][:_SAMPLE_ROWS]) for name in COLOURS}
     if fields["red"].dtype == np.uint16 and any(found.high > BYTES for found in first.values()):
         return first
     return {name: Range.of(np.ascontiguousarray(fields[name])) for name in COLOURS}
@@ -65,5 +65,5 @@ def deep_names(fields: Fields, full: int) -> list[str]:
 
 
 def rounded_to_16_bits(values: NDArray[Any]) -> NDArray[np.uint16]:
-    """NaN becomes 0."""
+    """The values rounded and clipped to uint16, with 0 for NaN."""
     return np.asarray(np.rint(np.nan_to_num(values).clip(0, WORDS)).astype(np.uint16))

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ReferenceSystem:
-    """As a file declares it: by text that pyproj reads, by GeoTIFF keys, or by both."""
+    """A coordinate reference system as a file declares it.
+
+    It is given by text that pyproj reads, by GeoTIFF keys, or by both.
+    """
 
     text: str = ""
     keys: geokeys.Keys = ()
@@ -31,7 +34,7 @@ class ReferenceSystem:
 
     @classmethod
     def of(cls, given: Any, option: str = "crs") -> Self:
-        """From anything that `pyproj.CRS` takes, such as "EPSG:25832" or WKT."""
+        """The system for anything that `pyproj.CRS` takes, such as "EPSG:25832" or WKT."""
         if isinstance(given, cls):
             return given
         import pyproj
@@ -47,12 +50,12 @@ class ReferenceSystem:
 
     @property
     def crs(self) -> "CRS | None":
-        """None if pyproj does not understand the declaration."""
+        """pyproj's CRS, or None if it does not understand the declaration."""
         return _parsed(self)
 
     @property
     def code(self) -> str | None:
-        """Such as "EPSG:25832", or "EPSG:25832+7837" with a vertical system."""
+        """The code, such as "EPSG:25832" or with a vertical system "EPSG:25832+7837"; or None."""
         return _code(self)
 
     @property
@@ -89,7 +92,10 @@ def _code(system: ReferenceSystem) -> str | None:
 
 
 def epsg_code(crs: "CRS") -> int | None:
-    """PROJ is sure of a code only if the name and the order of the axes agree as well."""
+    """The EPSG code of an equal system, or None.
+
+    `to_epsg` alone finds one only if the name and the order of the axes agree as well.
+    """
     if code := crs.to_epsg():
         return code
     codes = (int(match.code) for match in crs.list_authority("EPSG", min_confidence=25))
@@ -97,7 +103,7 @@ def epsg_code(crs: "CRS") -> int | None:
 
 
 def _are_equal(one: "CRS", other: "CRS") -> bool:
-    """Whatever order of axes a system declares, a cloud's x is east."""
+    """Whether two systems are equal but for the order of their axes: a cloud's x is always east."""
 
     def east_first(crs: "CRS") -> "CRS":
         definition = crs.to_json_dict()
@@ -134,7 +140,7 @@ def common_system(declared: Iterable[tuple[str, ReferenceSystem | None]]) -> Ref
 
 
 def system_facts(system: ReferenceSystem | None) -> dict[str, str | None]:
-    """What `info` says about it."""
+    """The code, name and units of a system, for `info`."""
     crs = system.crs if system else None
     horizontal, _, *vertical = [axis.unit_name for axis in crs.axis_info] if crs else [None] * 2
     return {
@@ -155,7 +161,8 @@ def metres_per_unit(crs: "CRS", points: NDArray[Any]) -> NDArray[np.float64]:
         return np.array([[horizontal, horizontal, *(vertical or [horizontal])]])
     major, minor = crs.ellipsoid.semi_major_metre, crs.ellipsoid.semi_minor_metre
     latitude = points[:, 1].astype(np.float64) * horizontal  # for angles, the factor is to radians
-    across = major**2 / np.hypot(major * np.cos(latitude), minor * np.sin(latitude))
-    radii = across * np.cos(latitude), across**3 * minor**2 / major**4
+    prime_vertical = major**2 / np.hypot(major * np.cos(latitude), minor * np.sin(latitude))
+    parallel = prime_vertical * np.cos(latitude)  # these three are radii
+    meridian = prime_vertical**3 * minor**2 / major**4
     heights = np.full(len(points), (vertical or [1.0])[0])
-    return np.column_stack([radii[0] * horizontal, radii[1] * horizontal, heights])
+    return np.column_stack([parallel * horizontal, meridian * horizontal, heights])

@@ -10,7 +10,7 @@ from octree_cli.cloud.fields import Points
 
 Triangles = NDArray[np.integer[Any]]
 
-_FANS = 4  # from so many of a face's corners a fan is tried
+_FANS = 4  # the corners of a face from which a fan is tried
 
 
 class Faces(NamedTuple):
@@ -19,7 +19,7 @@ class Faces(NamedTuple):
     first: int = 0  # the file's own number for vertex 0
 
     def triangles(self, vertices: Points) -> Triangles:
-        """In the faces' order. A face of one or two corners becomes a degenerate triangle."""
+        """The triangles, in the faces' order. One or two corners give a degenerate triangle."""
         if (self.sizes == 3).all():
             return self.corners.reshape(-1, 3)
         starts = self.sizes.cumsum() - self.sizes
@@ -38,7 +38,10 @@ class Faces(NamedTuple):
 def _triangulated(
     vertices: Points, rings: Triangles
 ) -> Iterator[tuple[NDArray[np.intp], Triangles]]:
-    """Some triangles, and the ring of each. A fan is right if none of it folds back."""
+    """Batches of triangles for polygons of one size: each triangle's polygon, and its corners.
+
+    A fan is used if none of its triangles folds back.
+    """
     left, size = np.arange(len(rings)), rings.shape[1]
     fan = np.column_stack([np.zeros(size - 2, int), np.arange(1, size - 1), np.arange(2, size)])
     for start in range(min(size, _FANS)):
@@ -53,7 +56,7 @@ def _triangulated(
 
 
 def _of_concave(vertices: Points, ring: Triangles, fan: Triangles) -> Triangles:
-    """A ring that crosses itself has no triangles among its own corners, and keeps its fan."""
+    """The triangles of a concave polygon, or its `fan` if it crosses itself."""
     import shapely
 
     normal = _normals(vertices, fan).sum(axis=0)

@@ -32,6 +32,7 @@ def named_fields(columns: Iterable[tuple[str, NDArray[Any]]]) -> Fields:
 
 
 def unused_name(name: str, taken: Container[str]) -> str:
+    """`name`, or if that is taken the first free one of `name_2`, `name_3`…"""
     number, unused = 1, name
     while unused in taken:
         number += 1

@@ -50,7 +50,7 @@ def is_plainly_in_one_unit(keys: Keys) -> bool:
 
 
 def units(keys: Keys) -> tuple[float | None, list[float]]:
-    """The metres in the units that the keys name for x and y, and for any heights."""
+    """The horizontal unit in metres, or None; and a list of the vertical one, if it is named."""
     values = dict(keys)
     horizontal, vertical = _unit(values.get(_UNITS)), _unit(values.get(_VERTICAL_UNITS))
     is_length = horizontal and not is_geographic(keys)
@@ -86,7 +86,7 @@ def _vertical(values: dict[int, int], horizontal: "CRS") -> "CRS | None":
 
 
 def _in_unit(crs: "CRS", unit_code: int | None) -> "CRS":
-    """A unit's key overrules the unit that the system's code implies."""
+    """The system in the unit of a key, which overrules the unit that its code implies."""
     unit = _unit_unlike(unit_code, crs.axis_info[0].unit_conversion_factor)
     if unit is None:
         return crs

@@ -17,7 +17,7 @@ _OF_ANY = (0, WORDS), (-2048, 2047), (-32768, 32767)  # the second is that of Le
 
 
 def limits_for(cloud: Cloud, values: Range) -> Limits:
-    """Those that the file declares, or else the first usual ones that hold its `values`."""
+    """The limits that the file declares, or else the first usual ones that hold its `values`."""
     declared = cloud.origin.intensity_limits
     if len(declared) == 1 or (declared and "scan" in cloud.fields):
         return declared
@@ -28,6 +28,7 @@ def limits_for(cloud: Cloud, values: Range) -> Limits:
 
 
 def in_16_bits(cloud: Cloud, limits: Limits) -> NDArray[np.uint16]:
+    """The intensities, scaled from their limits to the range of uint16."""
     scans: Any = cloud.field("scan").astype(np.intp) if len(limits) > 1 else 0
     low, high = np.array(limits, np.float64).take(scans, axis=0, mode="clip").T
     return rounded_to_16_bits((cloud.field("intensity") - low) / (high - low) * WORDS)

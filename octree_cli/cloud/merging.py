@@ -97,6 +97,7 @@ class Schema:
         return _with_16_bit_colours(fields) if self._widens_colours else fields
 
     def _notes(self, heads: list[Cloud], unpacked: list[Fields]) -> list[str]:
+        """A note for the user if some files lack fields that others have."""
         packed = self._layout.standard_names if self._layout else ()
         lacking: dict[str, str] = {}
         for head, fields in zip(heads, unpacked, strict=True):
@@ -122,7 +123,7 @@ def merged(clouds: list[Cloud]) -> Cloud:
 
 
 def concatenated(chunks: list[Cloud]) -> Cloud:
-    """As `merged`, for chunks that have one schema already."""
+    """The chunks, which have one schema, as one cloud. The list is emptied, as in `merged`."""
     if len(chunks) == 1:
         return chunks.pop()
     rows, head = sum(map(len, chunks)), chunks[0].emptied()
@@ -150,7 +151,7 @@ def concatenated(chunks: list[Cloud]) -> Cloud:
 
 
 def merged_points(clouds: list[Cloud]) -> Cloud:
-    """The points to measure, of all the clouds. Those get views of them in place of their own."""
+    """One cloud of all the `measured_points`. To save memory, the list's clouds get views of it."""
     if len(clouds) == 1:
         return clouds[0].bare()
     head, start = merged([cloud.emptied().bare() for cloud in clouds]), 0
@@ -198,7 +199,7 @@ def _colour_type(cloud: Cloud) -> str | None:
 
 
 def _with_16_bit_colours(fields: Fields) -> Fields:
-    """The type tells a colour's depth where it can, since a chunk of dark points would not."""
+    """The fields with 16-bit colours. Their type tells the depth, since dark values would not."""
     if not all(name in fields and is_numeric(fields[name].dtype) for name in COLOURS):
         return fields
     dtype = fields["red"].dtype

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Mesh:
-    """Vertices of shape (n, 3), and faces of shape (m, 3) that name them.
+    """Vertices of shape (n, 3), and faces of shape (m, 3) that index them.
 
     A face goes anticlockwise, seen from outside. Any `colours` are bytes of shape (n, 3). All
     arrays are on the device of the vertices.
@@ -81,12 +81,12 @@ def require_vertices(named: Array, vertices: int, first: int = 0) -> None:
 
 
 def points_of(cloud: Any) -> Array:
-    """As `as_points`, or a mesh's vertices."""
+    """A mesh's vertices, or else `as_points(cloud)`."""
     return cloud.vertices if isinstance(cloud, Mesh) else as_points(cloud)
 
 
 def colours_of(cloud: Cloud, rows: Array | slice) -> Array | None:
-    """Some points' colours as bytes. LAS has the fields even where all of them are 0."""
+    """The colours of some rows as bytes, or None. LAS colours that are all 0 count as none."""
     head = cloud.emptied()
     if not all(name in head.fields and is_numeric(head.field(name).dtype) for name in COLOURS):
         return None

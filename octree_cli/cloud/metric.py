@@ -28,7 +28,7 @@ _BOX_MARGIN = 1e-6  # metres, for the rounding of sines and cosines
 
 @dataclass(frozen=True)
 class Metric:
-    """For heights in another unit than x and y. Lengths are in the horizontal unit."""
+    """The conversion for heights in another unit than x and y, to the horizontal unit."""
 
     height_unit: float
 
@@ -54,7 +54,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class Geographic(Metric):
-    """For longitude and latitude. Cartesian points are in metres from the centre of the Earth."""
+    """The conversion of longitude, latitude and height to geocentric coordinates in metres."""
 
     angle_unit: float  # in radians
     semi_axes: tuple[float, float]
@@ -67,11 +67,11 @@ class Geographic(Metric):
             with np.errstate(invalid="ignore", over="ignore"):
                 longitude, latitude, height = self._in_radians_and_metres(points[block])
                 cosine, sine = np.cos(latitude), np.sin(latitude)
-                across = major**2 / np.sqrt((major * cosine) ** 2 + (minor * sine) ** 2)
-                from_axis = (across + height) * cosine
+                prime_vertical = major**2 / np.sqrt((major * cosine) ** 2 + (minor * sine) ** 2)
+                from_axis = (prime_vertical + height) * cosine
                 result[block, 0] = from_axis * np.cos(longitude)
                 result[block, 1] = from_axis * np.sin(longitude)
-                result[block, 2] = (across * (minor / major) ** 2 + height) * sine
+                result[block, 2] = (prime_vertical * (minor / major) ** 2 + height) * sine
 
         parallel.each(convert, parallel.blocks(len(points)))
         return result
@@ -90,7 +90,11 @@ class Geographic(Metric):
         return np.asarray(geodetic / self._units)
 
     def rotation_to_level(self, points: Points) -> NDArray[np.float64]:
-        """At the nearest whole degree, so that the tiles of a survey mostly get the same one."""
+        """The rotation to east, north and up at the points' median.
+
+        That is rounded to whole degrees, so that the tiles of a survey mostly get the same
+        rotation.
+        """
         middle = np.quantile(_sample(points), 0.5, axis=0, method="lower", keepdims=True)
         return self._local_axes(np.rint(middle)).reshape(3, 3)
 
@@ -102,7 +106,7 @@ class Geographic(Metric):
         return np.concatenate(turned, dtype=directions.dtype)
 
     def box_around(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> Points:
-        """Each coordinate is greatest and least at the box's ends, or at a right angle."""
+        """The Cartesian box. Each coordinate has its extremes at a corner or a multiple of 90°."""
         right_angles = np.arange(-4, 5) * math.tau / 4 / self.angle_unit
         candidates = [
             {a, b, *right_angles.clip(a, b)} for a, b in zip(low[:2], high[:2], strict=True)
@@ -136,7 +140,7 @@ class Geographic(Metric):
 
 
 def metric_for(system: ReferenceSystem | None, points: Points) -> Metric | None:
-    """None if the coordinates are true lengths as they stand."""
+    """The conversion to true lengths, or None if the coordinates are such as they stand."""
     metric = _declared_metric(system) if system else None
     if isinstance(metric, Geographic) and not metric.suits(points):
         _note_false_degrees()
@@ -169,7 +173,7 @@ def _declared_metric(system: ReferenceSystem) -> Metric | None:
 
 
 def _is_plainly_in_one_unit(system: ReferenceSystem) -> bool:
-    """Most files say so plainly enough to spare the import of pyproj."""
+    """Whether the declaration shows one unit for all axes, without the slow import of pyproj."""
     if not system.text:
         return geokeys.is_plainly_in_one_unit(system.keys)
     lengths = re.findall(r'(?:\b|LENGTH)UNIT\["(?![Dd]egree")[^"]*",\s*([\d.]+)', system.text)
@@ -178,7 +182,7 @@ def _is_plainly_in_one_unit(system: ReferenceSystem) -> bool:
 
 
 def sample_step(rows: int) -> int:
-    """A metric is judged by every so many rows, and these alone give the same judgement."""
+    """The step between the rows that a metric is judged by. Those rows alone give the same one."""
     return max(1, -(-rows // _SAMPLES))
 
 

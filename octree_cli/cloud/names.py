@@ -22,7 +22,7 @@ SCAN_ANGLE_DEGREES = "scan_angle_degrees"
 
 
 def _bare(name: str) -> str:
-    """Both `GPS Time` and CloudCompare's `scalar_GpsTime` give `gpstime`."""
+    """The name for comparing: `GPS Time` and CloudCompare's `scalar_GpsTime` give `gpstime`."""
     return re.sub(r"^scalar_|[\s_]", "", name.lower())
 
 
@@ -61,7 +61,10 @@ def renamings(names: Collection[str]) -> dict[str, str]:
 
 
 def renamings_by_meaning(types: Mapping[str, np.dtype[Any]]) -> dict[str, str]:
-    """As `renamings`. A scan angle is in degrees unless it has LAS's type or laspy's company."""
+    """The `renamings`, with a scan angle in degrees named as such.
+
+    It is in degrees unless it has LAS's type, or stands beside laspy's `scanner_channel`.
+    """
     renamed = renamings(types)
     for name, dtype in types.items():
         if renamed.get(name, name) == "scan_angle" and SCAN_ANGLE_DEGREES not in types:

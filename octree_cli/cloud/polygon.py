@@ -28,7 +28,7 @@ class Polygon:
     """One or more polygons, which may have holes. Their outlines count as inside."""
 
     def __init__(self, given: Any) -> None:
-        """From a shapely geometry, from GeoJSON or WKT, or from the path of a file of those."""
+        """`given` is a shapely geometry, GeoJSON or WKT, or the path of a file of those."""
         self._is_geojson = False
         self._system: ReferenceSystem | None = None
         if isinstance(given, shapely.Geometry):
@@ -41,7 +41,7 @@ class Polygon:
         self._start_caches()
 
     def __getstate__(self) -> dict[str, Any]:
-        """For a worker, without the caches."""
+        """The attributes to pickle for a worker: all but the caches."""
         return {name: value for name, value in vars(self).items() if not callable(value)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -59,7 +59,7 @@ class Polygon:
     def holds(
         self, points: Points, system: ReferenceSystem | None, offsets: Any
     ) -> NDArray[np.bool_]:
-        """A point that is on an outline to within its rounding is inside."""
+        """Whether each point is inside, or on an outline to within its rounding."""
         slack = face_slack(self.corners(system), points.dtype, offsets)[:, :2].max(axis=0).sum()
         shapes = self._area_in(system), self._widened(system, float(slack))
 
@@ -77,7 +77,7 @@ class Polygon:
         return np.concatenate(parallel.each(test, parallel.parts(len(points))))
 
     def _widened_area(self, system: ReferenceSystem | None, slack: float) -> Any:
-        """Wider by well over `slack`, since GEOS does not offset an outline by a last digit."""
+        """The area grown by well over `slack`, since GEOS cannot offset it by a last digit."""
         area = self._area_in(system)
         return area.buffer(max(4 * slack, _BAND * area.length), quad_segs=1)
 
@@ -96,6 +96,7 @@ class Polygon:
         return _area_of(geometry)
 
     def _area_in_system(self, system: ReferenceSystem | None) -> Any:
+        """The area in a cloud's reference system, reprojected if its own differs."""
         own = self._system
         x0, y0, x1, y1 = self._area.bounds
         may_be_degrees = self._is_geojson and max(-x0, x1) <= 180 and max(-y0, y1) <= 90
@@ -114,6 +115,7 @@ class Polygon:
 
 
 def _area_of(geometry: Any) -> Any:
+    """The union of a geometry's polygons. It is an error if it has other or invalid parts."""
     polygons = shapely.get_parts(geometry)
     while (shapely.get_type_id(polygons) > shapely.GeometryType.POLYGON).any():
         polygons = shapely.get_parts(polygons)

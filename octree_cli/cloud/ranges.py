@@ -15,7 +15,7 @@ LARGEST_EXACT_INTEGER = 2**53  # in float64
 
 
 class Range(NamedTuple):
-    """Of the finite values. The default is that of none."""
+    """The range of a field's finite values. The default is the empty range."""
 
     low: float = math.inf
     high: float = -math.inf

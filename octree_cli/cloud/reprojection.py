@@ -81,7 +81,7 @@ class _Reprojection:
         return moved
 
     def turned_normals(self, cloud: Cloud, moved: Points) -> Fields:
-        """Each normal follows the point that lies a metre along it."""
+        """The normals' new fields. Each is turned by reprojecting a point a metre along it."""
         normals = np.column_stack([cloud.field(name) for name in NORMALS])
         tips = self.moved(cloud.points + normals / metres_per_unit(self._source, cloud.points))
         with np.errstate(invalid="ignore"):
@@ -89,7 +89,7 @@ class _Reprojection:
         return normal_fields(turned, normals)
 
     def las_layout(self, layout: Any) -> Any:
-        """With scales that are powers of ten, and about as fine on the ground as the old ones."""
+        """The layout with scales that are powers of ten, about as fine on the ground as before."""
         x, y, z = np.abs(layout.scales) * self._unit_ratios
         steps = [min(x, y, z)] * 3 if self._is_geocentric else [min(x, y), min(x, y), z]
         # The allowance makes a centimetre 1e-7 degrees, as is usual.
@@ -116,7 +116,7 @@ def _reprojection(source: ReferenceSystem, target: ReferenceSystem) -> _Reprojec
 
 
 def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
-    """Never one of PROJ's "ballpark" operations, which ignore a datum and are metres off."""
+    """The best transformer at hand. PROJ's "ballpark" ones are refused: they ignore a datum."""
     with _offline():
         try:
             transformer = pyproj.Transformer.from_crs(
@@ -143,7 +143,7 @@ def _transformer(source: pyproj.CRS, target: pyproj.CRS) -> pyproj.Transformer:
 
 @contextmanager
 def _offline() -> Iterator[None]:
-    """PROJ's setting is for each thread, and the environment may have turned it on."""
+    """Turn off PROJ's network access in this thread; the environment may have turned it on."""
     if not pyproj.network.is_network_enabled():
         yield
         return

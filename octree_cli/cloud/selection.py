@@ -39,7 +39,10 @@ class Condition(NamedTuple):
         return cls(found[1].strip("\"'"), found[2], values)
 
     def mask(self, cloud: Cloud) -> Mask:
-        """A cloud that lacks the field is tested on the value that a merge would give it."""
+        """Whether each point meets the condition.
+
+        A cloud that lacks the field is tested on the value that a merge would give it.
+        """
         name = cloud.name_for(self.field)
         values = cloud.field(name) if name in cloud else np.full(len(cloud), missing_value(name))
         if not is_numeric(values.dtype):
@@ -75,7 +78,7 @@ class Selection:
         return bool(self.conditions)
 
     def require_fields(self, clouds: Iterable[Cloud]) -> None:
-        """Each field must be in one of the clouds. No more of them are looked at than it takes."""
+        """Raise unless each field is in one of the clouds. It stops as soon as all are found."""
         unknown = [condition.field for condition in self.conditions]
         known = dict[str, None]()
         for cloud in clouds:
@@ -113,7 +116,7 @@ def _equals(values: NDArray[Any], number: float | None, offset: float) -> Any:
 
 
 def _number(text: str) -> float | None:
-    """A whole number stays an int, which keeps all the digits of a 64-bit field."""
+    """The number, or None. An integer stays an int, to keep all the digits of a 64-bit field."""
     try:
         return int(text) if re.fullmatch(r"[-+]?\d{1,20}", text) else float(text)
     except ValueError:

@@ -41,7 +41,7 @@ def from_columns(stored: Mapping[str, Array]) -> Fields:
 
 
 def portable(head: Cloud) -> Cloud:
-    """Without waveforms, which may be larger than the points, and not tied to a mapped file."""
+    """The head without waveforms, which may be huge, and with no reference to a mapped file."""
     if head.las is None:
         return head
     las = replace(head.las, layout=head.las.layout.without_waveforms())
@@ -51,7 +51,7 @@ def portable(head: Cloud) -> Cloud:
 
 
 def description(head: Cloud, **more: Any) -> dict[str, Array]:
-    """The arrays for a `portable` cloud. `more` is added to the JSON."""
+    """The arrays that describe a `portable` head. `more` is added to their JSON."""
     arrays = {}
     if head.las:
         from octree_cli.cloud.formats.writers.las import empty_file
@@ -67,7 +67,7 @@ def description(head: Cloud, **more: Any) -> dict[str, Array]:
 
 
 def described(arrays: Mapping[str, Array]) -> "tuple[Origin, Layout | None, dict[str, Any]]":
-    """The inverse of `description`, with all of the JSON."""
+    """The origin, any LAS layout and the whole JSON, from the arrays of `description`."""
     facts = json.loads(arrays[SOURCE_FACTS].item())
     origin = Origin(
         format=facts["format"],

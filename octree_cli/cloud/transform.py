@@ -21,7 +21,7 @@ _LONGEST_FILE = 1 << 16
 
 
 def as_matrix(given: Any) -> Matrix:
-    """From 4 rows of 4 numbers, or from the first 3."""
+    """The checked 4 by 4 float64 matrix, from 4 rows of 4 numbers or from the first 3."""
     matrix = to_host(as_array(given))
     if matrix.shape not in ((3, 4), (4, 4)) or matrix.dtype.kind not in "fiu":
         raise DataError(f"a matrix has 4 rows of 4 numbers, not the shape {matrix.shape}")
@@ -36,7 +36,7 @@ def as_matrix(given: Any) -> Matrix:
 
 
 def read_matrix(path: StrPath) -> Matrix:
-    """Numbers are parted by spaces, commas or semicolons, and may be in brackets."""
+    """The matrix in a text file. Spaces, commas, semicolons or brackets separate its numbers."""
     with naming(path), Path(path).open(encoding="utf-8-sig", errors="replace") as file:
         text = re.sub(r"(?m)(#|//).*", "", file.read(_LONGEST_FILE))
         words = re.findall(r'[^\s,;\[\]"]+', text)
@@ -54,12 +54,12 @@ def read_matrix(path: StrPath) -> Matrix:
 
 
 def matrix_text(matrix: Matrix) -> str:
-    """With every digit: in map coordinates, the ninth of a rotation is millimetres."""
+    """The matrix with every digit: on a map, a rotation's ninth digit is worth millimetres."""
     return "".join(" ".join(map(repr, row)) + "\n" for row in matrix.tolist())
 
 
 def transformed(cloud: Cloud, matrix: Matrix) -> Cloud:
-    """In float64, with any normals turned too."""
+    """The cloud moved by the matrix, in float64, with any normals turned too."""
     points = blockwise(lambda own: _times(matrix[:3, :3], own) + matrix[:3, 3], cloud.points)
     moved = cloud.replaced(points=points).with_origin(offsets=(0, 0, 0))
     if not all(name in cloud.fields for name in NORMALS):
@@ -78,6 +78,6 @@ def normal_fields(directions: NDArray[Any], old: NDArray[Any]) -> Fields:
 
 
 def _times(matrix: NDArray[Any], vectors: NDArray[Any]) -> Matrix:
-    """The same for a row whatever rows are around it, which a matrix product is not."""
+    """`vectors @ matrix.T`, but rounded alike however the rows are cut into blocks."""
     with np.errstate(invalid="ignore"):
         return np.asarray(sum(vectors[:, axis, None] * matrix[:, axis] for axis in range(3)))

@@ -22,14 +22,16 @@ class Groups(NamedTuple):
 
 
 def group_by_cell(engine: Engine, points: Array, cell_size: float) -> Groups:
+    """The finite points' rows, grouped by their cells of the lattice."""
     lattice = Lattice.of(cell_size, points.dtype)
     if groups := _by_one_key(engine, points, lattice):
         return groups
-    cells = _closed_up(points, lattice)
+    cells = _compacted_cells(points, lattice)
     return _by_one_key(engine, cells, _WHOLE_NUMBERS) or _by_two_keys(cells)
 
 
 def _by_one_key(engine: Engine, points: Array, lattice: Lattice) -> Groups | None:
+    """The groups from a sort by one key, or None if the cells are too many for that."""
     bounds = engine.bounds(points).not_empty(len(points))
     if (numbering := lattice.numbering(bounds)) is None:
         return None
@@ -43,7 +45,7 @@ def _by_one_key(engine: Engine, points: Array, lattice: Lattice) -> Groups | Non
     return Groups(rows, offsets, cells)
 
 
-def _closed_up(points: Array, lattice: Lattice) -> Array:
+def _compacted_cells(points: Array, lattice: Lattice) -> Array:
     """Each point's cell, with every run of empty cells along an axis cut down to one."""
     xp = namespace(points)
     finite, cells = xp.isfinite(points).all(axis=1), xp.full(points.shape, np.nan)
@@ -60,7 +62,7 @@ def _closed_up(points: Array, lattice: Lattice) -> Array:
 
 
 def _by_two_keys(cells: Array) -> Groups:
-    """For millions of different cells along every axis."""
+    """The groups from a sort by column and layer, for millions of cells along every axis."""
     xp = namespace(cells)
     rows = xp.flatnonzero(~xp.isnan(cells[:, 0])).astype(np.int32)
     columns, y, layers = (cells[rows, axis].astype(np.int64) for axis in range(3))

@@ -41,7 +41,7 @@ _TYPES = {
 
 
 class Change(NamedTuple):
-    """The arrays have a row for each core point."""
+    """The result of `change`. Its arrays have a row for each core point."""
 
     change: Array
     detection_level: Array

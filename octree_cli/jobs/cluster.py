@@ -73,7 +73,7 @@ class Cluster(SpatialJob):
         return adding(cloud, values, largest=(labels == 0).sum(), unlabelled=(labels < 0).sum())
 
     def _sizes_and_first_cells(self, piece: Piece) -> tuple[Array, Array]:
-        """For each label. One that only points of other parts have gets a cell at infinity."""
+        """Each label's point count and first cell. With no points here, that is at infinity."""
         rows = group_by_cell(choice.cpu_engine(), piece.points, self.cell_size).rows
         sizes = np.bincount(labels := piece.values["cluster"][rows])
         firsts = np.full(len(sizes), len(rows) - 1)
@@ -103,7 +103,7 @@ def _ranks(sizes: Array, kept: Array) -> Array:
 
 
 def _joined(count: int, ones: Array, others: Array) -> Array:
-    """For each of `count` labels, the least that some pairs connect it with."""
+    """For each of `count` labels, the least label that the pairs connect it with."""
     roots = np.arange(count)
     while ((a := roots[ones]) != (b := roots[others])).any():
         np.minimum.at(roots, np.maximum(a, b), np.minimum(a, b))

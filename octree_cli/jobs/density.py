@@ -20,7 +20,7 @@ _MIXERS = 0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93  # odd, wit
 
 
 def spacing_of(pieces: Pieces) -> float:
-    """The root of the area for each point, from the neighbours within a sample."""
+    """The usual spacing: the root of the area per point, from the neighbours within a sample."""
     share = min(_SAMPLES / pieces.bounds.finite, 1)
     samples = pieces.each(partial(_sample, share))
     engine = choice.choose("gpu" if on_gpu(samples[0]) else "cpu")
@@ -37,7 +37,7 @@ def spacing_of(pieces: Pieces) -> float:
 
 
 def _sample(share: float, piece: Piece) -> Array:
-    """Chosen by a hash of the coordinates."""
+    """A share of the points, chosen by a hash of their coordinates."""
 
     def is_chosen(points: Array) -> Array:
         mixed: Array = np.uint64(0)

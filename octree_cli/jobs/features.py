@@ -65,7 +65,7 @@ class Features(SpatialJob):
         for suffix, search in self._searches().items():
             describe = partial(_describe, search, source.metric, subject)
             found = source.search(describe, queries) if subject.rows else []
-            for name, column in zip(_TYPES, found or _unknown(subject.rows), strict=True):
+            for name, column in zip(_TYPES, found or _missing_columns(subject.rows), strict=True):
                 values[name + suffix] = subject.beside_points(column)
         return values
 
@@ -86,7 +86,7 @@ class Features(SpatialJob):
         return self.reference
 
     def _searches(self) -> dict[str, Nearest | Ball]:
-        """By the suffix of their features' names."""
+        """The search for each suffix of the features' names."""
         if len(self.r) > 1:
             return {f"_r{np.format_float_positional(r, trim='-')}": Ball(r) for r in self.r}
         return {"": Nearest(self.k) if self.k else Ball(self.r[0])}
@@ -120,5 +120,5 @@ def _describe(
     return by_row(engine, queries, map(columns, fitted))
 
 
-def _unknown(rows: int) -> list[Array]:
+def _missing_columns(rows: int) -> list[Array]:
     return [np.full(rows, np.nan if kind == "float32" else 0, kind) for kind in _TYPES.values()]

@@ -37,8 +37,8 @@ from octree_cli.surface.samples import OrientedPoints
 from octree_cli.tree.arrays import Tree
 
 _MARGIN = 1.1  # the cube over the cloud, as in PoissonRecon, so that a depth means the same
-_DENSEST = 10  # percent of the points may be denser than the default depth needs
-_FINEST = 0.87  # default cell, in the scales of those points
+_DENSEST = 10  # the percentile of the points' scales that sets the default depth
+_FINEST = 0.87  # the least default cell size, in units of that scale
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -89,6 +89,7 @@ class Meshing:
         return surface, cube.cell_size(surface.depth), rows
 
     def _cube(self, bounds: Bounds, scales: Array) -> tuple[Cube, int]:
+        """The cube to mesh in, and the depth."""
         size = _MARGIN * Cube.around(bounds.low, bounds.high).size
         if self.cell_size:
             if self.cell_size < (least := size / 2**MAX_MESH_DEPTH):
@@ -121,7 +122,7 @@ def summary(cloud: Cloud, meshed: Meshed, device: str) -> dict[str, Any]:
 def _on_the_surface(
     engine: Engine, points: Array, normals: Array | None
 ) -> tuple[OrientedPoints, Array]:
-    """All but strays, duplicates and points without a normal, and their rows."""
+    """The oriented points without strays, duplicates or those with no normal; and their rows."""
     xp = namespace(points)
     if normals is not None:
         normals = engine.adopt(normals)

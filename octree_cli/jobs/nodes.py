@@ -46,7 +46,7 @@ def node_cloud(tree: Tree, level: int) -> Cloud:
 
 
 def _means(values: Array, ranges: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Of the finite values in each range. They are read in blocks, since they may be sharded."""
+    """The mean of each range's finite values, read in blocks since they may be sharded."""
     starts, stops = np.ascontiguousarray(ranges.T)
     # Summed from a value of the range, so that map coordinates and GPS times lose nothing.
     bases = np.nan_to_num(values.take(starts, axis=0).astype(np.float64), posinf=0, neginf=0)

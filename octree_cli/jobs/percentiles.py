@@ -16,7 +16,7 @@ _DIGIT = 16
 
 
 def percentiles(pieces: Pieces, name: str, percents: Sequence[float]) -> list[float]:
-    """Interpolated as in NumPy."""
+    """The percentiles of the values `name`, which are not negative, interpolated as in NumPy."""
     positions = np.array(percents) / 100 * (pieces.bounds.finite - 1)
     ranks = np.concatenate([np.floor(positions), np.ceil(positions)]).astype(np.int64)
     known = np.zeros(len(ranks), np.int64)
@@ -35,7 +35,7 @@ def percentiles(pieces: Pieces, name: str, percents: Sequence[float]) -> list[fl
 def _count_digits(
     name: str, known: NDArray[np.int64], shift: int, piece: Piece
 ) -> list[tuple[NDArray[np.intp], NDArray[np.intp]]]:
-    """For each of the `known` beginnings: the digits that follow it, and how often each does."""
+    """For each of the `known` prefixes: the digits that follow it, and how often each does."""
     bits, found = piece.values[name].astype(np.float64).view(np.int64) >> shift, {}
     for start in set(known.tolist()):
         counts = np.bincount(bits[bits >> _DIGIT == start] & (1 << _DIGIT) - 1)

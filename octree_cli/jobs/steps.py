@@ -38,7 +38,7 @@ class Context:
         return self._inputs(paths) if (paths := job.among_paths()) else None
 
     def _inputs(self, paths: tuple[str, ...]) -> Inputs:
-        """They are opened once, since a pipe cannot be read twice."""
+        """The inputs at these paths. They are opened once, since a pipe cannot be read twice."""
         if paths not in self._opened:
             self._opened[paths] = Inputs(paths, self.columns)
         return self._opened[paths]
@@ -53,7 +53,7 @@ class Result(NamedTuple):
 
 
 class Steps:
-    """The pointwise jobs at the start are "streamed": they work on each chunk as it is read."""
+    """A command's jobs. The pointwise ones at the start are streamed: applied to chunks as read."""
 
     def __init__(self, jobs: Sequence[Job], merges: bool, has_output: bool) -> None:
         """`merges` is False if each input has an output of its own, and so keeps its own fields."""
@@ -105,7 +105,7 @@ class Steps:
         return job.values(Subject(heads[0], context.device), reference)
 
     def take_in(self, chunk: Cloud, out: str | None) -> tuple[Cloud, list[int]]:
-        """A chunk after the streamed jobs; its finite points, and its rows before and after."""
+        """The chunk after the streamed jobs; its finite points, and its rows at each step."""
         counts = [host_bounds(chunk.measured_points()).finite, len(chunk)]
         with naming(chunk.origin.name):
             for index in range(self.streamed + 1):
@@ -117,7 +117,10 @@ class Steps:
         return chunk, counts
 
     def handed_to(self, index: int, cloud: Cloud, out: str | None) -> Cloud:
-        """Separate commands would hand on a LAS file, in which moved points lie on its grid."""
+        """The cloud as job `index` gets it: for a LAS output, with its points snapped to the grid.
+
+        Separate commands would hand on a LAS file, and one run must give the same result.
+        """
         writes_las = out is not None and output_format(out) in ("las", "copc")
         if not (self._first_step <= index < len(self.jobs) and cloud.las and writes_las):
             return cloud
@@ -146,7 +149,7 @@ class Steps:
     def result(
         self, counts: Iterable[Any], kept: int | None, later: list[Report], notes: list[str]
     ) -> Result:
-        """`counts` come from `take_in`. `kept` is None if all jobs are streamed."""
+        """The run's result. `counts` are from `take_in`; `kept` is None if all jobs stream."""
         finite, *rows = map(sum, zip(*counts, strict=True))
         streamed = [
             self.report(i, [(rows[i], rows[i + 1], {}, [])], {}) for i in range(self.streamed)

@@ -1,4 +1,4 @@
-"""From two scans to a pose, from coarse cells to the points themselves."""
+"""The alignment of two scans: ICP from coarse cells to the points themselves."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import to_host
 from octree_cli.registration import motion
-from octree_cli.registration.freedom import names_of, undone
+from octree_cli.registration.freedom import motion_names, without_free_motion
 from octree_cli.registration.guessing import guesses
 from octree_cli.registration.icp import MOST_ITERATIONS, Fit, Stage, iterate
 from octree_cli.registration.motion import Body, Matrix
@@ -21,15 +21,15 @@ from octree_cli.runtime.errors import AlignmentError
 from octree_cli.surface.patches import PATCH_POINTS, median, spread
 
 _MIDDLE_CELLS = 16_000  # over the smaller area. The coarse cells are 4 times as wide.
-_DOUBLINGS = 3  # of their size, at most, where there is noise
-# The thickness of the thinnest quarter of the cells' patches: enough, and too much for a surface.
+_DOUBLINGS = 3  # of the cells' size, at most, where there is noise
+# For the lower quartile of the patches' thickness: thin enough, and too thick for a surface.
 _THIN, _SHAPELESS = 0.1, 0.3
-_FEW = 1000  # points are too sparse for normals of their own
-_FLAT = 0.2  # the usual thickness of patches whose normals are better than those of cells
+_FEWEST_FOR_NORMALS = 1000  # cells; a sparser source gives no usable normals
+_FLAT = 0.2  # the median thickness up to which the points' normals beat those of cells
 
 # A pair agrees within this share of the reference's reach, or this many times the usual roughness.
 _TOLERANCE, _ROUGHNESSES = 0.1, 4.0
-# Without a search, a fit is looked for within so many degrees and radii of the start.
+# Without a search, a fit is looked for within this turn and shift of the start.
 _MOST_DEGREES, _MOST_RADII = 45, 1.2
 
 
@@ -42,7 +42,7 @@ class Alignment(NamedTuple):
 
 
 class Fitting:
-    """Its poses are from the source's centre to the reference's."""
+    """The alignment of one pair. Its poses go from the source's centre to the reference's."""
 
     def __init__(
         self, engine: Engine, source: Scan, reference: Scan, triangles: Index | None
@@ -58,18 +58,19 @@ class Fitting:
         first = max(self._body.radius / 4, 4 * cell)
         self._coarse = Stage(*coarse.planes[:2], their_coarse, first, 4 * cell, 2 * cell, cell / 10)
         points, normals, _ = middle.planes
-        normals = normals * np.float32(len(points) > _FEW)
+        normals = normals * np.float32(len(points) > _FEWEST_FOR_NORMALS)
         self._middle = Stage(points, normals, their_middle, 2 * cell, cell, cell / 5, cell / 100)
         self._noise = _ROUGHNESSES * min(map(_usual_roughness, (middle, their_middle)))
         self._area_ratio = max(len(middle.index.rows) / len(their_middle.index.rows), 1)
 
     def run(self, initial: Matrix, search: bool) -> Alignment:
+        """The best fit from `initial` or from guessed poses. An AlignmentError if none matches."""
         into, out_of = motion.shift(self._source.centre), motion.shift(self._reference.centre)
         start = np.linalg.inv(out_of) @ initial @ into
-        fit, verdict = self._from(start)
+        fit, verdict = self._fit_from(start)
         if search or not verdict.is_a_match:
             guessed = [own for own in self._guesses() if search or self._is_near(own, start)]
-            for other_fit, other in map(self._from, guessed):
+            for other_fit, other in map(self._fit_from, guessed):
                 if other.beats(verdict):
                     fit, verdict = other_fit, other
         if not verdict.is_a_match:
@@ -77,7 +78,7 @@ class Fitting:
 
         if (free := verdict.free).size:
             points = to_host(self._coarse.points).astype(np.float64)
-            fit = fit._replace(pose=undone(fit.pose, start, free, points))
+            fit = fit._replace(pose=without_free_motion(fit.pose, start, free, points))
             fit = iterate(self._engine, self._middle, self._body, fit, free)
         stage = self._last_stage()
         fit = iterate(self._engine, stage, self._body, fit, free)
@@ -91,10 +92,11 @@ class Fitting:
         heights = sample.heights[sample.is_covered & (sample.heights <= most)]
         rms, overlap = math.sqrt(np.mean(heights**2)), len(heights) / len(sample.heights)
         matrix = out_of @ fit.pose @ np.linalg.inv(into)
-        names = names_of(free, self._body.at(fit.pose))
+        names = motion_names(free, self._body.at(fit.pose))
         return Alignment(matrix, rms, overlap, fit.iterations, names)
 
-    def _from(self, start: Matrix) -> tuple[Fit, Verdict]:
+    def _fit_from(self, start: Matrix) -> tuple[Fit, Verdict]:
+        """The fit on the coarse and the middle cells, and the verdict on it."""
         fit = iterate(self._engine, self._coarse, self._body, Fit(start))
         fit = iterate(self._engine, self._middle, self._body, fit)
         sample = Sample.of(self._engine, self._middle, fit.pose)
@@ -102,6 +104,7 @@ class Fitting:
         return fit, judge(sample, self._tolerances(sample), planes, self._area_ratio)
 
     def _tolerances(self, sample: Sample) -> Matrix:
+        """The distance from the reference within which each pair of the sample agrees."""
         return np.asarray(_TOLERANCE * sample.their_reaches.clip(self._cell)).clip(self._noise)
 
     def _guesses(self) -> list[Matrix]:
@@ -116,7 +119,7 @@ class Fitting:
         return degrees <= _MOST_DEGREES and bool(moved <= _MOST_RADII * self._body.radius)
 
     def _last_stage(self) -> Stage:
-        """Where noise swamps the points' own normals, the reference's cells stand in for them."""
+        """The stage on the points, or on the reference's cells if noise swamps its normals."""
         points, cell = self._source.fine.planes.points, self._cell
         reference: Level | Triangles = self._reference.fine
         thickness = self._reference.fine.patches.thickness
@@ -135,7 +138,7 @@ def _usual_roughness(level: Level) -> float:
 
 
 def _flat_cells(engine: Engine, scan: Scan, cell: float) -> tuple[float, Level, Level]:
-    """The size of the middle cells, which must be wider than the noise, and both levels."""
+    """The size of the middle cells, which must exceed the noise; the middle and coarse levels."""
     tried = []
     for edge in (cell * 2**doubling for doubling in range(_DOUBLINGS + 1)):
         middle, coarse = scan.in_cells(engine, edge, (0, 2))

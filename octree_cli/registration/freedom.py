@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.registration.motion import NO_TWISTS, Body, Matrix, moved, rows_along, screw
-from octree_cli.registration.sample import Sample, flatter, unit_and_length
+from octree_cli.registration.motion import NO_TWISTS, Body, Matrix, jacobian, moved, screw
+from octree_cli.registration.sample import Sample, unit_and_length, well_trusted
 
-# A motion is free if its squared share along the normals is under the first, or if less than the
-# second of that share is common to the normals of both clouds. The rest is their noise.
-_LEAST_GRIP, _LEAST_COMMON = 1e-5, 0.3
+# A motion's stiffness is the mean squared share of it that goes along the normals. It is free if
+# that is tiny, or if too little of it is common to both clouds' normals: the rest is their noise.
+_LEAST_STIFFNESS, _LEAST_COMMON = 1e-5, 0.3
 _UNDOING_STEPS = 8
 _RESISTING = 0.25  # the squared share of a motion along a normal
 _MOSTLY_A_SHIFT = 0.2  # the share of a motion that may be a turn about the source's centre
@@ -21,32 +21,37 @@ def free_twists(sample: Sample, chosen: NDArray[np.bool_]) -> Matrix:
     twists = Body.of(points).twists(NO_TWISTS)
     # A normal of the source that is not to be trusted is no second opinion.
     own = np.where(sample.is_trusted[chosen, None], sample.normals[chosen], theirs)
-    ours, others = (rows_along(points, normals) @ twists for normals in (own, theirs))
+    ours, others = (jacobian(points, normals) @ twists for normals in (own, theirs))
     common = (ours.T * trust) @ others / trust.sum()
-    grips, motions = np.linalg.eigh((common + common.T) / 2)
+    stiffness, motions = np.linalg.eigh((common + common.T) / 2)
     noisy = trust @ (others @ motions) ** 2 / trust.sum()
-    return np.asarray(twists @ motions[:, grips < np.maximum(_LEAST_GRIP, _LEAST_COMMON * noisy)])
+    return np.asarray(
+        twists @ motions[:, stiffness < np.maximum(_LEAST_STIFFNESS, _LEAST_COMMON * noisy)]
+    )
 
 
 def share_resisting(points: Matrix, normals: Matrix, free: Matrix) -> float:
-    """Of points whose normals are as long as their trust: those that free twists would lift off."""
+    """The share of flat points that the free twists would lift off their planes.
+
+    Each normal's length is its trust.
+    """
     normals, trust = unit_and_length(normals)
-    lifts = (rows_along(points, normals) @ free)[flatter(trust)]
+    lifts = (jacobian(points, normals) @ free)[well_trusted(trust)]
     return float(((lifts**2).sum(axis=1) > _RESISTING).mean())
 
 
-def undone(pose: Matrix, start: Matrix, free: Matrix, points: Matrix) -> Matrix:
+def without_free_motion(pose: Matrix, start: Matrix, free: Matrix, points: Matrix) -> Matrix:
     """The pose, moved by free twists until the points are as near to their start as they can be."""
     starts, axes = moved(points, start), np.tile(np.eye(3), (len(points), 1))
     for _ in range(_UNDOING_STEPS):
         now = moved(points, pose)
-        rows = rows_along(now.repeat(3, axis=0), axes) @ free
+        rows = jacobian(now.repeat(3, axis=0), axes) @ free
         pose = screw(free @ np.linalg.lstsq(rows, (starts - now).ravel())[0]) @ pose
     return pose
 
 
-def names_of(free: Matrix, body: Body) -> list[str]:
-    """Such as `shift along (1, 0, 0)`, for twists of this body."""
+def motion_names(free: Matrix, body: Body) -> list[str]:
+    """The names of a body's free twists, such as `shift along (1, 0, 0)`."""
     if not free.size:
         return []
     shifts = free[3:] + np.cross(free[:3].T, body.centre).T

@@ -13,18 +13,20 @@ from octree_cli.runtime.arrays import Array
 
 MOST_ITERATIONS = 50  # of one stage
 
-_LEAST_GRIP = 3e-6  # a motion whose share along the normals, squared, is less than this is not made
+_LEAST_STIFFNESS = 3e-6  # a motion with a smaller squared share along the normals is not made
 _LONGEST_STEP = 0.25  # of the source's radius
 _SCALE_IN_DEVIATIONS = 2.8
 _SETTLED = 0.02  # of the residuals' deviation, for a step along the normals
 
 
 class Stage(NamedTuple):
+    """The source's points and the reference at one resolution, and the settings for ICP on them."""
+
     points: Array
     normals: Array
     reference: Level | Triangles
-    # The robust weight's scale follows the residuals between these. Its upper limit falls to the
-    # second from the first, so that far parts still pull at the start.
+    # The robust weight's scale falls from `first_scale`, so that far parts pull at the start. Then
+    # it follows the residuals, between `least_scale` and `most_scale`.
     first_scale: float
     most_scale: float
     least_scale: float
@@ -39,18 +41,20 @@ class Fit(NamedTuple):
 
 
 def iterate(engine: Engine, stage: Stage, body: Body, start: Fit, free: Matrix = NO_TWISTS) -> Fit:
-    """`body` is the source's. No step has a part of the `free` twists."""
+    """The fit after point-to-plane ICP. `body` is the source's. No step follows a `free` twist."""
     pose, deviation, scale = start.pose, math.inf, stage.first_scale
     for iteration in range(1, MOST_ITERATIONS + 1):
         pairs = pairs_at(engine, stage, pose)
         sums = engine.jobs.sum_pairs(pairs, stage.reference.planes, pose, scale)
+        # Weighted sums of the products of a pair's row: six for the Jacobian, its residual, and 1.
         if not (weight := sums[7, 7]) > 0:
             break
         twists = body.at(pose).twists(free)
-        grips, motions = np.linalg.eigh(twists.T @ sums[:6, :6] @ twists / weight)
-        grips, twists = grips[grips > _LEAST_GRIP], twists @ motions[:, grips > _LEAST_GRIP]
-        amounts = -(sums[:6, 6] / weight) @ twists / grips
-        length, along_normals = np.linalg.norm(amounts), math.sqrt(amounts**2 @ grips)
+        stiffness, motions = np.linalg.eigh(twists.T @ sums[:6, :6] @ twists / weight)
+        is_constrained = stiffness > _LEAST_STIFFNESS
+        stiffness, twists = stiffness[is_constrained], twists @ motions[:, is_constrained]
+        amounts = -(sums[:6, 6] / weight) @ twists / stiffness
+        length, along_normals = np.linalg.norm(amounts), math.sqrt(amounts**2 @ stiffness)
         pose = screw(twists @ amounts / max(length / (_LONGEST_STEP * body.radius), 1)) @ pose
 
         deviation = math.sqrt(max(sums[6, 6] / weight - along_normals**2, 0))
@@ -64,6 +68,7 @@ def iterate(engine: Engine, stage: Stage, body: Body, start: Fit, free: Matrix =
 
 
 def pairs_at(engine: Engine, stage: Stage, pose: Matrix) -> Pairs:
+    """The source's points at a pose, each with its nearest point or triangle of the reference."""
     points = engine.jobs.move(stage.points, pose)
     distances, nearest = stage.reference.nearest(engine, points)
     return Pairs(points, stage.normals, nearest, distances)

@@ -9,6 +9,7 @@ Matrix = NDArray[np.float64]
 
 
 def shift(step: Matrix) -> Matrix:
+    """The pose that translates by `step`."""
     pose = np.eye(4)
     pose[:3, 3] = step
     return pose
@@ -19,8 +20,8 @@ def moved(points: Matrix, pose: Matrix) -> Matrix:
 
 
 def screw(twist: Matrix) -> Matrix:
-    """The pose that a steady twist leads to. A turn about an axis stays one, however large."""
-    angle, turn, pose = float(np.linalg.norm(twist[:3])), _crossing(twist[:3]), np.eye(4)
+    """The pose that a twist leads to: the exponential map of SE(3)."""
+    angle, turn, pose = float(np.linalg.norm(twist[:3])), _cross_matrix(twist[:3]), np.eye(4)
     sine, versine = np.sinc(angle / np.pi), np.sinc(angle / (2 * np.pi)) ** 2 / 2
     rest = (1 - sine) / angle**2 if angle > 1e-4 else 1 / 6
     pose[:3, :3] += sine * turn + versine * turn @ turn
@@ -29,6 +30,7 @@ def screw(twist: Matrix) -> Matrix:
 
 
 def degrees_of(pose: Matrix) -> float:
+    """The angle of a pose's rotation."""
     return float(np.degrees(np.arccos(np.clip((np.trace(pose[:3, :3]) - 1) / 2, -1, 1))))
 
 
@@ -41,15 +43,15 @@ def best_fit(points: Matrix, targets: Matrix) -> Matrix:
     return pose
 
 
-def rows_along(points: Matrix, directions: Matrix) -> Matrix:
-    """(n, 6): how far each part of a twist moves each point in its direction."""
+def jacobian(points: Matrix, directions: Matrix) -> Matrix:
+    """An (n, 6) array: how far each component of a twist moves each point along its direction."""
     x, y, z = points.T
     u, v, w = directions.T
     return np.column_stack([y * w - z * v, z * u - x * w, x * v - y * u, u, v, w])
 
 
 class Body(NamedTuple):
-    """The spread of some points, by which turns and shifts are compared."""
+    """The mean and covariance of some points, which put turns and shifts on one scale."""
 
     centre: Matrix
     covariance: Matrix
@@ -66,15 +68,15 @@ class Body(NamedTuple):
         return Body(moved(self.centre, pose), pose[:3, :3] @ self.covariance @ pose[:3, :3].T)
 
     def mass(self) -> Matrix:
-        """`twist @ mass @ twist` is the mean of the points' squared displacements."""
+        """The 6 by 6 matrix for which `twist @ mass @ twist` is the mean squared displacement."""
         about_centre, to_centre = np.eye(6), np.eye(6)
         # A line would have no inertia about itself.
         about_centre[:3, :3] = (1 + 1e-9) * self.radius**2 * np.eye(3) - self.covariance
-        to_centre[3:, :3] = -_crossing(self.centre)
+        to_centre[3:, :3] = -_cross_matrix(self.centre)
         return to_centre.T @ about_centre @ to_centre
 
     def twists(self, without: Matrix) -> Matrix:
-        """Columns that each move the points by 1, independently of each other and of `without`."""
+        """Columns of twists that are orthonormal under `mass`, and orthogonal to `without`."""
         root = np.linalg.cholesky(self.mass()).T
         others = np.eye(6)
         if without.size:
@@ -85,6 +87,7 @@ class Body(NamedTuple):
 NO_TWISTS = np.zeros((6, 0))
 
 
-def _crossing(vector: Matrix) -> Matrix:
+def _cross_matrix(vector: Matrix) -> Matrix:
+    """The matrix whose product with any `v` is the cross product of `vector` and `v`."""
     x, y, z = vector
     return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])

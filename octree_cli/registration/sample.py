@@ -15,12 +15,12 @@ from octree_cli.runtime.arrays import namespace
 from octree_cli.space.vectors import row_dots
 
 _SAMPLES = 2048
-_TRUSTED = 0.7  # or else the flattest quarter of the normals are
+_TRUSTED = 0.7  # the least trust in a normal that counts as good
 _AGREEING = 0.85  # the cosine between normals that agree
 
 
 class Sample(NamedTuple):
-    """Normals are of length 1, or 0."""
+    """Source points at a pose, each beside its nearest plane. Normals have length 1 or 0."""
 
     points: Matrix
     normals: Matrix
@@ -54,19 +54,23 @@ class Sample(NamedTuple):
 
     @property
     def is_flat(self) -> NDArray[np.bool_]:
-        """Only there does the source show a surface, and not foliage or an edge."""
-        return flatter(self.own_trust)
+        """Whether the source shows a surface at each point, and not foliage or an edge."""
+        return well_trusted(self.own_trust)
 
     def near(self, distances: Matrix | float) -> NDArray[np.bool_]:
-        """The flat points that lie so near above a flat part of the reference."""
-        return self.is_flat & self.is_covered & flatter(self.trust) & (self.heights <= distances)
+        """Whether each point is flat, and within `distances` above a flat part of the reference."""
+        return (
+            self.is_flat & self.is_covered & well_trusted(self.trust) & (self.heights <= distances)
+        )
 
     def agreeing(self, tolerances: Matrix) -> NDArray[np.bool_]:
+        """Whether each point is `near` the reference, with no trusted normal that disagrees."""
         is_turned: NDArray[np.bool_] = row_dots(self.normals, self.their_normals) < _AGREEING
         return self.near(tolerances) & ~(is_turned & self.is_trusted)
 
 
-def flatter(trust: Matrix) -> NDArray[np.bool_]:
+def well_trusted(trust: Matrix) -> NDArray[np.bool_]:
+    """Whether each normal is good, or at least among the best quarter."""
     return np.asarray(trust >= min(_TRUSTED, np.sort(trust)[3 * len(trust) // 4]))
 
 

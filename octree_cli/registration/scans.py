@@ -45,7 +45,7 @@ class Level:
         return cls(index, Planes(index.points, normals, _REACH * patches.radii), patches)
 
     def nearest(self, engine: Engine, points: Array) -> tuple[Array, Array]:
-        """Each point's distance, and the place of its plane. The points are in a good order."""
+        """The distance to and the index of each point's nearest. `points` are in curve order."""
         queries = Batch(points, namespace(points).arange(len(points), dtype=np.int32))
         ((_, lists),) = Nearest(1).in_pieces(engine, self.index, [queries])
         return lists.distances, lists.indices
@@ -53,7 +53,7 @@ class Level:
 
 @dataclass(frozen=True)
 class Triangles:
-    """A mesh, in the place of a finest `Level`."""
+    """A mesh as a reference, with the interface of a `Level`."""
 
     index: Index
     planes: Planes
@@ -75,7 +75,7 @@ class Scan(NamedTuple):
 
     @classmethod
     def of(cls, engine: Engine, points: Array, most: int) -> Self:
-        """From at most so many of the points."""
+        """The scan of a cloud, from a sample of it if it has over `most` points."""
         points = (
             take_rows(points, stratified_sample(points, most)) if len(points) > most else points
         )
@@ -141,7 +141,7 @@ def on_faces(vertices: Array, faces: Array) -> Array:
 
 
 def _centre(engine: Engine, points: Array) -> Matrix:
-    """Among the points, wherever strays may lie."""
+    """The median of a sample of the points, which strays do not pull away."""
     some = to_host(points[spread(points)]).astype(np.float64)
     if len(some := some[np.isfinite(some).all(axis=1)]):
         return np.asarray(np.median(some, axis=0))

@@ -1,4 +1,4 @@
-"""Whether a fit is one."""
+"""Whether a fit is a true match of two clouds."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from octree_cli.engines.jobs import Planes
 from octree_cli.engines.transfer import to_host
 from octree_cli.registration.freedom import free_twists, share_resisting
-from octree_cli.registration.motion import NO_TWISTS, Body, Matrix, rows_along
+from octree_cli.registration.motion import NO_TWISTS, Body, Matrix, jacobian
 from octree_cli.registration.sample import Sample
 from octree_cli.runtime.errors import AlignmentError, Option, Phrase
 from octree_cli.surface.patches import spread
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
         return self.merit >= _LEAST_MERIT and self.support >= _LEAST_SUPPORT
 
     def beats(self, other: "Verdict") -> bool:
-        """Only clearly, so that a symmetric shape is not turned needlessly."""
+        """Whether this is clearly better, so that a symmetric shape is not turned needlessly."""
         return (self.is_a_match, self.merit) > (other.is_a_match, _BETTER * other.merit)
 
     def error(self, has_searched: bool) -> AlignmentError:
@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
 
 
 def judge(sample: Sample, tolerances: Matrix, reference: Planes, area_ratio: float) -> Verdict:
-    """`area_ratio` is the source's area over the smaller of the two."""
+    """The verdict on a fit. `area_ratio` is the source's area over the smaller of the two."""
     if (agreeing := sample.agreeing(tolerances)).sum() < _FEWEST_PAIRS:
         return Verdict()
     overlap = min(agreeing.sum() / sample.is_flat.sum() * area_ratio, 1)
@@ -59,7 +59,10 @@ def judge(sample: Sample, tolerances: Matrix, reference: Planes, area_ratio: flo
 
 
 def _unmatched(sample: Sample, reference: Planes, free: Matrix) -> float:
-    """Two towns that share only the plane of the ground do not match."""
+    """The share of points that resist the free twists, in whichever cloud has fewer.
+
+    If both have many, the fit ignores them, as with two towns that share only the ground plane.
+    """
     own = sample.is_covered
     ours = sample.points[own], sample.normals[own] * sample.own_trust[own, None]
     points, normals = (to_host(array[spread(array)]) for array in reference[:2])
@@ -69,12 +72,12 @@ def _unmatched(sample: Sample, reference: Planes, free: Matrix) -> float:
 def _least_support(
     sample: Sample, agreeing: NDArray[np.bool_], near: NDArray[np.bool_], free: Matrix
 ) -> float:
-    """Of the near pairs that resist some motion, the share that agree: the least for any motion.
+    """The share that agree among the near pairs that resist a motion, for the worst motion.
 
     So a fit of the ground alone does not pass where there are walls too.
     """
     chosen, twists = near | agreeing, Body.of(sample.points[agreeing]).twists(free)
-    rows = rows_along(sample.points[chosen], sample.their_normals[chosen]) @ twists
+    rows = jacobian(sample.points[chosen], sample.their_normals[chosen]) @ twists
     rows /= np.linalg.norm(rows, axis=1, keepdims=True).clip(1)  # or a few far pairs would decide
     own = rows[agreeing[chosen]]
     shares = np.linalg.eigvals(np.linalg.pinv(rows.T @ rows) @ (own.T @ own)).real

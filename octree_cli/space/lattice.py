@@ -31,7 +31,7 @@ class Lattice(NamedTuple):
         return xp.floor(scaled + slack)
 
     def numbering(self, bounds: Bounds) -> "CellNumbering | None":
-        """None if the cells within the bounds are too many for a key."""
+        """The keys for the cells within the bounds, or None if they are too many for 63 bits."""
         ends = self.cells(np.array([bounds.low, bounds.high]))
         if abs(ends).max() >= LAST_EXACT_CELL:
             return None
@@ -44,8 +44,10 @@ class Lattice(NamedTuple):
 
 
 class CellNumbering(NamedTuple):
-    """Counted from the `first` cell, a key is `column << layer_bits | z`, with the column
-    `x * stride + y`. The stride leaves one y unused, so that no x runs on into the next."""
+    """A key for each cell: `(x * stride + y) << layer_bits | z`, counted from the `first` cell.
+
+    The stride leaves one y unused, so that no x runs on into the next.
+    """
 
     first: tuple[float, ...]
     stride: int

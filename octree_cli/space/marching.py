@@ -33,6 +33,7 @@ def cases() -> NDArray[np.int8]:
 
 
 def _loops(inside: int) -> list[tuple[Edge, ...]]:
+    """The closed loops of cube edges that the surface crosses, for a bit mask of inside corners."""
     following = dict[Edge, Edge]()
     for face in FACES:
         sides = [(a, b) for a, b in zip(face, (*face[1:], face[0]), strict=True)]
@@ -65,6 +66,7 @@ def _triangulated(loop: tuple[Edge, ...]) -> tuple[float, tuple[Edge, ...]]:
 
 @cache
 def _cost(one: Edge, other: Edge) -> float:
+    """A cost that grows with the diagonal between two edges; infinite if that lies in a face."""
     if any({*one, *other} <= set(face) for face in FACES):
         return np.inf
     return float(((OCTANTS[[*one]] - OCTANTS[[*other]]).sum(axis=0) ** 2).sum())

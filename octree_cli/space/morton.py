@@ -85,7 +85,7 @@ class Cube(NamedTuple):
         return inside[..., 0] & inside[..., 1] & inside[..., 2]
 
     def cells(self, positions: Array, depth: int) -> Array:
-        """The cell rule, in float64. Each engine's key kernel does these same operations.
+        """The positions' cells by the cell rule, in float64. The key kernels do the same.
 
         A position outside the cube gets the nearest cell.
         """

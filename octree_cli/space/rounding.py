@@ -37,7 +37,7 @@ def face_slack(faces: Any, dtype: DTypeLike, offsets: Any = 0) -> Any:
 
 
 def likely_offsets(some_points: NDArray[Any]) -> NDArray[np.float64]:
-    """Where the offsets are not known: writers and grids start from a corner of the points."""
+    """A guess at unknown offsets: the points' size, since writers start from a corner of them."""
     sizes = np.fmax.reduce(np.abs(some_points, dtype=np.float64), initial=0)
     return np.asarray(np.minimum(sizes, _LARGEST_OFFSET))
 
@@ -63,7 +63,7 @@ class Reach(NamedTuple):
         return cls(least, radius * (1 + MOST_RADIUS_SLACK), rounding)
 
     def at(self, magnitude: Any) -> Any:
-        """For queries with this |x| + |y| + |z|. The count kernels do these same operations."""
+        """The radius for queries with this |x| + |y| + |z|. The count kernels do the same."""
         return np.minimum(self.least + self.rounding * magnitude, self.most)
 
     def around(self, queries: NDArray[Any]) -> Any:
@@ -72,9 +72,11 @@ class Reach(NamedTuple):
 
 
 class Spacing(NamedTuple):
-    """Two points are too near if their squared distance is under `square`, unless along some axis
-    they lie `max(most - rounding * the larger coordinate, least)` apart. So the slack helps only
-    the rows and columns of a grid, and all other points keep the whole distance.
+    """A least distance between points, with its slack.
+
+    Two points are too near if their squared distance is under `square`, unless along some axis they
+    lie `max(most - rounding * the larger coordinate, least)` apart. So the slack helps only the
+    rows and columns of a grid, and all other points keep the whole distance.
     """
 
     square: float

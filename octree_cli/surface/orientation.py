@@ -28,11 +28,11 @@ _NOISE = np.float32(1 / 3)  # radii
 # A thick patch may be two surfaces that touch. At this thickness it is trusted by half, unless most
 # are nearly as thick.
 _THICK = 0.3
-_WHOLE = 1 << 20  # of a point's share in being a voter
+_FULL_SHARE = 1 << 20  # in fixed point, of the share of points that are kept as voters
 # Groups of n points that truly meet have many times the root of n votes. A stray point between two
 # objects gives them only a few.
 _LEAST_VOTES = 0.1 * FULL_VOTE
-_OPEN = 0.1  # of a part's area: the least that an open one covers on the ground
+_OPEN = 0.1  # the least share of an open part's area that shows from above
 _BYTES_PER_POINT = 40 * _VOTERS
 
 
@@ -59,21 +59,25 @@ def consistent_normals(
 
 
 def flipped(normals: Array, which: Array) -> Array:
+    """The normals, reversed where `which` is true."""
     result = normals * namespace(normals).where(which, np.float32(-1), np.float32(1))[:, None]
     result += 0  # which leaves no -0.0 to be printed
     return result
 
 
 def _links(engine: Engine, index: Index, patches: Patches) -> Links:
-    """A full patch evens out noise, so its voters must be spread over it, and are thinned first."""
+    """The links from each point to some neighbours, with their votes on agreeing normals.
+
+    Where patches were widened for noise, the voters are thinned first, so that they cover a patch.
+    """
     xp, index = namespace(index.rows), by_place(index)
     thick = np.float32(max(_THICK, 4 * median(patches.thickness[spread(index.rows)])))
     noise = (_NOISE * patches.radii) ** 2
     voters = Voters(index.points, patches.normals, noise, patches.trust(thick))
     queries, among = Batch(index.points, index.rows, first_place=0), index
     if patches.counts.max() > 2 * PATCH_POINTS:
-        shares = (_WHOLE * PATCH_POINTS / patches.counts.clip(PATCH_POINTS)).astype(np.int64)
-        places = xp.flatnonzero((shares.cumsum() - 1) % _WHOLE < shares).astype(np.int32)
+        shares = (_FULL_SHARE * PATCH_POINTS / patches.counts.clip(PATCH_POINTS)).astype(np.int64)
+        places = xp.flatnonzero((shares.cumsum() - 1) % _FULL_SHARE < shares).astype(np.int32)
         queries = queries._replace(first_place=FOREIGN)
         among = make_index(engine, take_rows(index.points, places), places)
 
@@ -91,7 +95,7 @@ def _links(engine: Engine, index: Index, patches: Patches) -> Links:
 
 
 def _face_inward(points: Array, normals: Array, areas: Array, parts: Array, up: Array) -> Array:
-    """For each point, whether its part does. If that is open, inward means down."""
+    """For each point, whether the normals of its part face inward, or down if the part is open."""
     xp = namespace(points)
 
     def moments(block: slice) -> Array:

@@ -29,7 +29,7 @@ _SCATTERED = 4  # times the usual radius, for a patch that is not flat
 
 
 class Patches(NamedTuple):
-    """In the index's order."""
+    """The plane fitted around each point, in the index's order."""
 
     normals: Array  # either way round; NaN where there is no plane
     radii: Array
@@ -40,14 +40,14 @@ class Patches(NamedTuple):
 
     @property
     def areas(self) -> Array:
-        """Each point's own share."""
+        """The area of surface that each point stands for."""
         return np.float32(math.pi) * self.radii**2 / (self.counts - 1).clip(1)
 
     @property
     def scales(self) -> Array:
-        """The finest cells in which their normals count in full: about the points' spacing.
+        """The finest cell size at which each normal counts in full: about the points' spacing.
 
-        Those of a patch that was widened are finer than it, since its many points average out.
+        It grows less than a widened patch does, since the noise of many points averages out.
         """
         xp = namespace(self.radii)
         return _SCALE * self.radii * xp.sqrt(xp.sqrt(xp.sqrt(PATCH_POINTS / self.counts)))
@@ -62,7 +62,7 @@ class Patches(NamedTuple):
 
 def fit_patches(engine: Engine, index: Index, search: Nearest | Ball) -> Patches:
     own = OwnQueries(by_place(index), len(index.rows))
-    return _filled(engine, own.rows, search.shapes(engine, index, own, in_full=True))
+    return _collected(engine, own.rows, search.shapes(engine, index, own, in_full=True))
 
 
 def widen_for_noise(engine: Engine, index: Index, patches: Patches, normals: Array | None) -> None:
@@ -82,14 +82,15 @@ def widen_for_noise(engine: Engine, index: Index, patches: Patches, normals: Arr
 
 
 def usual_radius(radii: Array, percent: float = 50) -> float:
+    """A percentile of the positive radii in a sample, or 0 if there are none."""
     radii = to_host(radii[spread(radii)])
     return float(np.percentile(radii[radii > 0], percent)) if radii.any() else 0.0
 
 
 def usual_noise(points: Array, normals: Array, units: Array) -> float:
-    """About the standard deviation from the surface, in their units, of points in curve order.
+    """About the standard deviation from the surface, in `units`, of points in curve order.
 
-    A chord of a smooth surface is square to the mean of its ends' normals, however it bends.
+    A chord of a smooth surface is perpendicular to the mean of its ends' normals, however it bends.
     """
     ones = spread(points[1:])
     chords, sums = points[ones + 1] - points[ones], normals[ones + 1] + normals[ones]
@@ -99,18 +100,18 @@ def usual_noise(points: Array, normals: Array, units: Array) -> float:
 
 
 def are_strays(engine: Engine, index: Index, patches: Patches) -> Array:
-    """Points that lie off their neighbours' plane, far sparser than those, or in a sparse haze.
+    """Whether each point is off its neighbours' plane, far sparser than they, or in a sparse haze.
 
-    So do those at the edge of a sparse surface, beside a dense one. They stay, because the points
-    of that surface count them among their nearest.
+    The edge of a sparse surface beside a dense one would pass for strays too. It is kept because
+    the points of that surface count it among their nearest.
     """
     xp, radii, usual = namespace(index.rows), patches.radii, usual_radius(patches.radii)
     is_stray = patches.roughness > _OFF_THE_PLANE * radii
     is_stray |= (radii > _SCATTERED * usual) & (patches.thickness > 2 * _FLAT)
     is_counted = xp.zeros_like(is_stray)
     if len(sparse := xp.flatnonzero((radii > _SPARSE * usual) & ~is_stray)):
-        asking = [_queries(index, sparse)]
-        for batch, lists in Nearest(PATCH_POINTS).in_pieces(engine, by_place(index), asking):
+        queries = [_queries(index, sparse)]
+        for batch, lists in Nearest(PATCH_POINTS).in_pieces(engine, by_place(index), queries):
             places, nearest = sparse[batch.rows], lists.indices.reshape(len(batch.rows), -1)
             own, around = radii[places], radii.take(nearest)
             is_sparser = 2 * (own[:, None] > _SPARSE * around).sum(axis=1) > lists.longest
@@ -123,7 +124,7 @@ def are_strays(engine: Engine, index: Index, patches: Patches) -> Array:
 def _flattening_radius(
     engine: Engine, index: Index, patches: Patches, usual: float
 ) -> float | None:
-    """The least at which most points lie flat. None if they do already, or at no radius."""
+    """The least radius at which most patches are flat. None if they are already, or never."""
     sample = spread(index.rows)
     if median(patches.thickness[sample]) < _FLAT:
         return None
@@ -135,10 +136,11 @@ def _flattening_radius(
 
 def _in_balls(engine: Engine, index: Index, places: Array, radius: float) -> Patches:
     fitted = Ball(radius).shapes(engine, index, [_queries(index, places)], in_full=True)
-    return _filled(engine, len(places), fitted)
+    return _collected(engine, len(places), fitted)
 
 
-def _filled(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
+def _collected(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
+    """The patches of `rows` queries, from the batches of their fitted shapes."""
     patches = Patches(*(engine.empty(shape, np.float32) for shape in [(rows, 3), *[(rows,)] * 5]))
     for queries, (normals, curvature, eigenvalues, roughness), counts in pieces:
         xp = namespace(normals)
@@ -160,7 +162,7 @@ def _filled(engine: Engine, rows: int, pieces: Iterable[Fitted]) -> Patches:
 
 
 def spread(items: Array) -> Array:
-    """The indices of a sample, evenly spaced."""
+    """The indices of a sample of up to 1,000 items, at a fixed step, for rough statistics."""
     return namespace(items).arange(0, len(items), len(items) // _SAMPLES + 1)
 
 

@@ -18,14 +18,14 @@ from octree_cli.surface.refinement import Level, on_the_seam
 _WEIGHTS, _WEIGHT_TIMES_NOISE, _COARSE_WEIGHT = (3.0, 20.0), 0.36, 3.0
 # Smoothing rounds off edges. So over this range of a cell's bend, its weight grows by this factor.
 _BENDS, _EDGE_GAIN = (0.01, 0.05), 4.0
-_MOST_AREA = 2.0  # in cells, with which a sample pulls
+_MOST_AREA = 2.0  # in cells: the cap on the area that weights a sample
 
 _SWEEPS = 14
-_SPECTRUM = 0.06, 2.0  # that the sweeps damp; smoother errors are left to coarser levels
+_SPECTRUM = 0.06, 2.0  # the eigenvalues to damp; smoother errors are left to coarser levels
 
 
 class _Sources(NamedTuple):
-    """Of one level."""
+    """The terms of one level's equations."""
 
     own: Array  # the divergence of its own normals
     finer: Array | float  # and of those of all finer levels
@@ -71,6 +71,7 @@ def _from_fine_to_coarse(
 
 
 def _weights(cells: Occupied, weight: float) -> Array:
+    """The screening weight of each sample."""
     low, high = _BENDS
     xp = namespace(cells.bends)
     slope = np.float32((min(_EDGE_GAIN * weight, _WEIGHTS[1]) - weight) / (high - low))

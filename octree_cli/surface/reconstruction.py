@@ -35,7 +35,7 @@ class Surface(NamedTuple):
 def reconstruct(
     engine: Engine, oriented: OrientedPoints, cube: Cube, depth: int, closed: bool
 ) -> Surface:
-    """The points are in the order of a search index."""
+    """The surface of points that are in the order of a search index, trimmed unless `closed`."""
     xp, root = namespace(oriented.points), root_around(cube)
     occupied = occupied_cells(engine, oriented, root, range(FIRST_LEVEL, LEVELS_ABOVE + depth + 1))
     levels = refine(engine, occupied, partial(_require_room, engine))
@@ -60,7 +60,10 @@ def reconstruct(
 
 
 def _iso_value(oriented: OrientedPoints, closed: bool) -> float:
-    """A half for a solid, minus a half for a room, and 0 for a sheet, whose rim stays flat."""
+    """The level to contour: 1/2 for a solid, -1/2 for a room, and 0 for a sheet.
+
+    At 0, a sheet's rim stays flat.
+    """
     sample = spread(oriented.points)
     points, normals, areas = (to_host(own[sample]) for own in oriented[:3])
     mean = partial(np.average, axis=0, weights=areas.astype(np.float64))
@@ -77,7 +80,7 @@ def _require_faces(faces: Array, depth: int) -> None:
 
 
 def _require_room(engine: Engine, nodes: list[int]) -> None:
-    """For a tree with these levels, of which all but the last are known to fit."""
+    """Raise if a tree with these nodes per level does not fit. All but the last level do."""
     if (total := sum(nodes)) < _WORTH_CHECKING:
         return
     depth = FIRST_LEVEL - LEVELS_ABOVE + len(nodes) - 1

@@ -40,7 +40,10 @@ def root_around(cube: Cube) -> Cube:
 def refine(
     engine: Engine, occupied: Sequence[Occupied], approve: Callable[[list[int]], None]
 ) -> list[Level]:
-    """`approve` gets the nodes of each level so far, before the last of those levels is made."""
+    """The tree's levels, from coarse to fine.
+
+    `approve` gets the nodes of each level so far, before the last of those levels is made.
+    """
     xp, kernels = namespace(occupied[0].keys), engine.surfaces
     levels = [_first_level(engine, occupied[0])]
     for cells in occupied[1:]:
@@ -66,7 +69,7 @@ def on_the_seam() -> NDArray[np.intp]:
 
 
 def _first_level(engine: Engine, cells: Occupied) -> Level:
-    """Its nodes, and those above it, are numbered by their keys."""
+    """The coarsest level. It is complete, so its nodes and their parents are numbered by key."""
     parents, cousins, corners = map(engine.adopt, _first_tables())
     families, nodes_above = Families(0, parents, cousins), parents
     by_key = cells._replace(parents=(cells.keys >> 3).astype(np.int32))

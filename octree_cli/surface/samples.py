@@ -26,7 +26,7 @@ class OrientedPoints(NamedTuple):
 def occupied_cells(
     engine: Engine, oriented: OrientedPoints, cube: Cube, levels: range
 ) -> list[Occupied]:
-    """From coarse to fine. Levels that no normal needs are left out.
+    """The occupied cells of each level, from coarse to the finest that a normal needs.
 
     A normal is shared between the two levels nearest to its point's scale.
     """
@@ -45,7 +45,7 @@ def occupied_cells(
 
 
 def _columns(oriented: OrientedPoints, cube: Cube, depth: int) -> Array:
-    """Each point's part of the SUMS."""
+    """Each point's terms of the sums that `engines.surfaces.SUMS` describes."""
     xp, cell = namespace(oriented.points), cube.cell_size(depth)
     origin = xp.asarray(cube.origin)
 
@@ -60,6 +60,6 @@ def _columns(oriented: OrientedPoints, cube: Cube, depth: int) -> Array:
 
 
 def _distinct(keys: Array) -> tuple[Array, Array]:
-    """Of sorted keys, and the edges of their runs."""
+    """The distinct values of sorted keys, and the offsets of their runs."""
     edges = run_offsets(keys[1:] != keys[:-1])
     return keys.take(edges[:-1]), edges

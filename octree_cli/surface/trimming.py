@@ -26,7 +26,7 @@ class Trimmed(NamedTuple):
 def trimmed(
     engine: Engine, vertices: Array, faces: Array, points: Array, reaches: Array | None
 ) -> Trimmed:
-    """Without tiny pieces, and without what lies beyond any `reaches` of the float32 points."""
+    """The mesh without tiny pieces, or what lies beyond any `reaches` of the float32 points."""
     xp, queries = namespace(faces), vertices.astype(np.float32)
     distances, nearest = _nearest(engine, points, queries)
     is_kept, remoteness = xp.ones(len(vertices), np.bool_), xp.zeros_like(distances)
@@ -52,7 +52,7 @@ def _nearest(engine: Engine, points: Array, queries: Array) -> tuple[Array, Arra
 def _reach_from_sparser(
     engine: Engine, points: Array, reaches: Array, vertices: Array, remoteness: Array
 ) -> None:
-    """Beside a dense part, a vertex that its nearest point does not reach may be in another's."""
+    """Lower the `remoteness` of vertices that their nearest point misses and a sparser reaches."""
     xp, least = namespace(points), 2 * usual_radius(reaches, 10)
     while len(far := xp.flatnonzero(remoteness > 1)):
         if not len(sparser := xp.flatnonzero(reaches > least)):
@@ -64,7 +64,7 @@ def _reach_from_sparser(
 
 
 def _cut(mesh: Trimmed, is_kept: Array, remoteness: Array) -> Trimmed:
-    """The cut goes through the triangles, where the remoteness is 1.
+    """The mesh of the kept vertices, cut through its triangles where the remoteness is 1.
 
     Dropping whole ones would leave a jagged border, and vertices at which two sheets only touch.
     """

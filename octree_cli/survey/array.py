@@ -12,7 +12,7 @@ from octree_cli.runtime import memory
 
 
 class ShardedArray:
-    """Read-only. It takes a number, a slice or an array as its first index, as NumPy does."""
+    """A read-only array whose first index is a number, a slice or an array, as in NumPy."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class ShardedArray:
         return np.asarray(self[:], dtype)
 
     def __eq__(self, other: object) -> Any:
-        """Python's own answer would be a silent False."""
+        """Compares element by element, where Python's default would be a silent False."""
         return np.asarray(self) == other
 
     def __ne__(self, other: object) -> Any:
@@ -49,7 +49,7 @@ class ShardedArray:
             found = self._stretch(rows) if rows.step == 1 else self.take(np.array(rows, np.int64))
             return found[:, *others]
         found = self.take(first)
-        # Each row once, so that NumPy pairs them with any other indices as it would the first.
+        # The rows are indexed once more, so that NumPy broadcasts them against the other indices.
         shape = found.shape[: found.ndim - self.ndim + 1]
         places = np.arange(math.prod(shape)).reshape(shape)
         return found.reshape(-1, *self.shape[1:])[places, *others] if others else found[()]

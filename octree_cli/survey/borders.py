@@ -15,7 +15,10 @@ _FAMILIES_AT_ONCE = 1 << 10
 
 
 def neighbour_table(layout: Layout, shard: int, own: Array, first_child: ShardedArray) -> Array:
-    """The shard's rows, level by level. An earlier node that overlaps its span is followed too."""
+    """The shard's rows of the neighbour table, from `own`, its part of `first_child`.
+
+    On each level, the row of an earlier shard's node that reaches into this one is carried along.
+    """
     starts, depth = layout.level_starts(shard), len(layout.shard_nodes) - 1
     table = np.empty((len(own), COLUMNS), own.dtype)
     rows = ROOT_ROW[None].astype(own.dtype)

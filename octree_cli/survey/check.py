@@ -9,7 +9,7 @@ from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError, naming
 from octree_cli.space.bounds import host_bounds
 from octree_cli.survey.numbering import Numbering, joined_stats, numbered
-from octree_cli.survey.plan import Frame, Span
+from octree_cli.survey.plan import Span, TreeSpec
 from octree_cli.survey.shard import Shard, describe
 from octree_cli.survey.tree import ShardedTree
 from octree_cli.tree.check import compare, verify_cube, verify_fields, verify_rows
@@ -76,9 +76,9 @@ def _rebuilt(tree: ShardedTree, shard: int) -> tuple[Array, Shard, Nodes]:
     span = Span(start, stop, int(layout.shard_points[shard]))
     if not np.array_equal(order, np.arange(len(points))) or keys[-1] >= span.stop:
         raise DataError("damaged: the points are out of order, or not finite")
-    frame = Frame(tree.cube, tree.depth, tree.leaf_size, tree.input_rows, points.itemsize)
+    spec = TreeSpec(tree.cube, tree.depth, tree.leaf_size, tree.input_rows, points.itemsize)
     keys = keys.astype(np.uint64)
-    return keys, *describe(engine, frame, span, keys, points)
+    return keys, *describe(engine, spec, span, keys, points)
 
 
 def _verify_nodes(tree: ShardedTree, shard: int, expected: dict[str, Array]) -> None:

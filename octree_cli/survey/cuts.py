@@ -25,7 +25,7 @@ class Cuts(NamedTuple):
 
 
 def even_cuts(count_below: CountBelow, points: int, depth: int, leaf_size: int, most: int) -> Cuts:
-    """For shards of at most `most` points, or up to `leaf_size` more."""
+    """The cuts for shards of at most `most` points, or up to `leaf_size` more."""
     slack = most // _CELLS_IN_A_SHARD
     shards = 1 if points <= most else -(-points // (most - slack))
     targets = np.array([points * shard // shards for shard in range(1, shards)], np.int64)

@@ -32,7 +32,7 @@ Result = TypeVar("Result")
 _USUAL_WORKER_BYTES = 2 * 10**9
 _MOST_LOCAL_WORKERS = 8
 _SECONDS_BETWEEN_ROLL_CALLS = 1.0
-_GREETINGS = 5
+_HANDSHAKE_TRIES = 5
 _LOCAL_SETTINGS = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -53,11 +53,11 @@ class Cluster:
         self.threads, self.task_bytes = self._roster.threads, self._roster.task_bytes
 
     def fitting(self, size: int) -> int:
-        """How many things of `size` bytes a task has room for, as a power of two."""
+        """How many items of `size` bytes a task has room for, rounded down to a power of two."""
         return 1 << int(math.log2(self.task_bytes / size))
 
     def require_device(self, device: str) -> None:
-        """A missing GPU is refused before a long read."""
+        """Raise if a worker lacks the GPU that is asked for, before a long read starts."""
         if device not in ("auto", "cpu"):
             self.each("probe", [partial(_require_device, device)])
 
@@ -137,9 +137,9 @@ def connect(request: ClusterSettings, shared_file: Path) -> Iterator[Cluster]:
 
 
 def _client(address: Any) -> Any:
-    """Dask's greeting fails an assertion if news of another client's tasks arrives with it."""
+    """A connected client. Dask's handshake fails if news of other tasks arrives with it."""
     with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-        for _ in range(_GREETINGS - 1):
+        for _ in range(_HANDSHAKE_TRIES - 1):
             with suppress(AssertionError):
                 return distributed.Client(address, set_as_default=False)
             time.sleep(0.1)
@@ -147,7 +147,7 @@ def _client(address: Any) -> Any:
 
 
 def _start(stack: ExitStack, workers: int | None, memory_limit: int | None) -> Any:
-    """A local cluster on loopback, with its own TLS keys: Dask runs any code for a client."""
+    """Start a local cluster on loopback, with its own TLS keys: Dask runs any code for a client."""
     room = int(USABLE * MEMORY_LIMIT)
     that_fit = max(1, room // (memory_limit or _USUAL_WORKER_BYTES))
     workers = workers or min(parallel.THREADS, _MOST_LOCAL_WORKERS, that_fit)

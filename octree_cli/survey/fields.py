@@ -18,14 +18,16 @@ from octree_cli.tree import fields
 from octree_cli.tree.file import field_arrays
 
 
-class Found(NamedTuple):
+class ChunkFields(NamedTuple):
     """What a chunk shows about the fields."""
 
     types: dict[str, str]  # by the names of their arrays; the width of text varies
     origin: Origin
 
 
-class Storing(NamedTuple):
+class StoredFields(NamedTuple):
+    """The fields that a build stores, and the schema in which its inputs merge."""
+
     names: list[str]
     head: Cloud  # of all inputs together
     schema: Schema | None  # None for a single input
@@ -44,12 +46,13 @@ class Storing(NamedTuple):
     def point_bytes(self) -> int:
         return sum(self.head.field(name).itemsize for name in self.names)
 
-    def arrays(self, chunk: Cloud) -> tuple[dict[str, Array], Found]:
+    def arrays(self, chunk: Cloud) -> tuple[dict[str, Array], ChunkFields]:
+        """A chunk's arrays to save, and their types and origin."""
         chunk = self.schema.conform(chunk) if self.schema else chunk
         arrays = field_arrays(columns(chunk, self.names), {})
-        return arrays, Found({name: a.dtype.str for name, a in arrays.items()}, chunk.origin)
+        return arrays, ChunkFields({name: a.dtype.str for name, a in arrays.items()}, chunk.origin)
 
-    def index_arrays(self, found: Sequence[Found]) -> dict[str, Array]:
+    def index_arrays(self, found: Sequence[ChunkFields]) -> dict[str, Array]:
         """An empty array of each field's type, and the description of the source."""
         types = {name: {chunk.types[name] for chunk in found} for name in found[0].types}
         lost = chain(self.head.origin.left_out, *(chunk.origin.left_out for chunk in found))

@@ -14,12 +14,12 @@ from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.survey import files, plan, runs
 from octree_cli.survey.cuts import Keys, even_cuts
 from octree_cli.survey.dask_cluster import Cluster
-from octree_cli.survey.plan import Bucket, Frame, Span
+from octree_cli.survey.plan import Bucket, Span, TreeSpec
 from octree_cli.tree.sizing import fitting_depth, level_offsets
 
 
 def buckets(
-    cluster: Cluster, scratch: Path, frame: Frame, first_rows: list[int], points: int, most: int
+    cluster: Cluster, scratch: Path, spec: TreeSpec, first_rows: list[int], points: int, most: int
 ) -> list[Bucket]:
     """Buckets of at most `most` points. `first_rows` has the first input row of each run."""
     groups = parallel.blocks(len(first_rows), -(-len(first_rows) // cluster.threads))
@@ -31,9 +31,9 @@ def buckets(
     def count_below(edges: Keys) -> Any:
         return sum(ask_runs(runs.count_below, edges))
 
-    cuts = even_cuts(count_below, points, frame.depth, frame.leaf_size, most)
-    stretches = np.concatenate(ask_runs(runs.stretches, plan.edges_for(cuts, frame.depth)))
-    return plan.buckets(plan.cut(Span(0, 8**frame.depth, 0), cuts), stretches, first_rows)
+    cuts = even_cuts(count_below, points, spec.depth, spec.leaf_size, most)
+    stretches = np.concatenate(ask_runs(runs.stretches, plan.edges_for(cuts, spec.depth)))
+    return plan.buckets(plan.cut(Span(0, 8**spec.depth, 0), cuts), stretches, first_rows)
 
 
 def depth_that_fits(cluster: Cluster, scratch: Path, deepest: list[Bucket]) -> int:

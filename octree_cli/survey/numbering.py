@@ -38,8 +38,10 @@ class Numbering(NamedTuple):
             sizes.cumsum().reshape(sizes.shape) - sizes,
         )
         # A span's last cell ends where the next one starts, however many shards on that is.
-        openings = np.array([shard.openings for shard in shards[1:]] + [[points] * len(last.nodes)])
-        ends = np.minimum.accumulate(openings[::-1])[::-1].T
+        cell_starts = np.array(
+            [shard.cell_starts for shard in shards[1:]] + [[points] * len(last.nodes)]
+        )
+        ends = np.minimum.accumulate(cell_starts[::-1])[::-1].T
         shifts = layout.shard_nodes[:, :-1] - np.array([shard.first_nodes for shard in shards]).T
         return cls(layout, shifts, ends)
 
@@ -85,6 +87,7 @@ def link_shard(shard: int, scratch: Path, folder: Path, neighbours: bool, compre
 
 
 def joined_stats(of_shards: list[Array]) -> NDArray[np.int64]:
+    """The tree's `level_stats`, from those of its shards."""
     stats = np.array(of_shards)
     return np.column_stack([stats[..., :2].sum(axis=0), stats[..., 2].max(axis=0)])
 

@@ -1,4 +1,4 @@
-"""The plan that is fixed once the runs are sorted: the tree's frame, and each bucket's points.
+"""The plan that is fixed once the runs are sorted: the `TreeSpec`, and each bucket's points.
 
 A bucket becomes one shard, or several if it has too many nodes for a worker.
 """
@@ -14,7 +14,7 @@ from octree_cli.space.morton import Cube
 from octree_cli.survey.cuts import Cuts, Keys
 
 
-class Frame(NamedTuple):
+class TreeSpec(NamedTuple):
     """What the shards of a tree have in common."""
 
     cube: Cube
@@ -63,14 +63,17 @@ def run_file(scratch: Path, run: int) -> Path:
 
 
 def cut(span: Span, cuts: Cuts) -> list[Span]:
+    """The spans into which the cuts divide `span`."""
     keys = [span.start, *cuts.keys.tolist(), span.stop]
     firsts = [0, *cuts.points.tolist()]
     return [Span(keys[i], keys[i + 1], span.first_point + first) for i, first in enumerate(firsts)]
 
 
 def edges_for(cuts: Cuts, depth: int) -> Keys:
-    """The keys at which to divide the runs. The key before each cut gets its own range, since
-    points with that key may lie on both sides of the cut.
+    """The keys at which to divide the runs.
+
+    The key before each cut gets its own range, since points with that key may lie on both sides of
+    the cut.
     """
     return np.unique(np.concatenate([np.array([0, 8**depth], np.uint64), cuts.keys - 1, cuts.keys]))
 

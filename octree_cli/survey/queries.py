@@ -68,6 +68,8 @@ class ShardQueries:
                 group_reach[near] = np.maximum.reduceat(reach[places], offsets_of(sizes[near])[:-1])
 
     def within(self, places: NDArray[Any], shard: int, reach: NDArray[Any]) -> NDArray[Any]:
+        """Those of the queries at `places` whose reach touches the shard."""
+
         def test(block: slice) -> NDArray[Any]:
             some = places[block]
             points = self.points.take(some, axis=0)

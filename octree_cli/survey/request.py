@@ -68,7 +68,7 @@ def require_unchanged(states: list[FileState]) -> None:
 
 @contextmanager
 def needing_dask() -> Iterator[None]:
-    """For the imports of the extra `distributed`."""
+    """Turn a failed import of the extra `distributed` into an error that says what to install."""
     try:
         yield
     except ImportError as missing:

@@ -45,7 +45,7 @@ class Roster:
         return min(size for _, size in self._checked.values())
 
     def call(self) -> bool:
-        """Whether any worker runs. It is an error if one is unsuited, or none ran for too long."""
+        """Check new workers, and return whether any runs. Raises if none has for too long."""
         client = self._client
         with _asking("the scheduler"):
             running = client.sync(
@@ -96,7 +96,7 @@ class Roster:
 def run_if_suited(
     checksum: int, shared_file: Path, task: Callable[[], Result]
 ) -> Result | TooLargeError:
-    """A worker that joins gets tasks before the roster has checked it.
+    """Run a task after checking this worker, which may get tasks before the roster has seen it.
 
     A TooLargeError is returned, since Dask would lose its type if it were raised.
     """
@@ -109,6 +109,7 @@ def run_if_suited(
 
 
 def task_bytes(limit: int, threads: int) -> int:
+    """The memory that each task may use in a worker. Raises if that is too little."""
     room = int(USABLE * limit - _IDLE_WORKER_BYTES) // threads
     if room < _LEAST_TASK_BYTES:
         least = (_IDLE_WORKER_BYTES + threads * _LEAST_TASK_BYTES) / USABLE
@@ -131,6 +132,7 @@ def _require_same(who: str, versions: dict[str, Any]) -> None:
 
 
 def _report(shared_file: Path, dask_worker: Any) -> tuple[dict[str, Any], bool, int, int]:
+    """A worker's versions, whether it sees the file, its memory limit and its threads."""
     limit = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
     return _versions(), shared_file.exists(), limit, dask_worker.state.nthreads
 

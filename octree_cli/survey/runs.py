@@ -18,7 +18,7 @@ from octree_cli.space.bounds import Bounds, host_bounds
 from octree_cli.space.morton import Cube
 from octree_cli.survey import files
 from octree_cli.survey.cuts import Keys
-from octree_cli.survey.fields import Found, Storing
+from octree_cli.survey.fields import ChunkFields, StoredFields
 from octree_cli.survey.plan import run_file
 from octree_cli.tree.steps import sorted_points
 
@@ -29,7 +29,7 @@ class Chunk(NamedTuple):
     bounds: Bounds
     point_size: int  # the bytes of one coordinate
     system: ReferenceSystem | None
-    fields: Found | None
+    fields: ChunkFields | None
 
     def points(self) -> Array:
         return files.mapped(self.path, "points")[0]
@@ -40,16 +40,16 @@ def read_part(
     cloud: str,
     columns: str | None,
     selection: Selection,
-    storing: Storing | None,
+    stored: StoredFields | None,
     part: Part,
 ) -> list[Chunk]:
     """Save a part of an input in chunks, which can be sorted only once the cube is known."""
     chunks = list[Chunk]()
-    for chunk in CloudFile(cloud, columns).chunks(bool(selection or storing), part):
+    for chunk in CloudFile(cloud, columns).chunks(bool(selection or stored), part):
         points = selection.masked(chunk).points
         path = stem.with_name(f"{stem.name}-{len(chunks)}.npz")
         bounds = host_bounds(points)
-        fields, found = storing.arrays(chunk) if storing else ({}, None)
+        fields, found = stored.arrays(chunk) if stored else ({}, None)
         if bounds.finite:
             files.save(path, {"points": points} | fields)
         chunks.append(Chunk(path, len(points), bounds, points.itemsize, chunk.system, found))
@@ -71,6 +71,7 @@ def sort_chunk(chunk: Chunk, run: Path, cube: Cube, depth: int, device: str) -> 
 
 
 def count_below(scratch: Path, runs: range, edges: Keys) -> NDArray[np.int64]:
+    """For each edge, the number of keys below it in all these runs."""
     counts = np.zeros(len(edges), np.int64)
     for run in runs:
         counts += _places(scratch, run, edges)

@@ -32,17 +32,19 @@ class ShardSearcher:
         self._last: tuple[int, Searcher] | None = None
 
     def nearest(self, kind: Nearest, queries: Array | None, device: str) -> tuple[Array, Array]:
-        tree, asked = self._tree, self._asked(queries)
-        distances, indices = self._result(asked, asked.count * kind.k)
+        tree, ordered = self._tree, self._ordered(queries)
+        distances, indices = self._result(ordered, ordered.count * kind.k)
         distances, indices = distances.reshape(-1, kind.k), indices.reshape(-1, kind.k)
         distances.fill(np.inf)
         indices.fill(-1)
         # A query reaches for what is nearer than its k-th, first in the shard that it lies in.
-        reach = np.full(len(asked.rows), np.inf, asked.dtype)
+        reach = np.full(len(ordered.rows), np.inf, ordered.dtype)
 
         def merge(shard: int, places: NDArray[Any], is_first: bool) -> None:
-            rows = asked.rows[places]
-            found, local = map(to_host, self._of(shard).nearest(kind, asked.stored[places], device))
+            rows = ordered.rows[places]
+            found, local = map(
+                to_host, self._searcher_of(shard).nearest(kind, ordered.stored[places], device)
+            )
             named = self._rows(shard, local)
             if not is_first:
                 found = np.hstack([distances[rows], found])
@@ -52,37 +54,37 @@ class ShardSearcher:
             distances[rows], indices[rows] = found, named
             reach[places] = np.nextafter(found[:, -1], -np.inf)
 
-        keys = morton.encode(tree.cube.cells(asked.stored, tree.depth)).astype(np.uint64)
+        keys = morton.encode(tree.cube.cells(ordered.stored, tree.depth)).astype(np.uint64)
         homes = tree.layout.shard_keys.searchsorted(keys, side="right") - 1
         for shard, places in groups(homes):
             merge(shard, places, is_first=True)
-        for shard, places in asked.near_shards(reach):
-            if len(places := asked.within(places[homes[places] != shard], shard, reach)):
+        for shard, places in ordered.near_shards(reach):
+            if len(places := ordered.within(places[homes[places] != shard], shard, reach)):
                 merge(shard, places, is_first=False)
         return distances, indices
 
     def counts(self, kind: Ball, queries: Array | None, device: str) -> Array:
-        asked = self._asked(queries)
-        counts = np.zeros(asked.count, self._tree.point_count.dtype)
-        for shard, places in self._in_radius(asked, kind):
-            found = self._of(shard).counts(kind, asked.stored[places], device)
-            counts[asked.rows[places]] += to_host(found)
+        ordered = self._ordered(queries)
+        counts = np.zeros(ordered.count, self._tree.point_count.dtype)
+        for shard, places in self._in_radius(ordered, kind):
+            found = self._searcher_of(shard).counts(kind, ordered.stored[places], device)
+            counts[ordered.rows[places]] += to_host(found)
         return counts.clip(0, kind.most)
 
     def lists(self, kind: Ball, queries: Array | None, device: str) -> Neighbourhoods:
-        asked, parts = self._asked(queries), []
-        counts, shards = np.zeros((2, asked.count), np.int64)
-        for shard, places in self._in_radius(asked, kind):
-            found = self._of(shard).lists(kind, asked.stored[places], device)
+        ordered, parts = self._ordered(queries), []
+        counts, shards = np.zeros((2, ordered.count), np.int64)
+        for shard, places in self._in_radius(ordered, kind):
+            found = self._searcher_of(shard).lists(kind, ordered.stored[places], device)
             offsets, local, distances = map(to_host, found)
             has_some = np.flatnonzero(np.diff(offsets))
-            rows, sizes = asked.rows[places[has_some]], np.diff(offsets)[has_some]
+            rows, sizes = ordered.rows[places[has_some]], np.diff(offsets)[has_some]
             parts.append((rows, counts[rows], sizes, distances, self._rows(shard, local)))
             counts[rows] += sizes
             shards[rows] += 1
 
         offsets = offsets_of(counts)
-        distances, indices = self._result(asked, int(offsets[-1]))
+        distances, indices = self._result(ordered, int(offsets[-1]))
         while parts:
             rows, before, sizes, *entries = parts.pop()
             places, _ = joined_ranges(offsets[rows] + before, sizes)
@@ -96,7 +98,7 @@ class ShardSearcher:
         kept, _ = joined_ranges(offsets[:-1][counts > 0], counts[counts > 0])
         return Neighbourhoods(offsets_of(counts), indices[kept], distances[kept])
 
-    def _asked(self, queries: Array | None) -> ShardQueries:
+    def _ordered(self, queries: Array | None) -> ShardQueries:
         return ShardQueries(self._tree, self._boxes, queries, self.metric)
 
     @cached_property
@@ -108,24 +110,25 @@ class ShardSearcher:
         boxes = stored.reshape(-1, 2, 3).astype(self._tree.points.dtype)
         return np.array([self.metric.box_around(*box) for box in boxes]).reshape(stored.shape)
 
-    def _in_radius(self, asked: ShardQueries, kind: Ball) -> Iterator[tuple[int, NDArray[Any]]]:
+    def _in_radius(self, ordered: ShardQueries, kind: Ball) -> Iterator[tuple[int, NDArray[Any]]]:
         # Twice the slack leaves room for the rounding of the radius to the search's precision.
-        rounding = 2 * rounding_of(self._tree.points.dtype, asked.stored.dtype)
-        reach = Reach.of(float(kind.radius), rounding).around(asked.points)
-        for shard, places in asked.near_shards(reach):
-            if len(places := asked.within(places, shard, reach)):
+        rounding = 2 * rounding_of(self._tree.points.dtype, ordered.stored.dtype)
+        reach = Reach.of(float(kind.radius), rounding).around(ordered.points)
+        for shard, places in ordered.near_shards(reach):
+            if len(places := ordered.within(places, shard, reach)):
                 yield shard, places
 
-    def _result(self, asked: ShardQueries, entries: int) -> tuple[Array, Array]:
-        dtypes = asked.dtype, self._tree.point_index.dtype
+    def _result(self, ordered: ShardQueries, entries: int) -> tuple[Array, Array]:
+        dtypes = ordered.dtype, self._tree.point_index.dtype
         return allocate_result(choice.cpu_engine(), entries, *dtypes, "fewer neighbours of each")
 
     def _rows(self, shard: int, places: NDArray[Any]) -> NDArray[Any]:
+        """The input rows of a shard's points, with -1 kept for a missing neighbour."""
         rows = self._tree.shard_array("point_index", shard).take(places)
         rows[places < 0] = -1
         return rows
 
-    def _of(self, shard: int) -> Searcher:
+    def _searcher_of(self, shard: int) -> Searcher:
         last, tree = self._last, self._tree
         if last is None or last[0] != shard:
             points = tree.shard_array("points", shard)

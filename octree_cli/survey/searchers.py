@@ -21,7 +21,7 @@ _lock = threading.Lock()
 
 
 def searcher_of(cloud: Any, queries: Any = None) -> Searcher | ShardSearcher:
-    """`queries` matter only for their reference system, if they are a cloud or a tree."""
+    """The cloud's searcher. Of `queries`, only the reference system matters."""
     return searcher_in(metric_of(cloud, queries), cloud)
 
 
@@ -39,7 +39,7 @@ def searcher_in(metric: Metric | None, cloud: Any) -> Searcher | ShardSearcher:
 
 
 def metric_of(cloud: Any, other: Any = None) -> Metric | None:
-    """How to measure within a cloud, or between two. It is an error if their systems differ."""
+    """The metric for a cloud, or between two, or None. It is an error if their systems differ."""
     declaring = [
         one for one in (other, cloud) if isinstance(one, Cloud | Tree | Mesh) and one.system
     ]

@@ -22,10 +22,10 @@ from octree_cli.runtime.output import try_to_remove
 from octree_cli.space.bounds import joined_bounds
 from octree_cli.survey import files, histogram, plan, runs
 from octree_cli.survey.dask_cluster import Cluster
-from octree_cli.survey.fields import Storing
+from octree_cli.survey.fields import StoredFields
 from octree_cli.survey.index import write_index
 from octree_cli.survey.numbering import Numbering, joined_stats, link_shard
-from octree_cli.survey.plan import Bucket, Frame
+from octree_cli.survey.plan import Bucket, TreeSpec
 from octree_cli.survey.request import Request, require_unchanged
 from octree_cli.survey.shard import Shard, build_bucket
 from octree_cli.survey.workspace import Workspace
@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 _BYTES_PER_POINT, _BYTES_PER_NODE = 160, 500
 _COPIES_OF_FIELDS = 4
 USUAL_POINTS, USUAL_NODES = 1 << 21, 1 << 23
-_KEY_AND_ROW_BYTES = 12  # that a run has more than its chunk
+_KEY_AND_ROW_BYTES = 12  # for each point, by which a run is larger than its chunk
 _MOST_SHARDS = 10**6
 PART_BYTES = 1 << 27  # of an input, for one task
 
@@ -51,7 +51,7 @@ _STAGES = "reading", "sorting", "splitting", "building shards", "linking shards"
 
 
 def file_parts(size: int, chunk_rows: int) -> list[Part]:
-    """One for each task that reads a file of `size` bytes."""
+    """A part for each task that reads a file of `size` bytes."""
     parts = max(1, -(-size // PART_BYTES))
     return [Part(number, parts, chunk_rows) for number in range(parts)]
 
@@ -59,8 +59,8 @@ def file_parts(size: int, chunk_rows: int) -> list[Part]:
 class Build:
     def __init__(self, request: Request, inputs: list[Any], folder: Path, cluster: Cluster) -> None:
         self.request, self.inputs, self.cluster = request, inputs, cluster
-        self.storing = Storing.of(request)
-        field_bytes = _COPIES_OF_FIELDS * self.storing.point_bytes if self.storing else 0
+        self.stored = StoredFields.of(request)
+        field_bytes = _COPIES_OF_FIELDS * self.stored.point_bytes if self.stored else 0
         self.chunk_rows = min(cluster.fitting(_BYTES_PER_POINT + field_bytes), USUAL_POINTS)
         self.most_points = request.cluster.shard_points or self.chunk_rows
         self.most_nodes = min(cluster.fitting(_BYTES_PER_NODE), USUAL_NODES)
@@ -76,29 +76,30 @@ class Build:
         self._fields_file = self.work.scratch / "fields.npz"
 
     def run(self) -> list[str]:
+        """Build the tree, or resume its build. Returns the names of the engines that were used."""
         self.cluster.require_device(self.request.device)
         self.work.prepare()
         if planned := self.work.recall("plan"):
-            frame = Frame.from_json(planned[0])
+            spec = TreeSpec.from_json(planned[0])
             buckets = list(map(Bucket.from_json, planned[1]))
             system = planned[2] and ReferenceSystem.from_json(planned[2])
             log.info("going on from the sorted points of an earlier run")
         else:
             chunks, system = self._read()
-            frame, buckets = self._split(chunks, self._describe_fields(chunks))
-            self.work.remember("plan", (frame, buckets, system and astuple(system)))
-        shards = self._build_shards(frame, buckets)
+            spec, buckets = self._split(chunks, self._describe_fields(chunks))
+            self.work.remember("plan", (spec, buckets, system and astuple(system)))
+        shards = self._build_shards(spec, buckets)
         numbering = Numbering.of(shards)
         level_stats = self._link(numbering)
         flags = self.request.options.neighbours, self.request.compress
-        fields = files.every_array(self._fields_file) if self.storing else {}
-        header = frame, system, fields
+        fields = files.every_array(self._fields_file) if self.stored else {}
+        header = spec, system, fields
         write_index(self.work.shards, *header, shards, numbering.layout, level_stats, *flags)
         return sorted({shard.engine for shard in shards})
 
     def _read(self) -> tuple[list[runs.Chunk], ReferenceSystem | None]:
         tasks, subjects = list[partial[list[runs.Chunk]]](), []
-        how = self.request.columns, self.request.selection, self.storing
+        how = self.request.columns, self.request.selection, self.stored
         for path, size, *_ in self.inputs:
             for part in file_parts(size, self.chunk_rows):
                 stem = self.work.scratch / f"chunk-{len(tasks)}"
@@ -114,16 +115,16 @@ class Build:
 
     def _describe_fields(self, chunks: list[runs.Chunk]) -> dict[str, str]:
         """Keep what the index will say about the fields. Returns the types of their arrays."""
-        if not self.storing:
+        if not self.stored:
             return {}
         found = [chunk.fields for chunk in chunks if chunk.fields]
-        arrays = self.storing.index_arrays(found)
+        arrays = self.stored.index_arrays(found)
         files.save(self._fields_file, arrays)
         return {name: arrays[name].dtype.str for name in found[0].types}
 
     def _split(
         self, chunks: list[runs.Chunk], field_types: dict[str, str]
-    ) -> tuple[Frame, list[Bucket]]:
+    ) -> tuple[TreeSpec, list[Bucket]]:
         options, scratch = self.request.options, self.work.scratch
         *first_rows, rows = accumulate((chunk.rows for chunk in chunks), initial=0)
         points = joined_bounds([chunk.bounds for chunk in chunks]).not_empty(rows).finite
@@ -137,8 +138,8 @@ class Build:
         pieces = [Piece(row, c.bounds, c.points) for row, c in zip(first_rows, chunks, strict=True)]
         cube = cube_for(pieces, options, f"f{point_size}")
 
-        def split_at(depth: int, is_final: bool) -> tuple[Frame, list[Bucket]]:
-            frame = Frame(cube, depth, options.leaf_size, rows, point_size, field_types)
+        def split_at(depth: int, is_final: bool) -> tuple[TreeSpec, list[Bucket]]:
+            spec = TreeSpec(cube, depth, options.leaf_size, rows, point_size, field_types)
             sort = partial(runs.sort_chunk, cube=cube, depth=depth, device=self.request.device)
             tasks = [partial(sort, c, plan.run_file(scratch, run)) for run, c in enumerate(chunks)]
             with _stage("sorting", len(chunks), "chunk"):
@@ -147,14 +148,14 @@ class Build:
                         try_to_remove(chunks[run].path)
             with _stage("splitting", points, "point"):
                 sizes = first_rows, points, self.most_points
-                return frame, histogram.buckets(self.cluster, scratch, frame, *sizes)
+                return spec, histogram.buckets(self.cluster, scratch, spec, *sizes)
 
         if (depth := options.depth_in(cube)) is None:
             depth = histogram.depth_that_fits(self.cluster, scratch, split_at(MAX_DEPTH, False)[1])
             log.info("depth %d fits; if it were given, the points would be sorted only once", depth)
         return split_at(depth, True)
 
-    def _build_shards(self, frame: Frame, buckets: list[Bucket]) -> list[Shard]:
+    def _build_shards(self, spec: TreeSpec, buckets: list[Bucket]) -> list[Shard]:
         work, request = self.work, self.request
         shards, unbuilt = list[Shard](), []
         for bucket in buckets:
@@ -162,7 +163,7 @@ class Build:
                 shards += map(Shard.from_json, remembered)
             else:
                 unbuilt.append(bucket)
-        how = frame, work.scratch, work.shards, self.most_nodes, request.compress, request.device
+        how = spec, work.scratch, work.shards, self.most_nodes, request.compress, request.device
         tasks = [partial(build_bucket, bucket, *how) for bucket in unbuilt]
         nodes, readers = 0, Counter(s.run for bucket in unbuilt for s in bucket.stretches)
         with _stage("building shards", len(tasks), "task"):
@@ -174,7 +175,7 @@ class Build:
                         try_to_remove(plan.run_file(work.scratch, run))
                 shards += built
                 nodes += sum(sum(shard.nodes) for shard in built)
-                size = nodes * node_bytes(frame.depth, request.options.neighbours)
+                size = nodes * node_bytes(spec.depth, request.options.neighbours)
                 what = f"the tree has at least {nodes:,} nodes, and writing them"
                 self._require_disk(what, size, request.compress, _SMALLER_TREES)
         return sorted(shards)

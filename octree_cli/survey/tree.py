@@ -26,7 +26,7 @@ _OPEN_ARRAYS, _INFLATED_ARRAYS = 128, 32
 
 
 class ShardedTree(StoredTree):
-    """Its large arrays are `ShardedArray`s."""
+    """A tree in a folder of shards, whose large arrays are `ShardedArray`s."""
 
     def __init__(self, folder: StrPath) -> None:
         if not (index := Path(folder) / SHARD_INDEX).exists():

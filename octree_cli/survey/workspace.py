@@ -127,7 +127,7 @@ def _tidy(folder: Path, keep: tuple[Path, ...] = ()) -> None:
 
 
 def _remove(subfolder: Path) -> None:
-    """Windows refuses while a file in it is in use. That leaves it to the next build."""
+    """Remove a subfolder. If Windows refuses since a file is in use, the next build tries again."""
     for is_retry in (False, True):
         if is_retry:
             gc.collect()  # a tree that was dropped keeps its shards open until then

@@ -15,7 +15,7 @@ INFO = struct.Struct("<5d2Q2d88x")
 ENTRY = np.dtype(
     [("level", "<i4"), ("cell", "<i4", 3), ("start", "<u8"), ("size", "<i4"), ("points", "<i4")]
 )
-IS_PAGE = -1  # as the points of an entry that leads to a further page
+IS_PAGE = -1  # the point count of an entry that leads to a further page
 
 Entries = NDArray[np.void]
 
@@ -47,7 +47,7 @@ def chunks_touching(
 
 
 def _pages(data: Bytes, start: int, size: int) -> Iterator[Entries]:
-    """Those that lie in the file. Together they cannot be larger than it, even if they loop."""
+    """The hierarchy's pages that lie in the file. Their total size is capped, in case they loop."""
     waiting: list[Any] = [(start, size)]
     room = len(data)
     while waiting:

@@ -47,7 +47,7 @@ def read(source: Source) -> Iterator[Cloud]:
 
 
 def _chunks(file: Any, scans: list[Any], with_fields: bool) -> Iterator[Cloud]:
-    """The scans' descriptions give the fields and their types, so the first chunk is empty."""
+    """A cloud for each batch of points, after an empty one that has only the fields' types."""
     dtype = np.float32 if all(map(_stays_float32, scans)) else np.float64
     scan_fields = ScanFields(scans if with_fields else [])
     scan_numbers = narrowed(np.arange(len(scans)))
@@ -73,6 +73,7 @@ def _chunks(file: Any, scans: list[Any], with_fields: bool) -> Iterator[Cloud]:
 def _read_scan(
     file: Any, scan: Any, dtype: type[np.floating[Any]], with_fields: bool
 ) -> Iterator[Batch]:
+    """Batches of a scan's valid points, moved by its pose, with their other values as float64."""
     axes = next((a for a in (_CARTESIAN, _SPHERICAL) if set(a) <= set(scan.point_fields)), None)
     if axes is None:
         raise DataError("a scan has neither Cartesian nor spherical coordinates")
@@ -129,6 +130,7 @@ def _pose(scan: Any) -> tuple[list[float], list[float]]:
 
 
 def _stays_float32(scan: Any) -> bool:
+    """Whether the scan stores Cartesian float32, and has no pose to move it by."""
     prototype = libe57.StructureNode(scan.points.prototype())
     fields = [prototype[name] if name in scan.point_fields else None for name in _CARTESIAN]
     return _pose(scan) == (_NO_ROTATION, _NO_TRANSLATION) and all(

@@ -35,7 +35,7 @@ class ScanFields:
         self.intensity_limits = _intensity_limits(scans)
 
     def of_batch(self, scan: int, count: int, values: Fields) -> Fields:
-        """From the float64 values of one scan. A colour that it lacks is 0, and any other NaN."""
+        """The fields for a scan's float64 values. A missing colour is 0, any other field NaN."""
         fields = {}
         for name, dtype in self._types.items():
             column = values.get(name, np.full(count, np.nan))
@@ -63,7 +63,7 @@ def declared(scan: Any) -> dict[str, Any]:
 
 
 def _field_types(scans: list[Any]) -> dict[str, np.dtype[Any]]:
-    """An integer type where every scan declares integers; else float64, which has NaN for gaps."""
+    """Each field's type: an integer if every scan declares one, else float64, with NaN for gaps."""
     by_scan = [declared(scan) for scan in scans if scan.point_count]
     names, types = dict.fromkeys(name for fields in by_scan for name in fields), {}
     for name in names:
@@ -78,7 +78,7 @@ def _field_types(scans: list[Any]) -> dict[str, np.dtype[Any]]:
 
 
 def _intensity_limits(scans: list[Any]) -> Limits:
-    """None unless every scan with intensities declares them."""
+    """The limits, once or for each scan. Empty unless every scan with intensities declares them."""
     found = {
         number: _limits(scan, "intensity", "intensity")
         for number, scan in enumerate(scans)
@@ -93,7 +93,7 @@ def _intensity_limits(scans: list[Any]) -> Limits:
 
 
 def _limits(scan: Any, kind: str, name: str) -> tuple[float, float] | None:
-    """A colour without usable limits has those of its integer type."""
+    """A field's declared limits, or None. A colour falls back on those of its integer type."""
     paths = [f"{kind}Limits/{name}{end}" for end in ("Minimum", "Maximum")]
     candidates = []
     if all(map(scan.node.isDefined, paths)):

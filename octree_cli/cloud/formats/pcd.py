@@ -52,7 +52,7 @@ def read(source: Source) -> Iterator[Cloud]:
     elif encoding == "binary_compressed":
         refuse_second_file(data, start, _HEADER)
         starts = [0, *accumulate(count * dtype.itemsize for dtype in dtypes)]
-        body = _decompress(memoryview(data)[start:], count, starts[-1])  # one after another
+        body = _decompress(memoryview(data)[start:], count, starts[-1])  # field by field
         columns = [np.ndarray(count, dtypes[i], body, starts[i]) for i in range(len(names))]
         clouds = clouds_of_columns(source, names, columns, "fields")
     else:
@@ -85,6 +85,7 @@ def _unpacked(fields: Fields) -> Iterator[tuple[str, Any]]:
 
 
 def _parse_header(text: str) -> tuple[list[str], list[np.dtype[Any]], int]:
+    """The fields' names and types, and the number of points."""
     header = {words[0].upper(): words[1:] for words in map(str.split, text.splitlines()) if words}
     try:
         names = header["FIELDS"]

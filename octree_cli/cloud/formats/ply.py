@@ -34,7 +34,7 @@ def read(source: Source) -> Iterator[Cloud]:
     vertex = header.elements[index]
     is_last = not any(element.count for element in header.elements[index + 1 :])
     read_body = _read_ascii if header.encoding == "ascii" else _read_binary
-    left_out = [f"the list {own.name}" for own in vertex.properties if own.length_size]
+    left_out = [f"the list {prop.name}" for prop in vertex.properties if prop.length_size]
     left_out += [f"the element {e.name}" for e in header.elements if e.count and e is not vertex]
     comments, system, time_kind = split_comments(header.comments)
     for cloud in read_body(source, header, before, vertex, is_last):
@@ -52,10 +52,10 @@ def _read_ascii(
         source,
         header.length,
         vertex.count,
-        [(own.name + "[]" * bool(own.length_size), own.dtype) for own in vertex.properties],
+        [(prop.name + "[]" * bool(prop.length_size), prop.dtype) for prop in vertex.properties],
         _PROPERTIES,
         _HEADER,
-        lists=[place for place, own in enumerate(vertex.properties) if own.length_size],
+        lists=[place for place, prop in enumerate(vertex.properties) if prop.length_size],
         rows_before=sum(element.count for element in before),
         is_last=is_last,
     )
@@ -73,9 +73,9 @@ def _read_binary(
                 f"the file holds {held:,}"
             )
 
-    scalars = [own for own in vertex.properties if not own.length_size]
-    names = [own.name for own in scalars]
-    dtypes = [own.dtype for own in scalars]
+    scalars = [prop for prop in vertex.properties if not prop.length_size]
+    names = [prop.name for prop in scalars]
+    dtypes = [prop.dtype for prop in scalars]
     axis_positions(names, _PROPERTIES)  # this fault is named before any in the data
     record_size = sum(dtype.itemsize for dtype in dtypes)
     held, end = walk(data, header, vertex, start)
@@ -98,9 +98,10 @@ def _read_binary(
 
 
 def _size_as_triangles(element: Element) -> int:
+    """The bytes that an element takes if each of its lists has three values."""
     sizes = (
-        own.length_size + own.dtype.itemsize * (3 if own.length_size else 1)
-        for own in element.properties
+        prop.length_size + prop.dtype.itemsize * (3 if prop.length_size else 1)
+        for prop in element.properties
     )
     return element.count * sum(sizes)
 
@@ -110,7 +111,7 @@ def walk(
 ) -> tuple[int, int]:
     """How many of an element's records the file holds, and where they end."""
     if not element.has_lists:
-        size = sum(own.dtype.itemsize for own in element.properties)
+        size = sum(prop.dtype.itemsize for prop in element.properties)
         held = min(element.count, (len(data) - start) // size)
         return held, start + held * size
 
@@ -120,7 +121,7 @@ def walk(
         np.frombuffer(data, np.uint8),
         start,
         min(element.count, len(data)),
-        np.array([(own.length_size, own.dtype.itemsize) for own in element.properties]),
+        np.array([(prop.length_size, prop.dtype.itemsize) for prop in element.properties]),
         header.encoding == "binary_big_endian",
         np.empty(0, np.uint8) if scalars is None else scalars,
     )

@@ -17,13 +17,13 @@ _LISTS = "vertex_indices", "vertex_index"
 
 def has_faces(source: Source) -> bool:
     elements = parse_header(source.data).elements
-    return any(own.count and own.name.lower() in ("face", "tristrips") for own in elements)
+    return any(e.count and e.name.lower() in ("face", "tristrips") for e in elements)
 
 
 def read_faces(source: Source) -> Faces:
     header = parse_header(source.data)
-    elements = [own for own in header.elements if own.count and own.properties]
-    place = next((i for i, own in enumerate(elements) if own.name.lower() == "face"), None)
+    elements = [e for e in header.elements if e.count and e.properties]
+    place = next((i for i, e in enumerate(elements) if e.name.lower() == "face"), None)
     properties = [] if place is None else elements[place].properties
     lists = [prop.name if prop.length_size else None for prop in properties]
     if place is None or not (names := [name for name in _LISTS if name in lists]):
@@ -45,9 +45,9 @@ def _from_text(
     data: Bytes, header: Header, before: list[Element], face: Element, column: int
 ) -> Faces:
     lines = [line for line in data[header.length :].splitlines() if line.strip()]
-    rows = lines[sum(own.count for own in before) :][: face.count]
+    rows = lines[sum(element.count for element in before) :][: face.count]
     _require_all(face, len(rows))
-    if any(own.length_size for own in face.properties[:column]):
+    if any(prop.length_size for prop in face.properties[:column]):
         return _row_by_row(b"\n".join(rows), header, face, column)
 
     def table(some: list[bytes], start: int, stop: int) -> Any:
@@ -58,8 +58,9 @@ def _from_text(
         raise ValueError("a face has a wrong number of corners")
     corners, starts = np.empty(sizes.sum(), np.int64), sizes.cumsum() - sizes
     for size in filter(None, np.unique(sizes).tolist()):
-        own = np.flatnonzero(sizes == size)
-        corners[starts[own, None] + np.arange(size)] = table([rows[i] for i in own], 1, 1 + size)
+        faces = np.flatnonzero(sizes == size)
+        of_size = table([rows[i] for i in faces], 1, 1 + size)
+        corners[starts[faces, None] + np.arange(size)] = of_size
     return Faces(corners, sizes)
 
 
@@ -78,17 +79,17 @@ def _from_binary(
 
 
 def _as_table(data: Bytes, header: Header, face: Element, start: int) -> Any:
-    """The records, if each of their lists is as long as in the first."""
+    """The faces as a structured array, or None if their lists vary in length."""
     fields, lengths, at = list[tuple[Any, ...]](), {}, start
     order: Literal["big", "little"] = "big" if header.byte_order == ">" else "little"
-    for place, own in enumerate(face.properties):
+    for place, prop in enumerate(face.properties):
         length = 1
-        if own.length_size:
+        if prop.length_size:
             name = f"length {place}"
-            fields.append((name, f"{header.byte_order}u{own.length_size}"))
-            lengths[name] = length = int.from_bytes(data[at : at + own.length_size], order)
-        at += own.length_size + length * own.dtype.itemsize
-        fields.append((str(place), own.dtype, (length,)))
+            fields.append((name, f"{header.byte_order}u{prop.length_size}"))
+            lengths[name] = length = int.from_bytes(data[at : at + prop.length_size], order)
+        at += prop.length_size + length * prop.dtype.itemsize
+        fields.append((str(place), prop.dtype, (length,)))
     if start + face.count * (at - start) > len(data):
         return None
     table = np.ndarray(face.count, fields, data, start)
@@ -96,12 +97,12 @@ def _as_table(data: Bytes, header: Header, face: Element, start: int) -> Any:
 
 
 def _row_by_row(body: bytes, header: Header, face: Element, column: int) -> Faces:
-    """Under a header of its own, since plyfile refuses many that are in use."""
+    """The faces as plyfile reads them, under a new header, since it refuses many in use."""
     properties = [
-        PlyListProperty(f"p{place}", f"u{own.length_size}", own.dtype.str[1:])
-        if own.length_size
-        else PlyProperty(f"p{place}", own.dtype.str[1:])
-        for place, own in enumerate(face.properties)
+        PlyListProperty(f"p{place}", f"u{prop.length_size}", prop.dtype.str[1:])
+        if prop.length_size
+        else PlyProperty(f"p{place}", prop.dtype.str[1:])
+        for place, prop in enumerate(face.properties)
     ]
     element = PlyElement("face", properties, face.count)
     layout = PlyData([element], header.encoding == "ascii", header.byte_order)

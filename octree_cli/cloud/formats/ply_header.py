@@ -1,6 +1,6 @@
 """A PLY header, as forgivingly as it can be read without guessing.
 
-plyfile's own parser refuses stray spaces, comments that are not ASCII, and types such as `bool`.
+plyfile's prop parser refuses stray spaces, comments that are not ASCII, and types such as `bool`.
 """
 
 import re
@@ -37,7 +37,7 @@ class Element:
 
     @property
     def has_lists(self) -> bool:
-        return any(own.length_size for own in self.properties)
+        return any(prop.length_size for prop in self.properties)
 
 
 class Header(NamedTuple):
@@ -52,7 +52,7 @@ class Header(NamedTuple):
 
 
 def parse_header(data: Bytes) -> Header:
-    # The body's first byte may be a line feed, so take no more than the header's own line end.
+    # The body's first byte may be a line feed, so take no more than the header's prop line end.
     line_end = rb"\r" if re.match(rb"[^\r\n]*\r(?![\r\n])", data) else rb"\r*\n"
     last_line = re.compile(rb"[\r\n][ \t]*end_header[ \t]*(?:%s|\Z)" % line_end)
     if not (end := last_line.search(data, 0, _LONGEST_HEADER)):

@@ -27,6 +27,7 @@ def read_faces(source: Source) -> Faces:
 
 
 def _contents(source: Source) -> tuple[Points, Faces]:
+    """The distinct vertices in order of first use, and the faces. The file is parsed only once."""
     if "stl" not in source.memo:
         corners = _corners(bytes(source.data)) + 0  # which makes -0.0 equal to 0.0
         items = corners.view(f"V{3 * corners.itemsize}")[:, 0]

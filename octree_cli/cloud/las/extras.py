@@ -43,7 +43,7 @@ class Extra(NamedTuple):
 
     @property
     def meaning(self) -> tuple[Any, ...]:
-        """Extras with equal meanings can share their bytes: the name, type, scale and no-data."""
+        """The name, type, no-data value and scaling. Extras that agree in these can share bytes."""
         options = self.descriptor[_OPTIONS]
         no_data = self.descriptor[_NO_DATA] if options & _HAS_NO_DATA else None
         scaling = self.descriptor[_SCALES_AND_OFFSETS] if options & _HAS_SCALE_OR_OFFSET else None
@@ -54,7 +54,7 @@ class Extra(NamedTuple):
         return self._has(_HAS_RANGE)
 
     def values(self, stored: NDArray[Any]) -> NDArray[Any]:
-        """Scaled, and with NaN for a declared no-data value."""
+        """The stored numbers scaled, with NaN for a declared no-data value."""
         values = stored
         if self._has(_HAS_SCALE_OR_OFFSET):
             scale, offset = self._scaling
@@ -77,7 +77,7 @@ class Extra(NamedTuple):
         return np.asarray(stored)
 
     def stored_ranges(self, stored: NDArray[Any]) -> list[Range]:
-        """Of each component, without no-data."""
+        """The range of each component's stored numbers, without the no-data value."""
         columns = np.ascontiguousarray(stored.reshape(len(stored), -1).T)
         if not self._has(_HAS_NO_DATA):
             return list(map(Range.of, columns))
@@ -85,7 +85,7 @@ class Extra(NamedTuple):
         return [Range.of(column[kept]) for column, kept in zip(columns, is_data, strict=True)]
 
     def with_ranges(self, ranges: list[Range]) -> Self:
-        """Declaring these `stored_ranges`, or none if a component has no value."""
+        """A copy that declares these `stored_ranges`, or none if a component has no value."""
         descriptor = bytearray(self.descriptor)
         ends = np.zeros((2, 3), self._declared_type)
         if ranges and all(values.finite for values in ranges):
@@ -98,11 +98,11 @@ class Extra(NamedTuple):
 
     @property
     def _declared_type(self) -> str:
-        """A descriptor gives values in 8 bytes."""
+        """The 8-byte type in which a descriptor gives this field's values."""
         return f"<{self.dtype.base.kind}8"
 
     def _has(self, flags: int) -> bool:
-        """In bytes of no type, the place of the flags holds their size."""
+        """Whether any of these option flags is set. Untyped bytes have their size in that place."""
         return bool(self.descriptor[_TYPE] and self.descriptor[_OPTIONS] & flags)
 
     @property

@@ -95,7 +95,7 @@ class Layout:
 
     @property
     def is_copc(self) -> bool:
-        """Only the layout of an output can be, since a reader drops the index."""
+        """Whether the first record is COPC's. It can be only in an output: readers drop it."""
         return bool(self.records) and self.records[0].kind == vlr.COPC_INFO
 
     @property
@@ -104,7 +104,7 @@ class Layout:
 
     @property
     def point_format(self) -> Any:
-        """laspy's, without the extra bytes."""
+        """laspy's point format, without the extra bytes."""
         return point_format(self.format_id)
 
     @cached_property
@@ -146,7 +146,7 @@ class Layout:
 
     @property
     def other_records(self) -> list[Record]:
-        """All but those of the reference system."""
+        """The records that do not declare the reference system."""
         return [r for r in (*self.records, *self.extended_records) if not r.declares_system]
 
     def with_minor_version(self, least: int) -> Self:
@@ -160,7 +160,7 @@ class Layout:
         return replace(self, header=bytes(header))
 
     def in_version_1_4(self) -> Self:
-        """With that version's header and no more, and flagged as using WKT."""
+        """A copy with a LAS 1.4 header of the standard size, flagged as using WKT."""
         header = bytearray(self.with_minor_version(4).header[: _HEADER_SIZES[4]])
         header[_MINOR_VERSION] = 4
         header[ENCODING] = header[ENCODING] & ~_HAS_WAVEFORMS | _USES_WKT
@@ -168,7 +168,7 @@ class Layout:
         return replace(self, header=bytes(header))
 
     def without_waveforms(self) -> Self:
-        """The other extended records are copied out of the mapped file."""
+        """A copy without waveforms, whose other extended records are copied out of the file."""
         kept = (record for record in self.extended_records if record.number != vlr.WAVEFORMS)
         copies = tuple(record._replace(content=bytes(record.content)) for record in kept)
         return replace(self, extended_records=copies)
@@ -188,7 +188,7 @@ class Layout:
         return raised
 
     def with_system(self, system: ReferenceSystem | None) -> Self:
-        """With records that declare `system`: GeoTIFF keys where the version needs them, or WKT."""
+        """A copy that declares `system`: by GeoTIFF keys where the version needs them, or WKT."""
         layout = self
         declaring = []
         crs = system.crs if system else None
@@ -224,7 +224,7 @@ def formats_that_hold(format_ids: Iterable[int]) -> list[int]:
 
 
 def _wkt(crs: Any) -> str:
-    """The LAS standard asks for the first version of WKT, which cannot express every system."""
+    """The system in WKT 1, as LAS asks, or in WKT 2 if the first cannot express it."""
     import pyproj
 
     try:

@@ -13,7 +13,7 @@ from octree_cli.cloud.las.records import Record
 def merged_layout(layouts: Sequence[Layout]) -> tuple[Layout, list[str]]:
     """A layout with the first one's header and offsets, and the names of what it leaves out.
 
-    It has only the extras that all have alike. The caller must unpack the others.
+    It has only the extras that all layouts share. The caller must unpack the others.
     """
     first = layouts[0]
     scales = tuple(

@@ -54,7 +54,7 @@ def read_extended_records(data: bytes | mmap.mmap, start: int, count: int) -> li
 def _read(
     data: bytes | mmap.mmap, start: int, stop: int, count: int, extended: bool
 ) -> tuple[list[Record], int]:
-    """Those of `count` records that are whole, and where they end."""
+    """The first `count` records, or as many as are whole, and where they end."""
     head, records = _HEADS[extended], list[Record]()
     while len(records) < count and start + head.size <= stop:
         reserved, user, number, size, description = head.unpack_from(data, start)

@@ -27,7 +27,7 @@ Reader = Callable[[], Iterable[Cloud]]
 
 
 class Chunk(NamedTuple):
-    """It is plain data, so that it can be remembered."""
+    """A scratch file of consecutive rows. It is plain data, so that a resumed run can reload it."""
 
     path: str
     tile: int  # the number of its input
@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
     finite: int
 
     def load(self) -> Cloud:
-        """The arrays are mapped, and so read-only."""
+        """The cloud, whose arrays are mapped and so read-only."""
         arrays = files.every_array(Path(self.path))
         origin, layout, facts = storage.described(arrays)
         fields = {name: arrays[f"field_{place}"] for place, name in enumerate(facts["unpacked"])}
@@ -96,6 +96,7 @@ def _of_cloud(path: str, columns: str | None, with_fields: bool, part: Part) -> 
 
 
 def _row_range(path: str, stretch: slice) -> tuple[int, int]:
+    """The least and the greatest input row in a stretch of a tree's points."""
     tree = TreeFile(path).tree
     with naming(path):
         verify_rows(tree, rows := tree.point_index[stretch])

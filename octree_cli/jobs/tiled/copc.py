@@ -26,13 +26,13 @@ from octree_cli.runtime.limits import MAX_DEPTH
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.morton import Cube
 from octree_cli.survey import files, histogram
-from octree_cli.survey.plan import Bucket, Frame, run_file
+from octree_cli.survey.plan import Bucket, TreeSpec, run_file
 
 Listed = list[tuple[int, int, int, int]]  # a file's nodes: level, key, points and bytes
 
 
 def write(file: BinaryIO, target: Target, chunks: Loaded, scratch: Scratch, name: str) -> list[str]:
-    """Returns the names of what the file could not hold."""
+    """Write the chunks as one COPC file. Returns the names of what it could not hold."""
     folder = scratch.folder(name)
     singly = [Loaded([own], chunks.schema) for own in chunks.chunks]
     ranges, lost = zip(*scratch.ask([partial(_measure, own) for own in singly]), strict=True)
@@ -54,6 +54,7 @@ def write(file: BinaryIO, target: Target, chunks: Loaded, scratch: Scratch, name
 def _nodes(
     scratch: Scratch, name: str, plan: copc.Plan, cube: Cube, sizes: list[int]
 ) -> Mapping[Node, copc.Chunk]:
+    """The compressed chunk of each node, which stays on disk until it is asked for."""
     folder = scratch.folder(name)
     *first_rows, points = accumulate(sizes, initial=0)
     if not points:
@@ -61,9 +62,9 @@ def _nodes(
     tasks: list[Callable[[], Any]]
     tasks = [partial(_sort, folder, run, plan, cube) for run in range(len(sizes))]
     choice.note_used(scratch.run(f"{name}-sort", "sorting", tasks))
-    frame = Frame(cube, MAX_DEPTH, LARGEST_LEAF, points, 8)
+    spec = TreeSpec(cube, MAX_DEPTH, LARGEST_LEAF, points, 8)
     buckets = histogram.buckets(
-        scratch.cluster, folder, frame, first_rows, points, scratch.task_points
+        scratch.cluster, folder, spec, first_rows, points, scratch.task_points
     )
     around = [None, *buckets, None]
     tasks = [
@@ -123,7 +124,7 @@ def _measure(chunk: Loaded) -> tuple[dict[Any, Range], tuple[str, ...]]:
 
 
 def _pack(chunk: Loaded, plan: copc.Plan, path: Path) -> Any:
-    """Returns the totals, for JSON."""
+    """Save a chunk's points as LAS records. Returns their totals, as data for JSON."""
     totals = las.Totals()
     rows = [np.asarray(batch) for batch in las.packed(plan.las, filter(len, chunk), totals)]
     packed = rows[0] if rows else np.zeros(0, np.uint8)
@@ -139,7 +140,7 @@ def _totals_from_json(values: list[Any]) -> las.Totals:
 
 
 def _sort(folder: Path, run: int, plan: copc.Plan, cube: Cube) -> str:
-    """Returns the engine's name."""
+    """Save a run's sorted keys and rows. Returns the engine's name."""
     points = LasPoints(plan.las.layout, *files.mapped(_packed_file(folder, run), "rows"))
     files.save(run_file(folder, run), sort(points, cube, plan.device)._asdict())
     return choice.last_used.get()
@@ -148,7 +149,7 @@ def _sort(folder: Path, run: int, plan: copc.Plan, cube: Cube) -> str:
 def _compress(
     folder: Path, number: int, plan: copc.Plan, cube: Cube, buckets: list[Any]
 ) -> tuple[Listed, list[Node]]:
-    """Of the middle one of three buckets: its own nodes, and those that it shares."""
+    """Save the nodes of the middle one of three buckets. Returns its own and its shared ones."""
     before, own, after = buckets
     by_run, packed, numbers = dict[tuple[int, int], list[Any]](), [], []
     for run, first_row, start, stop in own.stretches:
@@ -173,6 +174,7 @@ def _end_keys(folder: Path, bucket: Bucket) -> Iterator[int]:
 
 
 def _join(folder: Path, number: int, plan: copc.Plan, node: Node, buckets: list[int]) -> Listed:
+    """Compress a node that several buckets share. Returns the listing of its file."""
     packed, rows = [], []
     for bucket in buckets:
         arrays = files.every_array(_shared_file(folder, bucket, node))
@@ -184,6 +186,7 @@ def _join(folder: Path, number: int, plan: copc.Plan, node: Node, buckets: list[
 
 
 def _saved(path: Path, chunks: Mapping[Node, copc.Chunk]) -> Listed:
+    """Save the chunks in one file, and return its listing."""
     data = b"".join(chunk.data for chunk in chunks.values())
     files.save(path, {"data": np.frombuffer(data, np.uint8)})
     return [(*node, chunk.points, len(chunk.data)) for node, chunk in chunks.items()]

@@ -35,25 +35,27 @@ _STRETCH = np.dtype(
 )
 
 
-class Points(NamedTuple):
+class IndexedPoints(NamedTuple):
+    """Some points of a cloud, with their row numbers."""
+
     rows: Array  # in the whole cloud
     stored: Array
-    lengths: Array  # the same points in true lengths; mostly the same array
+    cartesian: Array  # the same points in true lengths; mostly the same array
 
-    def take(self, places: Array) -> "Points":
+    def take(self, places: Array) -> "IndexedPoints":
         stored = take_rows(self.stored, places)
-        lengths = stored if self.lengths is self.stored else take_rows(self.lengths, places)
-        return Points(self.rows[places], stored, lengths)
+        cartesian = stored if self.cartesian is self.stored else take_rows(self.cartesian, places)
+        return IndexedPoints(self.rows[places], stored, cartesian)
 
     @classmethod
     def joined(cls, some: Sequence[Self]) -> Self:
         stored = np.concatenate([own.stored for own in some])
-        is_same = all(own.lengths is own.stored for own in some)
-        lengths = stored if is_same else np.concatenate([own.lengths for own in some])
-        return cls(np.concatenate([own.rows for own in some]), stored, lengths)
+        is_same = all(own.cartesian is own.stored for own in some)
+        cartesian = stored if is_same else np.concatenate([own.cartesian for own in some])
+        return cls(np.concatenate([own.rows for own in some]), stored, cartesian)
 
     def box(self) -> Box:
-        return np.array(host_bounds(self.lengths)[:2])
+        return np.array(host_bounds(self.cartesian)[:2])
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Partition:
 
     @cached_property
     def stretches(self) -> NDArray[np.void]:
-        """By chunk, and then by part."""
+        """A record for each run of one part's points in a chunk, by chunk and then by part."""
         return np.asarray(files.mapped(self.folder / "stretches.npz", "table")[0].view(_STRETCH))
 
     @cached_property
@@ -82,32 +84,37 @@ class Partition:
         count = int((self.stretches["stop"] - self.stretches["start"]).sum())
         return Bounds(low.min(axis=0).tolist(), high.max(axis=0).tolist(), count)
 
-    def read(self, stretch: np.void) -> Points:
+    def read(self, stretch: np.void) -> IndexedPoints:
         return next(self.read_each([stretch]))
 
-    def read_each(self, stretches: Iterable[np.void]) -> Iterator[Points]:
-        """Views of mapped files, which count as the worker's memory while they are kept."""
+    def read_each(self, stretches: Iterable[np.void]) -> Iterator[IndexedPoints]:
+        """The points of each stretch, as views of mapped files that count as memory while kept."""
         for chunk, own in groupby(stretches, key=lambda stretch: stretch["chunk"]):
             arrays = files.every_array(self.folder / f"{chunk}.npz")
             for rows in (slice(stretch["start"], stretch["stop"]) for stretch in own):
                 stored = arrays["stored"][rows]
-                lengths = arrays["lengths"][rows] if "lengths" in arrays else stored
-                yield Points(arrays["rows"][rows], stored, lengths)
+                cartesian = arrays["cartesian"][rows] if "cartesian" in arrays else stored
+                yield IndexedPoints(arrays["rows"][rows], stored, cartesian)
 
-    def points_of(self, part: int) -> Points:
-        """By row."""
-        return Points.joined(list(self.read_each(self.stretches[self.stretches["part"] == part])))
+    def points_of(self, part: int) -> IndexedPoints:
+        """A part's points, sorted by row."""
+        return IndexedPoints.joined(
+            list(self.read_each(self.stretches[self.stretches["part"] == part]))
+        )
 
-    def touching(self, box: Box, but_part: int) -> NDArray[np.void]:
+    def touching(self, box: Box, except_part: int) -> NDArray[np.void]:
+        """The stretches whose boxes touch `box`, apart from those of one part."""
         low, high = self.stretches["box"].transpose(1, 0, 2)
         touches = ((low <= box[1]) & (high >= box[0])).all(axis=1)
-        return self.stretches.compress(touches & (self.stretches["part"] != but_part))
+        return self.stretches.compress(touches & (self.stretches["part"] != except_part))
 
-    def inside(self, box: Box, but_part: int, most: int) -> list[tuple[int, Points]] | None:
+    def inside(
+        self, box: Box, except_part: int, most: int
+    ) -> list[tuple[int, IndexedPoints]] | None:
         """The points in a box, with their parts. None if they are more than `most`."""
-        found, stretches = [], self.touching(box, but_part)
+        found, stretches = [], self.touching(box, except_part)
         for stretch, points in zip(stretches, self.read_each(stretches), strict=True):
-            places = np.flatnonzero(is_inside(points.lengths, box))
+            places = np.flatnonzero(is_inside(points.cartesian, box))
             if (most := most - len(places)) < 0:
                 return None
             found.append((int(stretch["part"]), points.take(places)))
@@ -117,7 +124,10 @@ class Partition:
 def divide(
     scratch: Scratch, name: str, chunks: Sequence[Chunk], frame: Frame, dtype: DTypeLike
 ) -> Partition:
-    """The chunks must have a finite point. `dtype` is that of their points when they are merged."""
+    """The partition of the chunks' finite points, of which there must be at least one.
+
+    `dtype` is the type of the points when they are merged.
+    """
     folder, finite = scratch.folder(name), sum(chunk.finite for chunk in chunks)
     first_rows = accumulate((chunk.rows for chunk in chunks), initial=0)
     sources = [
@@ -129,30 +139,30 @@ def divide(
         parts = 1 if finite <= most else int(finite / most / _FILLED) + 1
         share = _SAMPLES_PER_PART * parts / finite
         samples = scratch.ask([partial(_sample, own, i, share) for i, own in enumerate(sources)])
-        files.save(folder / "splits.npz", _k_d_tree(Points.joined(samples), parts))
-    tasks = [partial(_deal, folder, number, own) for number, own in enumerate(sources)]
+        files.save(folder / "splits.npz", _k_d_tree(IndexedPoints.joined(samples), parts))
+    tasks = [partial(_save_by_part, folder, number, own) for number, own in enumerate(sources)]
     found = scratch.run(name, "dividing the points", tasks)
     table = np.array([tuple(stretch) for own in found for stretch in own], _STRETCH)
     files.save(folder / "stretches.npz", {"table": table.view(np.uint8)})
     return Partition(folder)
 
 
-def _finite_points(chunk: Chunk, first_row: int, frame: Frame, dtype: DTypeLike) -> Points:
+def _finite_points(chunk: Chunk, first_row: int, frame: Frame, dtype: DTypeLike) -> IndexedPoints:
     stored, rows = chunk.load().measured_points().astype(dtype, copy=False), np.arange(chunk.rows)
     if chunk.finite < chunk.rows:
         rows = np.flatnonzero(np.isfinite(stored).all(axis=1))
         stored = stored[rows]
-    return Points(first_row + rows, stored, frame.in_lengths(stored))
+    return IndexedPoints(first_row + rows, stored, frame.in_lengths(stored))
 
 
-def _sample(source: Callable[[], Points], seed: int, share: float) -> Points:
+def _sample(source: Callable[[], IndexedPoints], seed: int, share: float) -> IndexedPoints:
     points = source()
     count = min(len(points.rows), int(share * len(points.rows)) + 1)
     return points.take(np.random.default_rng(seed).choice(len(points.rows), count, replace=False))
 
 
-def _k_d_tree(sample: Points, parts: int) -> dict[str, Array]:
-    """Every part gets some of the sample, and so is not empty."""
+def _k_d_tree(sample: IndexedPoints, parts: int) -> dict[str, Array]:
+    """The splits, and the regions of the parts. Each gets some of the sample, so none is empty."""
     splits, regions = list[Any](), list[Box]()
 
     def side(places: Array, count: int, region: Box) -> int:
@@ -160,11 +170,11 @@ def _k_d_tree(sample: Points, parts: int) -> dict[str, Array]:
             regions.append(region)
             return ~(len(regions) - 1)
         # Strays would make any axis the longest, so the middle half of the points decides.
-        quartiles = np.quantile(sample.lengths[places], [0.25, 0.75], axis=0, method="lower")
+        quartiles = np.quantile(sample.cartesian[places], [0.25, 0.75], axis=0, method="lower")
         axis = int(np.argmax(quartiles[1] / 2 - quartiles[0] / 2))
-        places = places[np.lexsort([sample.rows[places], sample.lengths[places, axis]])]
+        places = places[np.lexsort([sample.rows[places], sample.cartesian[places, axis]])]
         middle = max(1, len(places) * (count // 2) // count)
-        value, below, above = sample.lengths[places[middle], axis], region.copy(), region.copy()
+        value, below, above = sample.cartesian[places[middle], axis], region.copy(), region.copy()
         below[1, axis] = above[0, axis] = value
         number, sides = len(splits), list[int]()
         splits.append((axis, value, sample.rows[places[middle]], sides))
@@ -177,19 +187,20 @@ def _k_d_tree(sample: Points, parts: int) -> dict[str, Array]:
 
 
 def _by_part(
-    points: Points, splits: Array, side: int, places: Array
+    points: IndexedPoints, splits: Array, side: int, places: Array
 ) -> Iterator[tuple[int, Array]]:
+    """Each part below `side` that has some of the points at `places`, with those places."""
     if len(places) and side < 0:
         yield ~side, places
     elif len(places):
         axis, value, row, sides = splits[side]
-        own = points.lengths[:, axis][places]
+        own = points.cartesian[:, axis][places]
         is_above = (own > value) | ((own == value) & (points.rows[places] >= row))
         yield from _by_part(points, splits, int(sides[0]), places[~is_above])
         yield from _by_part(points, splits, int(sides[1]), places[is_above])
 
 
-def _deal(folder: Path, chunk: int, source: Callable[[], Points]) -> list[Any]:
+def _save_by_part(folder: Path, chunk: int, source: Callable[[], IndexedPoints]) -> list[Any]:
     """Saves a chunk's points by part, and returns its stretches."""
     points, splits = source(), files.mapped(folder / "splits.npz", "splits")[0].view(_SPLIT)
     found = dict(_by_part(points, splits, 0 if len(splits) else ~0, np.arange(len(points.rows))))
@@ -197,11 +208,11 @@ def _deal(folder: Path, chunk: int, source: Callable[[], Points]) -> list[Any]:
         return []
     points = points.take(np.concatenate(list(found.values())))
     arrays = points._asdict()
-    if points.lengths is points.stored:
-        del arrays["lengths"]
+    if points.cartesian is points.stored:
+        del arrays["cartesian"]
     files.save(folder / f"{chunk}.npz", arrays)
     ranges = pairwise(accumulate(map(len, found.values()), initial=0))
     return [
-        (part, chunk, start, stop, host_bounds(points.lengths[start:stop])[:2])
+        (part, chunk, start, stop, host_bounds(points.cartesian[start:stop])[:2])
         for part, (start, stop) in zip(found, ranges, strict=True)
     ]

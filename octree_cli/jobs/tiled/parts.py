@@ -34,9 +34,10 @@ class StoredValues:
 
     def piece(self, part: int) -> Piece:
         points = self.partition.points_of(part)
-        return Piece(points.lengths, points.rows, self.of_part(part))
+        return Piece(points.cartesian, points.rows, self.of_part(part))
 
     def of_chunk(self, chunk: int, first_row: int, rows: int, no_value: int) -> Values:
+        """The values of a chunk's rows, gathered from the parts. Rows in no part get a filler."""
         stretches, values = self.partition.stretches, Values()
         for name, array in self.of_part(0).items():
             filler = math.nan if array.dtype.kind == "f" else no_value
@@ -143,6 +144,7 @@ def _revise(
 
 
 def _links(values: StoredValues, name: str, part: int) -> NDArray[np.int64]:
+    """For a part's halo, the distinct rows that `Parts.links` describes."""
     (halo,) = files.mapped(values.path(part), HALO)
     links = [np.zeros((0, 3), np.int64)]
     for other in np.unique(halo[:, 1]).tolist():

@@ -58,7 +58,7 @@ def run_on_cluster(
     out = outputs.main
     references = filter(None, [*map(context.reference_of, jobs), *map(context.among_of, jobs)])
     states = states_of(path for own in (inputs, *references) for path in _files_of(own))
-    # It is only hashed, and before the jobs have cached anything.
+    # The pickle is only hashed, never loaded. It is made before the jobs cache anything.
     command = hashlib.sha256(pickle.dumps((jobs, context.columns))).hexdigest()
     recipe = package_checksum(), states, command, list(outputs.by_name.values())
     steps = Steps(jobs, outputs.merges, out is not None)
@@ -80,7 +80,7 @@ def _files_of(inputs: Inputs) -> list[str]:
 
 
 def _work_folder(out: Destination | None) -> Path:
-    """Beside the output, where the workers can write and there is room."""
+    """The scratch folder: beside the output, where the workers can write and there is room."""
     if out is None:
         return Path(_WORK)
     path = Path(out.name)
@@ -155,7 +155,7 @@ class _Stages:
         return facts, scratch.run(f"apply{index}", "collecting the results", tasks, used_up=used_up)
 
     def _across(self, index: int, job: SpatialJob, chunks: list[Chunk]) -> tuple[Facts, int]:
-        """Finds the values. Returns the job's facts, and the version of the values' files."""
+        """Measure the parts. Returns the job's facts, and the version of the values' files."""
         scratch, context = self._scratch, self._context
         inputs, whole = context.reference_of(job), None
         if inputs and job.needs_whole_reference(inputs):
@@ -183,7 +183,7 @@ class _Stages:
         return job.across(parts), parts.values.version
 
     def _frame(self, index: int, job: SpatialJob, heads: list[Cloud], chunks: list[Chunk]) -> Frame:
-        """As `Subject.frame` of the whole."""
+        """The frame that `Subject.frame` would give for the whole cloud."""
         system, tree = common_system((one.name, one.system) for one in heads), self._inputs.tree
         *first_rows, rows = accumulate((chunk.rows for chunk in chunks), initial=0)
         if metric_for(system, np.zeros((1, 3))):
@@ -199,7 +199,7 @@ class _Stages:
         return Frame(None, None, tree.cube if tree and not index else None)
 
     def _write(self, name: str, to: Destination, chunks: list[Chunk]) -> list[str]:
-        """Returns the names of what the files could not hold."""
+        """Write the chunks to a file or a folder. Returns the names of what could not be held."""
         if not to.is_folder:
             schema = None if self._outputs.merges else Schema(_heads(chunks))
             return self._write_here(name, to.targets[0], Loaded(chunks, schema))
@@ -233,7 +233,7 @@ class _Stages:
 
 
 def _heads(chunks: list[Chunk]) -> list[Cloud]:
-    """One for each input."""
+    """An empty cloud with the fields of each input."""
     return [chunk.load().emptied() for chunk in {chunk.tile: chunk for chunk in chunks}.values()]
 
 
@@ -242,7 +242,7 @@ def _dtype(heads: list[Cloud]) -> np.dtype[Any]:
 
 
 def _read(reader: Reader, steps: Steps, out: str | None, tile: int, stem: Path) -> list[Any]:
-    """Each chunk, and its counts."""
+    """Read, apply the streamed jobs and save. Returns each chunk with its counts."""
     found = list[Any]()
     for cloud in reader():
         cloud, counts = steps.take_in(cloud, out)
@@ -253,7 +253,7 @@ def _read(reader: Reader, steps: Steps, out: str | None, tile: int, stem: Path) 
 
 
 def _sample(chunk: Chunk, first_row: int, step: int) -> tuple[Any, Any]:
-    """Its share of every so many rows of the whole, and a finite point in case none of those is."""
+    """The chunk's share of every `step`-th row of the whole, and one finite point as a fallback."""
     points = chunk.load().measured_points()
     finite = points[np.isfinite(points).all(axis=1)]
     return np.array(points[-first_row % step :: step]), finite[:1].copy()

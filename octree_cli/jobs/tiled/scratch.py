@@ -1,4 +1,4 @@
-"""The tasks of a job and their files. What is finished is remembered, so a second run goes on."""
+"""The tasks of a job and their files. Results are kept on disk, so that a second run resumes."""
 
 import json
 import logging
@@ -27,7 +27,7 @@ class Scratch:
     def __init__(
         self, folder: Path, recipe: Any, cluster: Cluster, settings: ClusterSettings
     ) -> None:
-        """`recipe` is all else that determines the files."""
+        """`recipe` is everything else that determines the files; another recipe starts afresh."""
         self.cluster, self.most_points = cluster, cluster.fitting(_BYTES_PER_POINT)
         usual = min(self.most_points // (1 + _ROOM_FOR_HALOS), _USUAL_POINTS)
         self.task_points = settings.shard_points or usual
@@ -61,7 +61,7 @@ class Scratch:
         is_stale: Callable[[int], bool] = lambda _: False,
         used_up: Sequence[str] = (),
     ) -> list[Any]:
-        """As `once`, for each of some tasks that write files.
+        """The results of tasks that write files. As in `once`, finished ones are not run again.
 
         `used_up` has a file for each task, which is removed once that is done.
         """
@@ -79,13 +79,13 @@ class Scratch:
         return [own[0] for own in results]
 
     def ask(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
-        """For quick tasks that only read."""
+        """The results of quick tasks that only read. They are not kept."""
         return self.cluster.each("ask", tasks)
 
 
 @contextmanager
 def claiming_scratch(folder: Path) -> Iterator[Path]:
-    """The folder is there only while a run goes on, or can be resumed."""
+    """Lock the work folder. It exists only while a run goes on or can be resumed."""
     try:
         with claiming(folder) as claimed:
             yield claimed
@@ -95,4 +95,5 @@ def claiming_scratch(folder: Path) -> Iterator[Path]:
 
 
 def _as_json(result: Any) -> Any:
+    """The result as it comes back from JSON, so that a first run sees what a resumed one does."""
     return json.loads(json.dumps(result))

@@ -67,7 +67,8 @@ def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) 
             raise
         return None
     axes = [axis for axis in found if axis is not None]
-    if len(axes) == 3 and (lines_up or (sorted(axes) == [0, 1, 2] != axes)):
+    is_reordered = sorted(axes) == [0, 1, 2] and axes != [0, 1, 2]
+    if len(axes) == 3 and (lines_up or is_reordered):
         return axes
     if len(axes) == 3:
         # A title may mention "x y z". That is harmless if the rows leave no choice.
@@ -83,7 +84,7 @@ def header_axes(line: str, dialect: Dialect, model: list[str], is_needed: bool) 
 
 
 def unnamed_axes(rows: list[list[str]], line_above: str, dialect: Dialect) -> list[int]:
-    """The first three numbers in a row, unless the sample rows can be read another way."""
+    """The first three numeric columns. It is an error if the sample rows allow another reading."""
     columns = list(zip(*rows, strict=True))
     numeric = [i for i, column in enumerate(columns) if all(map(is_number, column))]
     if len(numeric) > 3 and _is_foreign_header(line_above, dialect, len(columns)):
@@ -110,6 +111,7 @@ def unnamed_axes(rows: list[list[str]], line_above: str, dialect: Dialect) -> li
 
 
 def _is_foreign_header(line: str, dialect: Dialect, width: int) -> bool:
+    """Whether the line is a header for `width` columns, though it does not name the axes."""
     names = dialect.split(_uncommented(line))
     if len(names) != width or not all(names[1:]) or any(map(is_number, names)):
         return False
@@ -119,6 +121,6 @@ def _is_foreign_header(line: str, dialect: Dialect, width: int) -> bool:
 
 
 def _uncommented(line: str) -> str:
-    """Without the "# " or "# columns: " that may lead a header."""
+    """The line without the "# " or "# columns: " that may lead a header."""
     mark = COMMENT.match(line)
     return re.sub(r"^\s*[^\s,;|]+:\s", "", line[mark.end() if mark else 0 :])

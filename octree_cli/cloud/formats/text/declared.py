@@ -87,7 +87,7 @@ def _joined(stretches: list[Parsed]) -> Parsed:
 
 
 def _skip_rows(text: Text, start: int, count: int) -> int:
-    """Where `count` lines that are not blank end."""
+    """The position after `count` lines that are not blank."""
     while count and start < len(text.data):
         stop = text.after_lines(start, count)
         count = len(_BLANK_LINE.findall(text.data[start:stop]))

@@ -39,7 +39,7 @@ class Dialect(NamedTuple):
         return [field.strip(" \t\r").strip('"') for field in fields]
 
     def with_decimal_mark_of(self, values: Iterable[str]) -> "Dialect":
-        """The first mark in the values decides; a row with the other one is then an error."""
+        """The dialect with the first decimal mark that occurs in the values."""
         marks = (mark for value in filter(is_number, values) for mark in ".," if mark in value)
         return self._replace(decimal_mark=next(marks, "."))
 

@@ -25,7 +25,7 @@ _INTEGERS = kernels.WHOLE | kernels.LONG
 
 
 class ColumnType(NamedTuple):
-    """What a column's values have in common, in some chunks. The default is that of a gap."""
+    """What a column's values have in common, over some chunks. The default is an empty column."""
 
     kinds: int = kernels.EMPTY
     values: Range = Range()
@@ -42,7 +42,7 @@ class ColumnType(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Numbers if every value is one or is empty, and if no digit of an integer is lost.
+        """A number type if every value is a number or empty and no digit is lost; else text.
 
         Codes such as 12E1 are numbers only beside fractions, and NA only beside numbers.
         """
@@ -75,7 +75,7 @@ class _Column:
 
     @cached_property
     def _numbers(self) -> Any:
-        """None if it is text."""
+        """The values as numbers, or None if the column is text."""
         if not self._kinds & (kernels.WORD | kernels.LONG):
             return self._values
         if not self._kinds & ~_INTEGERS:
@@ -137,7 +137,9 @@ def with_other_columns(
                     types[number], typed[number] = found, column.as_type(found.dtype)
         else:
             typed = {n: column.as_type(types[n].dtype) for n, column in columns if n in types}
-        filled = {n: typed[n] if n in typed else _gap(len(points), types[n].dtype) for n in types}
+        filled = {
+            n: typed[n] if n in typed else _empty_column(len(points), types[n].dtype) for n in types
+        }
         yield Chunk(points, filled, types)
 
 
@@ -150,8 +152,8 @@ def _joined(by_chunk: Iterable[dict[int, ColumnType]]) -> dict[int, ColumnType]:
     return {number: found for number, found in types.items() if found.kinds != kernels.EMPTY}
 
 
-def _gap(rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """A column in a chunk whose rows all end before it."""
+def _empty_column(rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """A column of missing values, for a chunk whose rows all end before it."""
     return np.full(rows, {"O": "", "f": np.nan}.get(dtype.kind, 0), dtype)
 
 
@@ -200,5 +202,5 @@ def _unquoted(word: str) -> str:
 
 
 def without_guard(word: str) -> str:
-    """Without the apostrophe that keeps a spreadsheet from running it."""
+    """The word without the apostrophe that keeps a spreadsheet from running it as a formula."""
     return _GUARDED_FORMULA.sub("", word) if word[:1] == "'" else word

@@ -10,7 +10,10 @@ _SAMPLE = 1 << 14
 
 
 def without_grouping(data: Bytes) -> Bytes:
-    """Only a whole field with both marks, such as "5,403,002.5", proves that digits are grouped."""
+    """The text with any thousands separators removed.
+
+    Only a whole field with both marks, such as "5,403,002.5", proves that digits are grouped.
+    """
     for group, decimal in _STYLES:
         whole, fraction = rb"[-+]?\d{1,3}(?:%s\d{3})+" % group, rb"%s\d+" % decimal
         if re.search(_as_field(whole + fraction), data[:_SAMPLE]):
@@ -19,7 +22,7 @@ def without_grouping(data: Bytes) -> Bytes:
 
 
 def _as_field(number: bytes) -> bytes:
-    """Between quotes, or beside a semicolon or a tab."""
+    """A pattern for `number` as a whole field: between quotes, or beside a semicolon or a tab."""
     quoted, later = rb'(?<=")%s(?=")' % number, rb"(?<=[;\t])%s(?![^;\t\r\n])" % number
     first = rb"(?<![^\r\n\xbf])%s(?=[;\t])" % number  # \xbf ends a BOM
     return b"|".join([quoted, later, first])

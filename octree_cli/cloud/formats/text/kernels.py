@@ -30,7 +30,7 @@ ENDED = -1  # the cursor of a row that has no more fields
 
 @helper
 def _byte(text: Array, at: int) -> int:
-    """An unsigned index spares numba's test for a negative one."""
+    """The byte at a position. An unsigned index spares numba's test for a negative one."""
     return int(text[np.uint64(at)])
 
 
@@ -46,7 +46,7 @@ def _is_letter(byte: int) -> bool:
 
 @helper
 def ends_line(byte: int) -> bool:
-    """CR LF is a line end and then a blank line."""
+    """Whether the byte is LF or CR. So CR LF counts as a line end and a blank line."""
     return (byte == LF) | (byte == CR)
 
 
@@ -64,7 +64,7 @@ def _skip_blanks(text: Array, at: int, separator: int) -> int:
 
 @helper
 def _not_finite(text: Array, start: int) -> tuple[float, int]:
-    """Reads nan, NA, inf, Infinity, 1.#IND and their like. Stays at `start` otherwise."""
+    """The value and the end of nan, NA, inf, Infinity, 1.#IND and such; else NaN and `start`."""
     is_na = _byte(text, start) == NA[0] and _byte(text, start + 1) == NA[1]
     if is_na and not _is_letter(_byte(text, start + 2)):
         return np.nan, start + 2
@@ -87,7 +87,7 @@ def _not_finite(text: Array, start: int) -> tuple[float, int]:
 
 @helper
 def _with_strtod(text: Array, start: int, stop: int, exponent: int, scratch: Array) -> float:
-    """The digits go without their decimal mark, so that the locale plays no part."""
+    """The digits times 10**exponent. strtod sees no decimal mark, so the locale plays no part."""
     length = 0
     for at in range(start, stop):
         if is_digit(_byte(text, at)):

@@ -28,7 +28,7 @@ class Layout:
     axes: Sequence[int]  # the columns of x, y and z
     width: int  # the fields in a row; 0 for any number
     most_fields: int = _UNLIMITED  # even where words follow the coordinates
-    lists: Sequence[int] = ()  # columns that hold a length and then so many values
+    lists: Sequence[int] = ()  # columns that hold a length and then that many values
 
     def roles(self) -> NDArray[np.uint8]:
         roles = np.full(max([*self.axes, *self.lists]) + 1, kernels.IGNORED, np.uint8)
@@ -64,7 +64,7 @@ class Text:
     """A file's bytes as lines."""
 
     def __init__(self, data: Bytes) -> None:
-        # Lines are counted by their line feeds. The swap moves no byte.
+        # Lines are counted by their line feeds, so lone CRs become those. No position changes.
         self.data = _LONE_CR.sub(b"\n", data) if _LONE_CR.search(data, 0, 1 << 16) else data
         self.bytes = np.frombuffer(self.data, np.uint8)
 
@@ -77,6 +77,7 @@ class Text:
         return self.data[start : self.line_end(start)].decode("utf-8-sig", "replace").rstrip("\r\n")
 
     def chunks(self, start: int, stop: int) -> list[slice]:
+        """Slices of whole lines, of about CHUNK bytes each."""
         chunks = []
         while start < stop:
             chunks.append(slice(start, min(stop, self.line_end(min(start + CHUNK, stop - 1)))))
@@ -94,6 +95,7 @@ class Text:
         return int(np.count_nonzero(self.bytes[chunk] == kernels.LF))
 
     def after_lines(self, start: int, count: int) -> int:
+        """The position `count` lines after `start`, or the end of the text."""
         if count > len(self.data) - start:
             return len(self.data)
         while count and start < len(self.data):
@@ -105,6 +107,7 @@ class Text:
         return start
 
     def error(self, start: int, cause: str) -> DataError:
+        """An error that gives the number of the line at `start`."""
         number = 1
         for chunk in parallel.blocks(start, CHUNK):
             number += self.line_ends_in(chunk)
@@ -115,7 +118,7 @@ class Text:
 class Parsed(NamedTuple):
     points: Points
     starts: NDArray[np.int64]  # of each point's row, if that was asked for
-    notes: list[tuple[int, int]]
+    notes: list[tuple[int, int]]  # see `parse`
 
 
 def parse(

@@ -57,7 +57,7 @@ def sniff(text: Text, columns: str | None) -> Table:
     rows = {at: dialect.split(line) for at, line in plain.items() if at > header_at}
 
     def is_data(at: int) -> bool:
-        """A faulty first row must be reported, not skipped as a title."""
+        """Whether a line is meant as a row. A faulty one must be reported, not skipped."""
         line = plain[at]
         values = [rows[at][axis] for axis in axes if axis < len(rows[at])]
         if at in typical or _resembles(rows[at], model, axes):
@@ -102,20 +102,25 @@ def header_without_rows(text: Text) -> list[str] | None:
 def _names(
     header: str | None, heading: list[str], columns: str | None, dialect: Dialect, model: list[str]
 ) -> list[str]:
+    """The columns' names from the header or the user; empty if they do not fit the rows."""
     if header is None and columns and not columns.split(",")[0].strip().isdecimal():
         return [name.strip() for name in columns.split(",")]
     if header is None and columns and heading and not COMMENT.match(heading[-1]):
-        header = heading[-1]  # it does not name x, y and z, which is why the user has
+        header = heading[-1]  # one that does not name x, y and z
     names, lines_up = header_names(header or "", dialect, model)
     return names if lines_up else []
 
 
 def is_empty(line: str) -> bool:
-    """Spreadsheets save an empty row as its separators; DOS ended a file with Ctrl-Z."""
+    """Whether a line holds no value.
+
+    Spreadsheets save an empty row as its separators; DOS ended a file with Ctrl-Z.
+    """
     return not line.strip(' \t\r,;|"\x1a')
 
 
 def _first_lines(text: Text) -> dict[int, str]:
+    """A sample of the first lines that are not empty, by their starts."""
     lines, start, with_numbers = dict[int, str](), 0, 0
     for _ in range(_MOST_LINES_SEEN):
         if blank := _BLANK_LINES.match(text.data, start):  # as for all but an OBJ's vertices
@@ -158,6 +163,7 @@ def _tabs_only_align(above: dict[int, str], rows: dict[int, list[str]]) -> bool:
 
 
 def _resembles(row: list[str], model: list[str], axes: list[int]) -> bool:
+    """Whether a row is like the `model` row in two of its coordinates, and so is no title."""
     values = [row[axis] for axis in axes if axis < len(row)]
     if len(row) == len(model):
         return sum(bool(re.match(r"[-+\u2212]?[.,]?\d", value)) for value in values) >= 2

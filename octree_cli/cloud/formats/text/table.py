@@ -64,7 +64,7 @@ def _parse_table(text: Text, table: Table, with_fields: bool, chunk_rows: int) -
     repeated = set(table.heading.values())  # as in files that were joined
 
     def is_count_line(start: int) -> bool:
-        """For a line that is no point. It is an error unless it is a count or can be skipped."""
+        """Whether a line that is no point is a count. Raises if it cannot be skipped either."""
         line = text.line(start)
         if table.count_line is not None and COUNT_LINE.fullmatch(line):
             return True
@@ -95,6 +95,7 @@ def _named(chunk: Chunk, table: Table, suffix: str) -> Fields:
 
 
 def _usual_names(suffix: str, table: Table, others: dict[int, ColumnType]) -> list[str]:
+    """The column names that a format without a header implies."""
     if list(table.layout.axes) != [0, 1, 2]:
         return []
     suffix = suffix if table.count_line is None else ".pts"
@@ -120,7 +121,7 @@ def _check_counts(text: Text, count_lines: list[tuple[int, int]]) -> None:
 
 
 def _check_last_row(text: Text, table: Table) -> None:
-    """A short last row with no line end means a cut file, even where rows may be ragged."""
+    """Refuse a short last row with no line end: the file is cut, even if rows may be ragged."""
     last = text.data.rfind(b"\n") + 1
     if not table.start < last < len(text.data):
         return
@@ -133,7 +134,7 @@ def _check_last_row(text: Text, table: Table) -> None:
 
 
 def _refuse_totals(text: Text, table: Table) -> None:
-    """A spreadsheet's row of totals has numbers in every column, like a point."""
+    """Refuse a spreadsheet's row of totals, which would pass for a point."""
     start = text.line_end(max(table.start, len(text.data) - 1024))
     while start < len(text.data):
         line = text.line(start)

@@ -51,7 +51,7 @@ class Chunk(NamedTuple):
 
 
 def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
-    made = las_plan.plan(_raised(head), ranges, target, _FORMATS)
+    made = las_plan.plan(_in_copc_format(head), ranges, target, _FORMATS)
     layout, left_out = made.layout.in_version_1_4().without_waveforms(), list(made.left_out)
     if len(layout.extended_records) < len(made.layout.extended_records):
         left_out.append("the waveforms, which COPC cannot hold")
@@ -62,8 +62,8 @@ def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
     return Plan(made._replace(layout=layout, left_out=left_out), target.device)
 
 
-def _raised(head: Cloud) -> Cloud:
-    """In a point format of COPC. The fields of waveforms become extras."""
+def _in_copc_format(head: Cloud) -> Cloud:
+    """The head in a point format that COPC allows. The fields of waveforms become extra bytes."""
     if head.las is None:
         return head
     own = head.las.layout.format_id
@@ -103,6 +103,7 @@ def cube_for(layout: Layout, totals: las.Totals) -> Cube:
     faces = np.arange(1, 2**LAST_LEVEL + 1)[:, None]
 
     def clear_levels(size: float) -> int:
+        """The number of levels, from the root, with no node face within rounding of the grid."""
         positions = low + size * faces / 2**LAST_LEVEL
         steps = (positions - layout.offsets) / scales
         is_close = abs(steps - np.rint(steps)) * scales < rounding / 2
@@ -130,7 +131,7 @@ def compressed_nodes(
 
 
 def compressed(points: LasPoints, nodes: Mapping[Node, NDArray[Any]]) -> dict[Node, Chunk]:
-    """From the rows of each node's points, in the input's order."""
+    """The compressed chunk of each node, from its points' rows in the input's order."""
 
     def ordered(node: Node) -> memoryview:
         return in_time_order(points.take(nodes[node])).rows.reshape(-1).data

@@ -26,8 +26,8 @@ GRID_LEVELS = 7
 LAST_LEVEL = MAX_DEPTH - GRID_LEVELS
 LARGEST_LEAF = 200_000  # points in a node's cube, unless it is on the last level
 _FEW_POINTS, _MOST_OVER_GRID = 256, 6
-_CELL_KEYS = 8 ** np.arange(1, LAST_LEVEL + 1, dtype=np.uint64)
-_LEAST_RUN = 100  # the mean length of runs in time, from which on sorting gains nothing
+_KEYS_PER_CELL = 8 ** np.arange(1, LAST_LEVEL + 1, dtype=np.uint64)
+_LEAST_RUN = 100  # points in a mean run of rising time, beyond which sorting gains nothing
 
 
 class Node(NamedTuple):
@@ -36,7 +36,7 @@ class Node(NamedTuple):
 
 
 class Members(NamedTuple):
-    """A node's points lie in a range of the sorted points."""
+    """A node, and the range of the sorted points that lie in its cube."""
 
     node: Node
     places: slice
@@ -50,6 +50,7 @@ class Sorted(NamedTuple):
 
 
 def sort(las: LasPoints, cube: Cube, device: str) -> Sorted:
+    """The points' sorted Morton keys at the greatest depth, and the row of each."""
     if not len(las.rows):
         return Sorted(np.zeros(0, np.uint64), np.zeros(0, np.int32))
     points, layout = np.empty((len(las.rows), 3)), las.layout
@@ -65,9 +66,10 @@ def sort(las: LasPoints, cube: Cube, device: str) -> Sorted:
 
 
 class Levels:
-    """`before` and `after` are the keys around these, if they are a stretch of a larger cloud's.
+    """The level of detail of each sorted point, and the nodes that follow from those.
 
-    The stretch must be cut only through nodes of over LARGEST_LEAF points.
+    If the points are a stretch of a larger cloud, `before` and `after` are the keys just outside
+    it. The stretch must be cut only through nodes of over LARGEST_LEAF points.
     """
 
     def __init__(
@@ -78,10 +80,10 @@ class Levels:
         self._around = [key for key in (before, after) if key is not None]
         self._levels = np.zeros(len(keys), np.uint8)
         if before is not None:
-            self._levels[:1] = _opened(keys[:1] ^ np.uint64(before))
+            self._levels[:1] = _first_level(keys[:1] ^ np.uint64(before))
 
         def fill(block: slice) -> None:
-            self._levels[1:][block] = _opened(keys[1:][block] ^ keys[block])
+            self._levels[1:][block] = _first_level(keys[1:][block] ^ keys[block])
 
         parallel.each(fill, parallel.blocks(len(keys) - 1))
 
@@ -106,19 +108,22 @@ class Levels:
                     waiting.append((child, slice(start, stop)))
 
     def rows_of(self, members: Members) -> NDArray[np.int32]:
-        """Ascending. There may be none, if higher nodes took them all."""
+        """The sorted rows of a node's own points. There are none if higher nodes took them all."""
         levels, level = self._levels[members.places], members.node.level
         is_member = levels >= level if members.is_leaf else levels == level
         return np.sort(self._rows[members.places][is_member])
 
 
-def _opened(differences: NDArray[np.uint64]) -> Any:
+def _first_level(differences: NDArray[np.uint64]) -> Any:
     """A point's level, from the bits in which its key differs from the one before."""
-    return LAST_LEVEL - _CELL_KEYS.searchsorted(differences, side="right")
+    return LAST_LEVEL - _KEYS_PER_CELL.searchsorted(differences, side="right")
 
 
 def in_time_order(las: LasPoints) -> LasPoints:
-    """LAZ predicts a point from the one before. Long runs in time, as of flight lines, will do."""
+    """The points sorted by GPS time, since LAZ predicts each from the one before.
+
+    They stay as they are if they already come in long runs, such as flight lines.
+    """
     times = np.ascontiguousarray(las.field("gps_time"))
     if np.count_nonzero(times[1:] < times[:-1]) * _LEAST_RUN <= len(times):
         return las

@@ -16,10 +16,12 @@ _LONGEST_WEEK_TIME = 2 * 604_800  # seconds; a flight may run on past the week's
 
 
 class Conversions(NamedTuple):
+    """How a cloud's colours, intensities and scan angles become LAS's standard fields."""
+
     full_colour: int | None  # the depth of colours that are to become 16-bit
     intensity_limits: intensities.Limits | None
     angles: dict[str, float]  # the fields that make up `scan_angle`, with their units in degrees
-    absorbed: list[str]  # the fields that these hold well enough to need no extra bytes
+    absorbed: list[str]  # the fields that convert well enough to need no extra bytes
 
     @classmethod
     def of(cls, head: Cloud, ranges: dict[Any, Range]) -> Self:
@@ -54,7 +56,7 @@ class Conversions(NamedTuple):
 
 
 def with_time_kind(layout: Layout, head: Cloud, ranges: dict[Any, Range]) -> Layout:
-    """Flags the kind of GPS time that the source declares, or else that its values show."""
+    """The layout, flagged with the kind of GPS time that the source declares or its values show."""
     if "gps_time" not in head.unpacked:
         return layout
     times, is_standard = ranges["gps_time"], head.origin.has_standard_time
@@ -74,6 +76,7 @@ def _full_colour(head: Cloud, ranges: dict[Any, Range]) -> int | None:
 
 
 def _angles(head: Cloud, ranges: dict[Any, Range]) -> dict[str, float]:
+    """The fields that hold a scan angle, each with its unit in degrees."""
     if head.las and head.las.layout.format_id < FIRST_EXTENDED_FORMAT:
         return {}
     units = {}

@@ -26,7 +26,7 @@ def require_writer(path: StrPath) -> None:
 
 
 def write_mesh(file: BinaryIO, path: StrPath, mesh: Mesh) -> list[str]:
-    """In the format of the path's extension. Returns the names of what is left out."""
+    """Write in the format of the path's extension. Returns the names of what is left out."""
     vertices, faces, kind = to_host(mesh.vertices), to_host(mesh.faces), mesh_format(path)
     colours = None if mesh.colours is None else to_host(mesh.colours)
     if kind == "ply":
@@ -57,7 +57,7 @@ def _trimesh() -> Any:
 
 
 def _decimals(vertices: Points) -> int:
-    """Enough to keep every digit of the greatest coordinates along each axis."""
+    """The number of decimals that keeps every digit of the greatest coordinate along each axis."""
     greatest = np.abs(np.nan_to_num(vertices, posinf=0, neginf=0)).max(axis=0, initial=0)
     least = greatest[greatest > 0].min(initial=1)
     return int(np.finfo(vertices.dtype).precision + 3 - np.floor(np.log10(least)))

@@ -16,7 +16,7 @@ from octree_cli.cloud.ranges import Range
 
 
 def measure(cloud: Cloud) -> dict[Any, Range]:
-    """The lengths of the texts."""
+    """The range of each text field's lengths."""
     texts = {name: v for name, v in cloud.unpacked.items() if v.dtype.hasobject}
     return {name: Range.of(np.strings.str_len(v.astype(str))) for name, v in texts.items()}
 
@@ -41,7 +41,7 @@ def write(file: BinaryIO, plan: np.dtype[Any], chunks: Iterable[Cloud]) -> list[
 
 
 def _header(dtype: np.dtype[Any], rows: int) -> bytes:
-    """That of an empty array, with the count written into the spaces that NumPy leaves for it."""
+    """The header: an empty array's, with the count written into the spaces that NumPy leaves."""
     np.save(empty := io.BytesIO(), np.empty(0 if dtype.names else (0, 3), dtype))
     before, _, after = empty.getvalue().rpartition(b"'shape': (0")
     count = str(rows).encode()

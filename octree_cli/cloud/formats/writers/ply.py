@@ -27,7 +27,7 @@ _ROWS, _LOW_BYTES = ("rows",), ("low bytes",)  # keys that no field can have
 class Plan:
     sources: tuple[str, ...]  # the field that each property comes from
     record: np.dtype[Any]
-    halves_colours: bool  # whether the colours are 16-bit, and must be cut to bytes
+    narrows_colours: bool  # whether the colours are 16-bit, and must be cut to bytes
     comments: tuple[bytes, ...]
     left_out: tuple[str, ...]
     rows_so_far: int = field(compare=False)
@@ -73,7 +73,7 @@ def plan(head: Cloud, ranges: dict[Any, Range], target: Target) -> Plan:
     return Plan(
         sources=tuple(sources[name] for name in types if types[name]),
         record=np.dtype(list(properties.items())),
-        halves_colours=full == colours.WORDS,
+        narrows_colours=full == colours.WORDS,
         comments=(*head.origin.comments, *system_comments(head.system), *time_comments),
         left_out=tuple(f"the field {name}" for name in types if not types[name]),
         rows_so_far=ranges[_ROWS].finite,
@@ -90,7 +90,7 @@ def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
     def table(cloud: Cloud) -> NDArray[Any]:
         columns = [cloud.field(source) for source in plan.sources]
         for index, name in enumerate(names):
-            if plan.halves_colours and name in COLOURS:
+            if plan.narrows_colours and name in COLOURS:
                 columns[index] = columns[index].astype(np.uint16) >> 8
         return interleaved(columns, plan.record)
 
@@ -101,7 +101,7 @@ def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
 def write_elements(
     file: BinaryIO, elements: Mapping[str, Fields], comments: Iterable[bytes] = ()
 ) -> None:
-    """A PLY of several elements. A property of shape (n, length) becomes a list.
+    """Write a PLY of several elements. A property of shape (n, length) becomes a list.
 
     plyfile would write lists one row at a time, a hundred times as slowly.
     """
@@ -124,7 +124,7 @@ def write_elements(
 
 
 def _header(elements: list[Any], lines: Iterable[bytes]) -> bytes:
-    """`lines` are whole `comment` and `obj_info` lines."""
+    """The header's bytes. `lines` are whole `comment` and `obj_info` lines."""
     texts: dict[str, list[str]] = {"comment": [], "obj_info": []}
     for line in lines:
         escaped = _ascii(line.decode("utf-8", "backslashreplace"))
@@ -150,5 +150,5 @@ def _code(dtype: np.dtype[Any]) -> str:
 
 
 def _ascii(text: str) -> str:
-    """plyfile opens no header with other characters."""
+    """The text with non-ASCII characters escaped, since plyfile opens no header with them."""
     return text.encode("ascii", "backslashreplace").decode()

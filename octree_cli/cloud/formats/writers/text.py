@@ -56,7 +56,7 @@ def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
 
 
 def _texts(values: NDArray[Any], separator: str) -> list[bytes]:
-    """orjson gives the digits that `repr` does, ten times as fast."""
+    """Each value as text. orjson gives the digits that `repr` does, ten times as fast."""
     kind = values.dtype.kind
     if kind not in "biuf":
         return [_field(str(value), separator) for value in values]
@@ -69,6 +69,7 @@ def _texts(values: NDArray[Any], separator: str) -> list[bytes]:
 
 
 def _field(text: str, separator: str) -> bytes:
+    """The text as a field, quoted and escaped as needed."""
     text = text.replace("\r", r"\r").replace("\n", r"\n")
     if (separator != " " or text[:1] == "'") and FORMULA.match(text) and not is_number(text):
         text = "'" + text  # a spreadsheet would run it; reading takes this off again
