@@ -13,9 +13,10 @@ from octree_cli.cloud.fields import AXES
 
 _SAMPLES = 200_000
 _CLIPPED = 1  # percent of the values at either end of a scale
+_CLIPPED_CHANGE = 0.05  # most of a site does not change, so the rare values are the result
 _MOST_CLASSES = 12  # of whole numbers that are told apart, and of lines in a legend
 _LABELS = "classification", "cluster", "point_source_id"  # however many values they have
-_SIGNED = ("change",)  # even if all its values have one sign
+_CHANGE = "change"  # its scale diverges even if all its values have one sign
 _NO_VALUE = (0.42, 0.42, 0.42)
 
 # The classes of the LAS specification, in the colours that are usual for them.
@@ -41,11 +42,14 @@ def palette_for(field: str, values: NDArray[Any]) -> Palette:
     """`values` are those of the points that are drawn."""
     if values.ndim > 1:
         return _Own()
-    some = values[:: len(values) // _SAMPLES + 1]
-    is_few = values.dtype.kind in "biu" and len(np.unique(some)) <= _MOST_CLASSES
+    is_few = values.dtype.kind in "biu" and len(np.unique(_sample(values))) <= _MOST_CLASSES
     if is_few or field in _LABELS or values.dtype.kind not in "fiu":
         return _Classes(field, values)
-    return _Scale(field, some.astype(np.float64))
+    return _Scale(field, values)
+
+
+def _sample(values: NDArray[Any]) -> NDArray[Any]:
+    return values[:: len(values) // _SAMPLES + 1]
 
 
 class _Own:
@@ -57,15 +61,22 @@ class _Own:
 
 
 class _Scale:
-    """It diverges around 0 if the values have both signs."""
+    """A colour bar, which diverges around 0 if the values have both signs.
+
+    It leaves out the most extreme values, and so names the least and the greatest at its ends.
+    """
 
     def __init__(self, field: str, values: NDArray[Any]) -> None:
         finite = values[np.isfinite(values)]
         self._field, self._has_gaps = field, len(finite) < len(values)
-        low, high = np.percentile(finite, [_CLIPPED, 100 - _CLIPPED]) if len(finite) else (0, 1)
-        if low == high and len(finite):
-            low, high = finite.min(), finite.max()
-        if is_signed := field in _SIGNED or (low < 0 < high and field not in AXES):
+        self._extremes = (float(finite.min()), float(finite.max())) if len(finite) else None
+        low, high = 0.0, 1.0
+        if self._extremes:
+            clipped = _CLIPPED_CHANGE if field == _CHANGE else _CLIPPED
+            low, high = np.percentile(_sample(finite).astype(np.float64), [clipped, 100 - clipped])
+            if low == high:
+                low, high = self._extremes
+        if is_signed := field == _CHANGE or (low < 0 < high and field not in AXES):
             high = max(-low, high) or 1
             low = -high
         colours = colormaps["coolwarm" if is_signed else "viridis"].with_extremes(bad=_NO_VALUE)
@@ -82,8 +93,18 @@ class _Scale:
         )
         bar.set_label(self._field, parse_math=False)
         bar.formatter.set_useOffset(False)
+        if self._extremes:
+            least, greatest = map(self._text_of, self._extremes)
+            bar.ax.text(0, -0.06, f"min {least}", va="top", transform=bar.ax.transAxes)
+            bar.ax.text(0, 1.06, f"max {greatest}", va="bottom", transform=bar.ax.transAxes)
         if self._has_gaps:
-            _legend(axes, None, {"no value": _NO_VALUE}, "lower left", 0)
+            _legend(axes, None, {"no value": _NO_VALUE}, "upper left", 0)
+
+    def _text_of(self, value: float) -> str:
+        """The value with enough digits to resolve a hundredth of the bar."""
+        low, high = self._scale.get_clim()
+        ratio = min(abs(value) / (high - low), 1e12) if high > low else 1
+        return f"{value:.{3 + int(np.log10(max(ratio, 1)) + 0.5)}g}"
 
 
 class _Classes:

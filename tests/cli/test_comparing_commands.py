@@ -162,6 +162,21 @@ def texts(monkeypatch):
     return found
 
 
+def test_a_change_in_a_small_part_of_the_site_sets_the_colour_scale(octree, texts):
+    points = np.indices((200, 200, 1)).reshape(3, -1).T * 1.0
+    changes = np.random.default_rng(0).normal(0, 0.001, len(points))
+    changes[:100], changes[-1] = 2, -9
+    Cloud(points, {"change": changes}).write("a.ply")
+    assert octree("view a.ply --colour change --no-cells -o view.png").code == 0
+    assert {"1.5", "max 2", "min -9"} <= set(texts)
+
+
+def test_the_colour_bar_names_the_extremes_with_enough_digits(octree, texts):
+    Cloud(np.linspace((0, 5_403_000.25, 0), (1, 5_403_001.75, 1), 50)).write("a.ply")
+    assert octree("view a.ply --colour y --no-cells -o view.png").code == 0
+    assert {"min 5403000.25", "max 5403001.75"} <= set(texts)
+
+
 def pixels():
     return matplotlib.image.imread("view.png")[..., :3]
 
