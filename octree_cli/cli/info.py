@@ -1,11 +1,17 @@
 """`octree info`."""
 
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from octree_cli.cli import files, options, output
+from octree_cli.cli.errors import USERS_ERRORS, message_of
 from octree_cli.cloud.formats.paths import cloud_files
+from octree_cli.runtime.errors import DataError
+
+if TYPE_CHECKING:
+    from octree_cli.cloud.formats.reading import CloudFile
 
 
 @click.command(epilog="Example: octree info out.npz --check")
@@ -14,14 +20,15 @@ from octree_cli.cloud.formats.paths import cloud_files
 @options.columns
 @options.as_json
 def info(paths: tuple[str, ...], check: bool, columns: str | None, as_json: bool) -> None:
-    """Describe trees, level by level, or clouds.
+    """Describe clouds, meshes or trees.
 
-    FILE is a tree file or folder, a cloud, or a folder of clouds.
+    FILE is a cloud, a mesh, a tree file, a sharded tree, or a folder of clouds or of tree files.
+    Each file is described on its own, and a tree level by level.
     """
     from octree_cli.tree.npz_reader import is_tree
 
     files.refuse_stdin_twice(paths)
-    for number, file in enumerate(cloud_files(paths)):
+    for number, file in enumerate([file for path in paths for file in _files_of(path)]):
         print(end="\n" * bool(number and not as_json))
         if is_tree(file):
             _show_tree(file, check, as_json)
@@ -29,6 +36,16 @@ def info(paths: tuple[str, ...], check: bool, columns: str | None, as_json: bool
             raise click.UsageError(f"{file}: --check is for tree files")
         else:
             _show_cloud(file, columns, as_json)
+
+
+def _files_of(path: str) -> list[str]:
+    """A folder without clouds stands for its tree files, such as `build --each` writes."""
+    try:
+        return cloud_files(path)
+    except DataError:
+        if trees := sorted(map(str, Path(path).glob("[!.]*.npz"))):
+            return trees
+        raise
 
 
 def _show_tree(file: str, check: bool, as_json: bool) -> None:
@@ -47,7 +64,8 @@ def _show_cloud(file: str, columns: str | None, as_json: bool) -> None:
     from octree_cli.cloud.formats.reading import CloudFile
     from octree_cli.jobs.describe import describe
 
-    facts = {"file": file, "kind": "cloud", **describe(CloudFile(file, columns))}
+    source = CloudFile(file, columns)
+    facts = {"file": file, "kind": "cloud", **describe(source), **_mesh_facts(source)}
     if as_json:
         output.json_line(facts)
         return
@@ -69,6 +87,21 @@ def _show_cloud(file: str, columns: str | None, as_json: bool) -> None:
         if rows:
             print()
             output.table(headings, rows)
+
+
+def _mesh_facts(source: "CloudFile") -> dict[str, Any]:
+    """Empty for a file without faces. Faces that cannot be read get a note, and are no error."""
+    from octree_cli.cloud.mesh import Mesh
+
+    try:
+        if not source.has_faces():
+            return {}
+        vertices = source.read(with_fields=False).points
+        mesh = Mesh(vertices, source.triangles(vertices))
+    except USERS_ERRORS as error:
+        output.note(f"the faces are not described: {message_of(error)}")
+        return {}
+    return {"faces": len(mesh.faces), "watertight": mesh.is_watertight}
 
 
 def _digits(type_name: str) -> int:

@@ -9,7 +9,7 @@ import pytest
 from scipy.spatial import cKDTree
 from support.las_files import tile
 
-from octree_cli import Cloud, read
+from octree_cli import Cloud, Mesh, read
 from octree_cli.cli import output
 
 
@@ -46,6 +46,34 @@ def test_fields_without_a_range_and_clouds_without_a_spacing(octree):
         ["float64", 0.5, 0.5],
         ["float64", None, None],
     ]
+
+
+@pytest.mark.parametrize("name", ["a.ply", "a.stl", "a.obj"])
+@pytest.mark.parametrize("count", [3, 4])
+def test_a_mesh_has_faces_and_may_be_watertight(octree, name, count):
+    Mesh(np.eye(4, 3), [[0, 1, 2], [3, 1, 0], [3, 2, 1], [3, 0, 2]][:count]).write(name)
+    mesh, cloud = octree(f"info {name} torus.ply --json").records
+    assert (mesh["points"], mesh["faces"], mesh["watertight"]) == (4, count, count == 4)
+    assert "faces" not in cloud
+
+
+def test_bad_faces_do_not_hide_the_vertices(octree):
+    Path("a.obj").write_text("v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9\n")
+    outcome = octree("info a.obj --json")
+    assert outcome.records[0]["points"] == 3
+    assert "faces are not described" in outcome.err and "vertex 9" in outcome.err
+
+
+def test_a_folder_of_trees(octree):
+    octree("build torus.ply trefoil.xyz --each -d 3 -o trees")
+    Path("trees/._torus.npz").touch()
+    trees = octree("info trees --check --json").records
+    assert [(Path(tree["file"]).name, tree["points"]) for tree in trees] == [
+        ("torus.npz", 20_000),
+        ("trefoil.npz", 4000),
+    ]
+    Path("empty").mkdir()
+    assert octree("info empty").code == 1
 
 
 @pytest.mark.parametrize(
