@@ -27,13 +27,21 @@ def destinations(
     scalar_prefix: bool,
     device: str = "cpu",
 ) -> list[Destination]:
-    """`others` are further inputs. A name is a folder's if it ends in a slash, or one has it."""
+    """The files that each output stands for. `others` are further inputs, such as a reference.
+
+    An output is a folder if its name ends in a slash, or if a folder of that name exists.
+    """
     files.refuse_stdin_twice([*sources, *others])
     found = list[Destination]()
     for name in outputs:
         is_folder = name.endswith((os.sep, "/")) or Path(name).is_dir()
         if format_name and not found and not is_folder:
             raise click.UsageError("--format is for a folder: end the name of the output with /")
+        if not (is_folder or suffix_of(name) or name == STDIN) and len(cloud_files(sources)) > 1:
+            raise click.UsageError(
+                f"{name}: the output needs an extension such as .laz to be one file, or a final / "
+                "to be a folder with a file for each input"
+            )
         paths = _in_folder(name, sources, format_name) if is_folder else [name]
         files.refuse_to_overwrite(paths, [*sources, *others])
         found.append(

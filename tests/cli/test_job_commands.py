@@ -177,3 +177,9 @@ def test_summaries_agree_on_their_keys(octree, device, line):
     assert list(summary.items())[1:4] == [("engine", engine), ("points", 4000), ("dropped", 1)]
     assert summary["bytes"] == Path(summary["output"]).stat().st_size
     assert summary["seconds"] > 0
+
+
+def test_an_output_without_an_extension_is_told_how_to_name_a_folder(octree):
+    outcome = octree("denoise recipes/tiles -o clean")
+    assert outcome.code == 2 and "a final / to be a folder" in outcome.err
+    assert not Path("clean").exists()
