@@ -19,14 +19,14 @@ if TYPE_CHECKING:
     "nodes",
     multiple=True,
     metavar="N",
-    help="A node's number, or - to read numbers from standard input. May be repeated.",
+    help="Show the node with this number; - reads numbers from standard input. May be repeated.",
 )
-@options.positions("The leaf that holds a position. May be repeated; answered after any --node.")
+@options.positions("Show the leaf that contains this position, after any --node. May be repeated.")
 @click.option(
     "--points",
     "with_points",
     is_flag=True,
-    help="List the points in the node and its neighbours: rows, coordinates and stored fields.",
+    help="List the points in those 27 nodes, with their input rows, coordinates and stored fields.",
 )
 @options.as_json
 def neighbours(
@@ -36,7 +36,10 @@ def neighbours(
     with_points: bool,
     as_json: bool,
 ) -> None:
-    """Show nodes and their 26 neighbours."""
+    """Show nodes of a tree and their 26 neighbours.
+
+    TREE is a tree file or a sharded tree, as `octree build` writes them.
+    """
     if not nodes and not positions:
         raise click.UsageError("give --node N or --point X Y Z")
     numbers = [number for node in nodes for number in _numbers(node)]

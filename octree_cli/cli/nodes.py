@@ -17,8 +17,8 @@ from octree_cli.runtime.errors import naming
 def nodes(file: str, level: int | None, out: str, scalar_prefix: bool, as_json: bool) -> None:
     """Write the occupied nodes of a level as a cloud.
 
-    Each is a point at the centroid of its points, with their count, its number in the tree, and
-    the mean of each field that the tree stores.
+    Each node becomes one point, at the centroid of the node's points. Its fields are the number of
+    those points (count), the node's number in the tree (node), and the mean of each stored field.
     """
     started = time.perf_counter()
     from octree_cli.api.tree import load

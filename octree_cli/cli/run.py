@@ -22,16 +22,17 @@ from octree_cli.runtime.errors import OptionError, Phrase
     multiple=True,
     required=True,
     metavar="'JOB OPTIONS'",
-    help="A job's command without SOURCE and -o. May be repeated.",
+    help=f"A job and its options, without SOURCE and -o. Repeat it for each step. The jobs are "
+    f"{', '.join(STEP_PARSERS)}.",
 )
 @options.where
 @job_command.out
 @job_command.shared_options
 def run(steps: tuple[str, ...], where: tuple[str, ...], **shared: Any) -> int:
-    """Run several jobs in a row, with one read and one write.
+    """Run several jobs in a row, reading and writing only once.
 
-    The result is that of the separate commands. SOURCE is a cloud, a folder of clouds or a tree
-    file. Several form one cloud.
+    The output is the same as that of the separate commands. SOURCE is a cloud, a folder of clouds
+    or a tree file. Several sources are merged into one cloud.
     """
 
     def make_steps() -> list[Step]:
