@@ -1,5 +1,6 @@
 """What an engine supplies for neighbour searches. The steps are in `octree_cli.search`."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from octree_cli.runtime.arrays import Array
@@ -59,6 +60,14 @@ class Lists(NamedTuple):
     with_self: bool  # whether the index's own points lead their rows, or are left out of them
 
 
+class Extent(NamedTuple):
+    """Of a radius search. A query's own limit is the square of its reach, if that is greater."""
+
+    limit: float
+    reach: Reach
+    widest_limit: float  # no query that has a neighbour has a greater one
+
+
 class SearchKernels(Protocol):
     """A squared distance is (dx dx + dy dy) + dz dz, each step rounded to the index's precision.
 
@@ -74,8 +83,17 @@ class SearchKernels(Protocol):
     def fit_nodes(self, index: Index, nodes: range) -> None:
         """Fill the boxes of one level's nodes from those of their children."""
 
+    def in_blocks(self, work: Callable[[slice], None], queries: int, neighbours: int) -> None:
+        """Call `work` for blocks of whole groups of queries, perhaps on several threads at once.
+
+        The lists of a block, with so many `neighbours` each, take little memory.
+        """
+
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         """Fill rows with the nearest neighbours, nearest first, then with infinity and -1."""
+
+    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
+        """As `nearest`, where each row has room for all that `count` finds with no `most`."""
 
     def count(
         self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array

@@ -16,7 +16,7 @@ from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings,
 from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
 from octree_cli.jobs.strays import SPACING, Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
-from octree_cli.runtime.arrays import Array, blockwise, namespace, on_its_device
+from octree_cli.runtime.arrays import Array, joined, namespace, on_its_device
 from octree_cli.runtime.checks import (
     at_most_one,
     only_with,
@@ -100,18 +100,15 @@ class Denoise(SpatialJob):
 
     def _near_enough(self, engine: Engine, index: Index, own: Queries) -> Array:
         whole = OnePiece(index, {SPACING: self._spacings(engine, index, own)})
-        (judged,) = whole.each(partial(_judged, *self._limits(whole)))
-        return by_row(engine, own, [(Batch(index.points, index.rows), [judged["is_kept"]])])[0]
+        judged = whole.each(partial(_judged, *self._limits(whole)))
+        is_kept = joined([values["is_kept"] for values in judged])
+        return by_row(engine, own, [(Batch(index.points, index.rows), [is_kept])])[0]
 
     def _spacings(self, engine: Engine, index: Index, own: Queries) -> Array:
         """The mean distance to the nearest others, in the index's order."""
         if len(index.rows) == 1:
             return namespace(index.rows).zeros(1)
-        means = [
-            blockwise(_row_means, lists.distances.reshape(-1, lists.longest))
-            for _, lists in self._nearest.in_pieces(engine, index, own)
-        ]
-        return namespace(index.rows).concatenate(means) if len(means) > 1 else means[0]
+        return joined([self._nearest.mean_distances(engine, index, batch) for batch in own])
 
     def _spacings_by_row(self, subject: Subject, reference: Subject | None) -> Values:
         def search(engine: Engine, index: Index, own: Queries) -> Array:
@@ -134,10 +131,6 @@ class Denoise(SpatialJob):
         return (
             Ball(float(self.r or 0), least, exclude_self=True).counts(engine, index, own) == least
         )
-
-
-def _row_means(distances: Array) -> Array:
-    return distances.mean(axis=1, dtype=np.float64)
 
 
 def _moments(box: Box | None, piece: Piece) -> list[float]:

@@ -17,7 +17,8 @@ from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surro
 from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
 from octree_cli.jobs.strays import Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
-from octree_cli.runtime.arrays import Array, namespace
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array, by_blocks, namespace
 from octree_cli.runtime.checks import (
     at_most_one,
     refusal,
@@ -164,7 +165,12 @@ def _sums(box: Box | None, piece: Piece) -> list[float]:
 def oriented(fitted: Fitted, centre: Any, away: bool) -> tuple[Batch, list[Array]]:
     """Normals that face `centre`, or away from it, or else upwards; and the curvatures."""
     batch, (found, curvature, *_), _ = fitted
-    facing = found[:, 2]
-    if centre is not None:
-        facing = sum((centre[a] - batch.points[:, a]) * found[:, a] for a in range(3))
-    return batch, [flipped(found, facing > 0 if away else facing < 0), curvature]
+
+    def turned(block: slice) -> Array:
+        own, points = found[block], batch.points[block]
+        facing = own[:, 2]
+        if centre is not None:
+            facing = sum((centre[a] - points[:, a]) * own[:, a] for a in range(3))
+        return flipped(own, facing > 0 if away else facing < 0)
+
+    return batch, [by_blocks(turned, found, parallel.SMALLEST_PART), curvature]

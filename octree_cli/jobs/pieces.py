@@ -5,11 +5,14 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import to_host
-from octree_cli.runtime.arrays import Array
+from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array, on_gpu
 from octree_cli.space.bounds import Bounds
 
 Values = dict[str, Array]  # with a row for each point
 Summary = TypeVar("Summary")
+
+_HOST_PIECE = 1 << 18  # points. It is fixed, so that sums do not depend on the number of threads.
 
 
 class Piece(NamedTuple):
@@ -29,7 +32,7 @@ class Pieces(Protocol):
 
 
 class OnePiece(NamedTuple):
-    """The points of an index, with values in its order."""
+    """The points of an index, with values in its order. On the host, threads share its pieces."""
 
     of: Index
     values: Values
@@ -41,4 +44,10 @@ class OnePiece(NamedTuple):
         return Bounds(low, high, len(self.of.rows))
 
     def each(self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
-        return [summarise(Piece(self.of.points, self.of.rows, self.values))]
+        def of_block(block: slice) -> Summary:
+            values = {name: array[block] for name, array in self.values.items()}
+            return summarise(Piece(self.of.points[block], self.of.rows[block], values))
+
+        count = len(self.of.rows)
+        size = count if on_gpu(self.of.rows) else _HOST_PIECE
+        return parallel.each(of_block, parallel.blocks(count, size))

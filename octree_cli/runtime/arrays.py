@@ -41,6 +41,11 @@ def coordinate_dtype(stored: np.dtype[Any]) -> type[np.float32 | np.float64]:
     return np.float32 if (stored.kind, stored.itemsize) == ("f", 4) else np.float64
 
 
+def joined(arrays: list[Array]) -> Array:
+    """The arrays end to end, without a copy if there is only one."""
+    return namespace(arrays[0]).concatenate(arrays) if len(arrays) > 1 else arrays[0]
+
+
 def parallel_copy(target: NDArray[Any], source: NDArray[Any]) -> None:
     """Copy to the start of `target`. Threads share the page faults of a fresh array."""
     parts = parallel.parts(len(source), (2 << 20) // max(source[:1].nbytes, 1) + 1)

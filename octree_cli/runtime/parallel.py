@@ -41,6 +41,11 @@ def _in_worker() -> bool:
     return getattr(_thread, "is_worker", False)
 
 
+def threads() -> int:
+    """How many can share the caller's work."""
+    return 1 if _in_worker() else THREADS
+
+
 def _results(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
     return map(work, items) if len(items) < 2 or _in_worker() else _pool().map(work, items)
 
@@ -65,7 +70,7 @@ def each_with_progress(work: Callable[[Item], Result], items: Sequence[Item]) ->
 
 def parts(count: int, smallest: int = SMALLEST_PART) -> list[slice]:
     """Cut `range(count)` into even slices, at most one to a thread."""
-    if (pieces := min(THREADS, count // smallest)) < 2:
+    if (pieces := min(threads(), count // smallest)) < 2:
         return [slice(0, count)]
     return [slice(*ends) for ends in pairwise(count * i // pieces for i in range(pieces + 1))]
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.jobs import Shapes
-from octree_cli.engines.searching import Batch, Index, Lists
+from octree_cli.engines.searching import Batch, Extent, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import require_count, require_distance
@@ -62,18 +62,31 @@ class Nearest:
     def in_pieces(
         self, engine: Engine, index: Index, batches: Iterable[Batch]
     ) -> Iterator[tuple[Batch, Lists]]:
-        """Some queries at a time, with their lists, which are shorter than k if points are few."""
-        k, width = (
-            max(min(int(self.k), len(index.rows) - self.exclude_self), 1),
-            engine.search.width,
-        )
-        xp, size = namespace(index.rows), width * (engine.search.piece // (k * width) + 1)
+        """Some queries at a time, with their `lists`."""
+        k, width = self._length(index), engine.search.width
+        size = width * (engine.search.piece // (k * width) + 1)
         for batch in batches:
             for piece in map(batch.part, parallel.blocks(len(batch.rows), size)):
-                lists = self._lists(engine, index, len(piece.rows), k)
-                in_order = piece._replace(rows=xp.arange(len(piece.rows), dtype=np.int32))
-                engine.search.nearest(index, in_order, math.inf, lists)
-                yield piece, lists
+                yield piece, self.lists(engine, index, piece)
+
+    def lists(self, engine: Engine, index: Index, batch: Batch) -> Lists:
+        """The batch's lists, in its order. They are shorter than k if points are few."""
+        lists = self._lists(engine, index, len(batch.rows), self._length(index))
+        rows = namespace(batch.rows).arange(len(batch.rows), dtype=np.int32)
+        engine.search.nearest(index, batch._replace(rows=rows), math.inf, lists)
+        return lists
+
+    def mean_distances(self, engine: Engine, index: Index, batch: Batch) -> Array:
+        """From each query to its neighbours, in the batch's order."""
+        means = engine.empty((len(batch.rows),), np.float64)
+
+        def measure(block: slice) -> None:
+            lists = self.lists(engine, index, batch.part(block))
+            distances = lists.distances.reshape(-1, lists.longest)
+            distances.mean(axis=1, dtype=np.float64, out=means[block])
+
+        engine.search.in_blocks(measure, len(means), self._length(index))
+        return means
 
     def shapes(
         self, engine: Engine, index: Index, queries: Iterable[Batch], in_full: bool
@@ -89,14 +102,31 @@ class Nearest:
         for spare in (1, 16, MOST_TIES):
             others = is_own and spare == 1  # a shorter list is quicker
             search, fitted = Nearest(k - others + spare, others), list[tuple[Batch, Array]]()
-            for piece, lists in search.in_pieces(engine, index, batches):
-                shapes = _no_shapes(engine, piece, in_full)
-                as_asked = piece._replace(first_place=0) if is_own else piece
-                is_open = engine.jobs.fit_to_lists(index, as_asked, lists, k - others, shapes)
-                fitted.append((piece, is_open))
-                yield Fitted(piece, shapes, k)
+            for batch in batches:
+                shapes = _no_shapes(engine, batch, in_full)
+                is_open = search._fit(engine, index, batch, is_own, k - others, shapes)
+                fitted.append((batch, is_open))
+                yield Fitted(batch, shapes, k)
             if k + spare >= len(index.rows) or not (batches := _chosen(fitted)):
                 return
+
+    def _fit(
+        self, engine: Engine, index: Index, batch: Batch, is_own: bool, k: int, shapes: Shapes
+    ) -> Array:
+        """Fills the shapes of the first `k` neighbours. Returns which lists end in a tie."""
+        is_open = engine.empty((len(batch.rows),), np.bool_)
+
+        def fit(block: slice) -> None:
+            piece = batch.part(block)
+            lists = self.lists(engine, index, piece)
+            as_asked = piece._replace(first_place=0) if is_own else piece
+            is_open[block] = engine.jobs.fit_to_lists(index, as_asked, lists, k, shapes.part(block))
+
+        engine.search.in_blocks(fit, len(is_open), self._length(index))
+        return is_open
+
+    def _length(self, index: Index) -> int:
+        return max(min(int(self.k), len(index.rows) - self.exclude_self), 1)
 
     def _lists(self, engine: Engine, index: Index, rows: int, k: int) -> Lists:
         arrays = allocate_result(engine, rows * k, index.points.dtype, np.int32, "a smaller k")
@@ -105,7 +135,7 @@ class Nearest:
 
 @dataclass(frozen=True)
 class Ball:
-    """A radius search is a count, and then for each query that many nearest neighbours."""
+    """A radius search is a count, which gives each row its length, and then a search to fill it."""
 
     radius: float
     most: int | None = None
@@ -129,8 +159,13 @@ class Ball:
 
     def lists(self, engine: Engine, index: Index, queries: Queries) -> Neighbourhoods:
         lists = self._lists(engine, index, self.counts(engine, index, queries))
+        ball = self._extent(index)
+        is_cut = self.most is not None and lists.longest >= self.most
         for batch in queries if lists.longest else ():
-            engine.search.nearest(index, batch, self._widest_limit(index), lists)
+            if is_cut:
+                engine.search.nearest(index, batch, ball.widest_limit, lists)
+            else:
+                engine.search.within(index, batch, ball, lists)
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
 
     def shapes(
@@ -161,12 +196,12 @@ class Ball:
         underflows = radius * radius < float(np.finfo(index.points.dtype).smallest_normal)
         return Reach.of(0.0 if underflows else radius, index.rounding)
 
-    def _widest_limit(self, index: Index) -> float:
-        """No query that has a neighbour has a greater limit. Its count ends its list."""
+    def _extent(self, index: Index) -> Extent:
         reach, dtype = self._reach(index), index.points.dtype
+        limit = self._limit(dtype)
         widest = float(reach.at(index.magnitude + 2 * reach.most))
         with np.errstate(over="ignore"):
-            return max(self._limit(dtype), float(dtype.type(widest * widest)))
+            return Extent(limit, reach, max(limit, float(dtype.type(widest * widest))))
 
     def _limit(self, dtype: np.dtype[np.floating]) -> float:
         """The least squared distance whose root is over the radius, both rounded to `dtype`."""

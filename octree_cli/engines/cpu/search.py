@@ -1,5 +1,6 @@
 """The CPU's side of a search: cuts a batch into blocks, and picks the kernel for each query."""
 
+from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +11,7 @@ from octree_cli.engines.cpu.nearest_alone import nearest_alone, room_for
 from octree_cli.engines.cpu.nearest_together import LONGEST, nearest_together
 from octree_cli.engines.cpu.triangles import to_triangles
 from octree_cli.engines.cpu.vectors import WIDTH
-from octree_cli.engines.searching import Batch, Index, Lists
+from octree_cli.engines.searching import Batch, Extent, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import read_only
@@ -19,6 +20,8 @@ from octree_cli.space.rounding import Reach
 # Groups of queries differ much in cost, so each thread gets several blocks.
 _BLOCKS_PER_THREAD = 8
 _BLOCK_NEIGHBOURS = range(1 << 15, 1 << 20)  # worth a thread, yet done soon after Ctrl-C
+
+_SMALLEST_PART_IN_NODES = 1 << 10
 
 _Indexed = TypeVar("_Indexed", Index, Batch)
 
@@ -36,11 +39,18 @@ class CpuSearch:
         )
 
     def fit_nodes(self, index: Index, nodes: range) -> None:
-        children = index.boxes[nodes.start : nodes.stop]
-        family, lane = np.divmod(np.arange(nodes.start - 1, nodes.stop - 1), WIDTH)
-        _empty_boxes(index.boxes[family[-1]])
-        index.boxes[family, :3, lane] = children[:, :3].min(axis=2)
-        index.boxes[family, 3:, lane] = children[:, 3:].max(axis=2)
+        def fit(part: slice) -> None:
+            own = nodes[part]
+            children = index.boxes[own.start : own.stop]
+            family, lane = np.divmod(np.arange(own.start - 1, own.stop - 1), WIDTH)
+            index.boxes[family, :3, lane] = children[:, :3].min(axis=2)
+            index.boxes[family, 3:, lane] = children[:, 3:].max(axis=2)
+
+        _empty_boxes(index.boxes[(nodes.stop - 2) // WIDTH])
+        parallel.each(fit, parallel.parts(len(nodes), _SMALLEST_PART_IN_NODES))
+
+    def in_blocks(self, work: Callable[[slice], None], queries: int, neighbours: int) -> None:
+        parallel.each_with_progress(work, query_blocks(queries, neighbours))
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         index, real = for_numba(index), index.tiles.dtype.type
@@ -58,6 +68,9 @@ class CpuSearch:
                 nearest_alone(index, block, real(limit), lists, left, buffers)
 
         parallel.each_with_progress(answer, _blocks(batch, lists.usual))
+
+    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
+        self.nearest(index, batch, ball.widest_limit, lists)
 
     def count(
         self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
@@ -89,7 +102,8 @@ def for_numba(indexed: _Indexed) -> _Indexed:
 def query_blocks(queries: int, neighbours: int) -> list[slice]:
     """Blocks of whole groups of queries, sized for queries with about this many `neighbours`."""
     each = neighbours + 16  # the walk itself costs about as much as a short list
-    share = each * queries // (_BLOCKS_PER_THREAD * parallel.THREADS)
+    threads = parallel.threads()
+    share = each * queries // (_BLOCKS_PER_THREAD * threads if threads > 1 else 1)
     work = min(max(share, _BLOCK_NEIGHBOURS.start), _BLOCK_NEIGHBOURS.stop)
     return parallel.blocks(queries, WIDTH * (work // (each * WIDTH) + 1))
 
