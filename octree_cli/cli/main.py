@@ -6,12 +6,11 @@ import os
 import signal
 import sys
 import threading
-from typing import Any
 
 import click
 
-from octree_cli.cli import options, output, streams
-from octree_cli.cli.commands import Commands
+from octree_cli.cli import output, streams
+from octree_cli.cli.commands import Commands, Group
 from octree_cli.cli.errors import (
     BAD_DATA,
     BAD_USAGE,
@@ -21,29 +20,11 @@ from octree_cli.cli.errors import (
     message_of,
 )
 from octree_cli.runtime import progress
-from octree_cli.runtime.errors import AlignmentError, DataError, OptionError
-
-
-class _Group(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        code = None
-        try:
-            with streams.until_unread(sys.stdout):  # click would exit with 1
-                code = super().invoke(ctx)
-        except OptionError as error:
-            name = ctx.invoked_subcommand or ""
-            own = click.Context(self.commands[name], ctx, name)
-            raise click.UsageError(error.text(options.as_flag), own) from None
-        except EOFError as error:  # click would take it for Ctrl-D, and say nothing
-            raise DataError(message_of(error)) from None
-        return code
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)  # click would sort them
+from octree_cli.runtime.errors import AlignmentError
 
 
 @click.group(
-    cls=_Group,
+    cls=Group,
     commands=Commands(),
     context_settings={
         "help_option_names": ["-h", "--help"],

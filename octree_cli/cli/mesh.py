@@ -14,7 +14,7 @@ from octree_cli.runtime.limits import MAX_MESH_DEPTH
 
 
 @click.command(
-    help=f"Make a surface from a scan, by screened Poisson reconstruction.\n\n{SOURCES_HELP}",
+    help=f"Make a mesh of a scan by screened Poisson reconstruction.\n\n{SOURCES_HELP}",
     epilog="Example: octree mesh scan.laz -o scan.ply",
 )
 @options.sources

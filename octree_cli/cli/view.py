@@ -46,7 +46,7 @@ def view(
     columns: str | None,
     as_json: bool,
 ) -> None:
-    """Draw points or a mesh, with the wireframe of the occupied cells.
+    """Draw a cloud or a mesh, and the cells of its tree.
 
     SOURCE is a tree file, a cloud, a mesh or a folder. Several form one cloud.
     """

@@ -1,6 +1,7 @@
 """The commands, as a shell script or a person sees them."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -256,3 +257,13 @@ def test_the_shell_completes_options():
 @pytest.mark.parametrize("command", ["", *main.octree.commands])
 def test_every_help_has_an_example(octree, command):
     assert f"Example: octree {command}" in octree(f"{command} --help").out
+
+
+def test_the_help_lists_each_command_once_under_a_heading(octree, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    text = octree("--help").out
+    _, *sections = re.findall(r"(?m)^(\w.*):\n((?:  .*\n)+)", text)
+    names = {heading: re.findall(r"(?m)^  (\w+)", rows) for heading, rows in sections}
+    assert sorted(name for own in names.values() for name in own) == sorted(main.octree.commands)
+    assert names["Other"] == ["info", "view", "run", "bench"]
+    assert not any("..." in rows for _, rows in sections)
