@@ -36,6 +36,7 @@ def describe(file: CloudFile) -> dict[str, Any]:
     low, high, finite = host_bounds(points)
     return {
         "format": chunk.origin.format,
+        **({"copc": _is_copc(file)} if chunk.origin.format == "las" else {}),
         "points": finite,
         "dropped": len(points) - finite,
         "dtype": points.dtype.name,
@@ -63,6 +64,12 @@ def spacing(cloud: Cloud) -> float | None:
     nearest = np.where(distances > 0, distances, np.inf).min(axis=1)
     nearest = nearest[np.isfinite(nearest)]
     return float(np.median(nearest)) if len(nearest) else None
+
+
+def _is_copc(file: CloudFile) -> bool:
+    """Whether the file has a COPC index that describes its chunks. No point is decoded."""
+    everywhere = np.array([[-np.inf] * 3, [np.inf] * 3])
+    return file.within(lambda _: everywhere, with_fields=False) is not None
 
 
 def _ranges(chunk: Cloud) -> dict[str, Range]:

@@ -120,3 +120,12 @@ def test_the_american_spelling_is_accepted(octree):
         octree("neighbors out.npz --node 1").out == octree("neighbours out.npz --node 1").out != ""
     )
     assert octree("build torus.ply -d 2 --no-neighbors").code == 0
+
+
+def test_copc_is_told_from_plain_laz(octree):
+    octree("convert house.laz -o a.copc.laz")
+    Path("a.copc.laz").rename("a.laz")
+    Path("house.laz").rename("plain.copc.laz")
+    records = octree("info a.laz plain.copc.laz torus.ply --json").records
+    facts = [(info["format"], info.get("copc")) for info in records]
+    assert facts == [("las", True), ("las", False), ("ply", None)]
