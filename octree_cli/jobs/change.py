@@ -138,12 +138,10 @@ class MeasureChange(SpatialJob):
         fields = {name: values[name] for name in _TYPES}
         fields["significant"] = fields["significant"].view(np.uint8)
         missing = np.count_nonzero(np.isnan(fields["change"]))
-        return adding(
-            cloud, fields, significant=fields["significant"].sum(), without_change=missing
-        )
+        return adding(cloud, fields, significant=fields["significant"].sum(), unmeasured=missing)
 
     def report(self, facts: Facts, rows: int) -> Report:
-        missing = facts["without_change"]
+        missing = facts["unmeasured"]
         note = f"{missing:,} of {rows:,} points have too few points around them; they have NaN"
         return Report(facts, [note] if missing else [])
 

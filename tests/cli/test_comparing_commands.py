@@ -107,7 +107,7 @@ def test_change_adds_its_fields_to_each_tile(two_epochs):
     for name, values in expected._asdict().items():
         np.testing.assert_array_equal(found[name] if np.ndim(values) else summary[name], values)
     assert summary["significant"] == expected.significant.sum() > 2000
-    assert summary["without_change"] == np.isnan(expected.change).sum()
+    assert summary["unmeasured"] == np.isnan(expected.change).sum()
 
 
 @pytest.mark.parametrize(
