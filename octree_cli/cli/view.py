@@ -25,6 +25,13 @@ from octree_cli.runtime.errors import naming
     help="Colour by a field, or by the points' own colours.  [default: z]",
 )
 @click.option(
+    "--range",
+    "colour_range",
+    type=(float, float),
+    metavar="LOW HIGH",
+    help="Fix the ends of the colour bar, so that pictures can share a scale.",
+)
+@click.option(
     "--from",
     "viewpoint",
     metavar="top|front|side|AZIMUTH,ELEVATION",
@@ -39,6 +46,7 @@ def view(
     node: int | None,
     no_cells: bool,
     colour: str | None,
+    colour_range: tuple[float, float] | None,
     viewpoint: str | None,
     where: tuple[str, ...],
     out: str,
@@ -61,7 +69,7 @@ def view(
     from octree_cli.runtime.output import replacing
 
     selection = Selection.parse(where)
-    job = View(out, level, node, colour, viewpoint, not no_cells)
+    job = View(out, level, node, colour, colour_range, viewpoint, not no_cells)
     with replacing(out) as file:
         options.require(device)
         inputs, faces = Inputs(sources, columns), None

@@ -10,6 +10,7 @@ from matplotlib.patches import Patch
 from numpy.typing import NDArray
 
 from octree_cli.cloud.fields import AXES
+from octree_cli.runtime.errors import Option, OptionError, Phrase
 
 _SAMPLES = 200_000
 _CLIPPED = 1  # percent of the values at either end of a scale
@@ -38,14 +39,18 @@ class Palette(Protocol):
     def explain(self, axes: Any) -> None: ...
 
 
-def palette_for(field: str, values: NDArray[Any]) -> Palette:
-    """`values` are those of the points that are drawn."""
+def palette_for(field: str, values: NDArray[Any], ends: tuple[float, float] | None) -> Palette:
+    """`values` are those of the points that are drawn. Any `ends` are those of a colour bar."""
+    if ends is not None:
+        if values.ndim > 1 or values.dtype.kind not in "biuf":
+            raise OptionError(Phrase("{} needs a field of numbers, not {}", Option("range"), field))
+        return _Scale(field, values, ends)
     if values.ndim > 1:
         return _Own()
     is_few = values.dtype.kind in "biu" and len(np.unique(_sample(values))) <= _MOST_CLASSES
     if is_few or field in _LABELS or values.dtype.kind not in "fiu":
         return _Classes(field, values)
-    return _Scale(field, values)
+    return _Scale(field, values, None)
 
 
 def _sample(values: NDArray[Any]) -> NDArray[Any]:
@@ -64,23 +69,29 @@ class _Scale:
     """A colour bar, which diverges around 0 if the values have both signs.
 
     It leaves out the most extreme values, and so names the least and the greatest at its ends.
+    With given `ends`, the colours do not depend on the values, so that pictures can share them.
     """
 
-    def __init__(self, field: str, values: NDArray[Any]) -> None:
+    def __init__(self, field: str, values: NDArray[Any], ends: tuple[float, float] | None) -> None:
         finite = values[np.isfinite(values)]
         self._field, self._has_gaps = field, len(finite) < len(values)
         self._extremes = (float(finite.min()), float(finite.max())) if len(finite) else None
+        low, high = ends or self._fitting_ends(finite)
+        is_signed = low == -high != 0 and field not in AXES
+        colours = colormaps["coolwarm" if is_signed else "viridis"].with_extremes(bad=_NO_VALUE)
+        self._scale = ScalarMappable(Normalize(low, high), colours)
+
+    def _fitting_ends(self, finite: NDArray[Any]) -> tuple[float, float]:
         low, high = 0.0, 1.0
         if self._extremes:
-            clipped = _CLIPPED_CHANGE if field == _CHANGE else _CLIPPED
+            clipped = _CLIPPED_CHANGE if self._field == _CHANGE else _CLIPPED
             low, high = np.percentile(_sample(finite).astype(np.float64), [clipped, 100 - clipped])
             if low == high:
                 low, high = self._extremes
-        if is_signed := field == _CHANGE or (low < 0 < high and field not in AXES):
+        if self._field == _CHANGE or (low < 0 < high and self._field not in AXES):
             high = max(-low, high) or 1
             low = -high
-        colours = colormaps["coolwarm" if is_signed else "viridis"].with_extremes(bad=_NO_VALUE)
-        self._scale = ScalarMappable(Normalize(low, high), colours)
+        return low, high
 
     def colours(self, corners: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
         with np.errstate(invalid="ignore"):

@@ -39,11 +39,13 @@ def draw_scene(
     wireframe: Wireframe | None,
     camera: NDArray[np.float64],
     title: str,
+    colour_range: tuple[float, float] | None,
 ) -> None:
     """The whole cloud, and beside it a close-up of any node that is picked out."""
     is_drawn = np.isfinite(scene.points[:, 0] + scene.points[:, 1] + scene.points[:, 2])
     require_points(int(is_drawn.sum()), len(is_drawn))
-    palette = palette_for(scene.field, scene.values if is_drawn.all() else scene.values[is_drawn])
+    values = scene.values if is_drawn.all() else scene.values[is_drawn]
+    palette = palette_for(scene.field, values, colour_range)
     figure = Figure(figsize=(1, 1), dpi=_DPI)
     axes = _draw_panel(figure, 0, _PIXELS, scene, palette, wireframe, camera, title)
     if wireframe and (is_picked := wireframe.roles != Role.PLAIN).any():

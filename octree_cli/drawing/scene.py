@@ -39,6 +39,19 @@ def camera(viewpoint: Any) -> NDArray[np.float64]:
     return np.column_stack([right, np.cross(viewer, right), viewer])
 
 
+def colour_range(given: Any) -> tuple[float, float] | None:
+    """The checked ends of a colour bar."""
+    if given is None:
+        return None
+    try:
+        low, high = map(float, given)
+        if not 0 < high - low < math.inf:
+            raise ValueError
+    except (TypeError, ValueError):
+        raise refusal("range", "two finite numbers, the lower first", repr(given)) from None
+    return low, high
+
+
 class Scene(NamedTuple):
     points: NDArray[Any]
     faces: NDArray[Any] | None

@@ -9,7 +9,7 @@ import numpy as np
 
 from octree_cli.cloud.formats.writers.ply import write_elements
 from octree_cli.cloud.mesh import points_of
-from octree_cli.drawing.scene import Scene, camera
+from octree_cli.drawing.scene import Scene, camera, colour_range
 from octree_cli.drawing.wireframe import COLOURS, EDGES, Role, Wireframe
 from octree_cli.runtime import memory
 from octree_cli.runtime.checks import require_count
@@ -35,6 +35,7 @@ def view(
     node: int | None = None,
     *,
     colour: Any = None,
+    range: tuple[float, float] | None = None,
     viewpoint: Any = None,
     cells: bool = True,
     device: str = "auto",
@@ -42,10 +43,10 @@ def view(
     """Draw a cloud or a mesh and a level's occupied cells to a .png, or write the cells to a .ply.
 
     `node` and its neighbours are picked out. `colour` is a field's name, "rgb", or a value for each
-    point. `viewpoint` is "top", "front", "side", or an azimuth and an elevation. Returns the
-    `level` and the number of `cells`.
+    point, and `range` fixes the ends of its colour bar. `viewpoint` is "top", "front", "side", or
+    an azimuth and an elevation. Returns the `level` and the number of `cells`.
     """
-    job = View(path, level, node, colour, viewpoint, cells)
+    job = View(path, level, node, colour, range, viewpoint, cells)
     with replacing(path) as file:
         return job.draw(file, cloud, None, "", device)
 
@@ -56,6 +57,7 @@ class View:
     level: int | None
     node: int | None
     colour: Any
+    range: Any
     viewpoint: Any
     cells: bool
 
@@ -65,11 +67,14 @@ class View:
         require_count("level", self.level, 0, MAX_DEPTH)
         require_count("node", self.node, 0)
         camera(self.viewpoint)
+        colour_range(self.range)
         if not self.cells and (self.level, self.node) != (None, None):
             raise OptionError(Phrase("with {} there is no level or node", Option("cells", False)))
         if self.is_picture:
             import_module(f"{__package__}.pictures")  # which names a missing matplotlib
-        elif self.colour is not None or self.viewpoint is not None or not self.cells:
+        elif not self.cells or any(
+            own is not None for own in (self.colour, self.range, self.viewpoint)
+        ):
             raise OptionError("a .ply gets only the cells; the other choices are for a .png")
 
     @property
@@ -100,6 +105,7 @@ class View:
                 wireframe,
                 camera(self.viewpoint),
                 ": ".join(filter(None, (name, title))),
+                colour_range(self.range),
             )
         elif wireframe:
             _write_mesh(file, wireframe)

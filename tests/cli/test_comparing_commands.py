@@ -237,3 +237,26 @@ def test_a_signed_field_is_grey_at_0(in_a_folder, texts, make):
     rows, columns, _ = pixels().shape
     assert np.ptp(pixels()[rows // 2, columns // 2]) < 0.03
     assert {"no value", "\N{MINUS SIGN}3", "3"} <= set(texts)
+
+
+@pytest.mark.parametrize("ends", ["-4 4", "0 8"])
+def test_a_range_gives_a_value_one_colour_in_every_picture(octree, ends):
+    points, middles = hills(20_000) * (1, 1, 0), []
+    for edge in np.float32(-30), np.float32(2), np.int8(3):
+        Cloud(points, {"h": np.where(points[:, 0] < 10, edge, 1)}).write("a.ply")
+        line = f"view a.ply --colour h --range {ends} --from top --no-cells -o view.png"
+        assert octree(line).code == 0
+        middles.append(pixels()[400, 400].tolist())
+    scale = matplotlib.colormaps["coolwarm" if ends == "-4 4" else "viridis"]
+    np.testing.assert_allclose(
+        middles, [scale(5 / 8 if ends == "-4 4" else 1 / 8)[:3]] * 3, atol=0.02
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["1 1 -o a.png", "2 1 -o a.png", "0 inf -o a.png", "0 1 -o a.ply", "0 1 --colour rgb -o a.png"],
+)
+def test_a_wrong_range_is_refused(octree, options):
+    Mesh(BOX_CORNERS, BOX_FACES, np.full((8, 3), 200, "u1")).write("box.ply")
+    assert octree(f"view box.ply --range {options}").code == 2
