@@ -1,13 +1,12 @@
 """`octree info`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from octree_cli.cli import files, options, output
 from octree_cli.cli.errors import USERS_ERRORS, message_of
-from octree_cli.cloud.formats.paths import cloud_files
+from octree_cli.cloud.formats.paths import cloud_files, tree_files
 from octree_cli.runtime.errors import DataError
 
 if TYPE_CHECKING:
@@ -39,11 +38,11 @@ def info(paths: tuple[str, ...], check: bool, columns: str | None, as_json: bool
 
 
 def _files_of(path: str) -> list[str]:
-    """A folder without clouds stands for its tree files, such as `build --each` writes."""
+    """A folder without clouds stands for its tree files."""
     try:
         return cloud_files(path)
     except DataError:
-        if trees := sorted(map(str, Path(path).glob("[!.]*.npz"))):
+        if trees := tree_files(path):
             return trees
         raise
 

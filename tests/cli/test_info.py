@@ -72,6 +72,8 @@ def test_a_folder_of_trees(octree):
         ("torus.npz", 20_000),
         ("trefoil.npz", 4000),
     ]
+    code, _, err = octree("view trees -o a.png")
+    assert (code, f"such as {Path('trees/torus.npz')}" in err, "finish" in err) == (1, True, False)
     Path("empty").mkdir()
     assert octree("info empty").code == 1
 

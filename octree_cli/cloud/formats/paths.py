@@ -38,6 +38,11 @@ def cloud_files(paths: StrPath | Iterable[StrPath]) -> list[str]:
     return [file for path in paths for file in _files_of(os.fspath(path))]
 
 
+def tree_files(folder: StrPath) -> list[str]:
+    """A folder's tree files, such as `build --each` writes."""
+    return sorted(map(str, Path(folder).glob("[!.]*.npz")))
+
+
 def suffix_of(path: StrPath) -> str:
     return COPC if os.fspath(path).lower().endswith(COPC) else Path(path).suffix.lower()
 
@@ -76,6 +81,11 @@ def _files_of(path: str) -> list[str]:
         for file in sorted(folder.iterdir())
         if file.suffix.lower() in READ_FORMATS and file.name[0] != "." and not file.is_dir()
     ]
+    if not files and (trees := tree_files(path)):
+        raise DataError(
+            f"{path}: this folder has tree files and no cloud files",
+            f"name a tree, such as {trees[0]}",
+        )
     if not files:
         raise DataError(
             f"{path}: this folder has no cloud files and no {SHARD_INDEX}: it is no tree, or its "
