@@ -157,7 +157,7 @@ def test_points_that_no_offset_holds_get_a_coarser_scale_and_a_warning(caplog):
     cloud.points[0, 0] += 1e8
     cloud.write("b.laz")
     np.testing.assert_allclose(laspy.read("b.laz").xyz, cloud.points, rtol=0, atol=0.0501)
-    assert "b.laz: left out the coordinates' last digits, up to 0.05" in caplog.text
+    assert "finer than the LAS scale (ordinary rounding, by up to 0.05)" in caplog.text
 
 
 def test_a_field_has_one_name_whatever_its_file_calls_it():

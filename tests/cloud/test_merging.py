@@ -34,10 +34,7 @@ def test_tiles_on_other_grids_keep_their_coordinates(octree, grids):
 
 def test_grids_with_no_common_scale_say_how_much_is_lost(octree):
     tiles = tile("a.las"), tile("b.las", offsets=UTM + np.pi)
-    assert (
-        "left out the coordinates' last digits, up to 0.002"
-        in octree("convert a.las b.las -o c.las").err
-    )
+    assert "ordinary rounding, by up to 0.002" in octree("convert a.las b.las -o c.las").err
     np.testing.assert_allclose(
         laspy.read("c.las").xyz, np.vstack([t.xyz for t in tiles]), rtol=0, atol=0.005
     )

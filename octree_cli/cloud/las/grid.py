@@ -59,7 +59,7 @@ def snapped(points: Points, scales: Any, offsets: Any) -> tuple[Points, float]:
 
 
 def rounding_loss(error: float) -> list[str]:
-    lost = f"the coordinates' last digits, up to {error:.1g}, since LAS stores integers"
+    lost = f"digits finer than the LAS scale (ordinary rounding, by up to {error:.1g})"
     return [lost] if error else []
 
 

@@ -55,7 +55,7 @@ def test_numbers_read_back_the_same(suffix, seed, dtype):
         np.testing.assert_array_equal(back.field(name), values)
     if back.las:
         assert abs(back.points - points).max() <= np.ptp(points, axis=0).max() * 1.2e-9
-        assert all("last digits" in what for what in left_out)
+        assert all("ordinary rounding" in what for what in left_out)
     else:
         np.testing.assert_array_equal(back.points, points)
         assert not left_out
