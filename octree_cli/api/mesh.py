@@ -52,7 +52,7 @@ def mesh(
     job = Meshing(depth, cell_size, closed)
     if normals is not None and (normals := unit_normals(normals)) is None:
         raise DataError("every normal is 0 or not finite")
-    return _public(job.of(cloud, normals, device, reuse_normals=True).mesh)
+    return _public(job.of(cloud, normals, device).mesh)
 
 
 def read_mesh(paths: StrPath | Iterable[StrPath]) -> Mesh:

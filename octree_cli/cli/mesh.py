@@ -55,7 +55,6 @@ def mesh(
     from octree_cli.cloud.selection import Selection
     from octree_cli.jobs.inputs import Inputs
     from octree_cli.jobs.mesh import Meshing, summary
-    from octree_cli.jobs.subject import Subject
     from octree_cli.runtime.output import replacing
 
     job, selection = Meshing(depth, cell_size, closed), Selection.parse(where)
@@ -64,12 +63,9 @@ def mesh(
         options.require(device)
         inputs = Inputs(sources, columns)
         cloud = inputs.masked(selection)
-        normals = None if new_normals else Subject(cloud, device).normals
         with naming(inputs.name), progress.task("working"):
-            meshed = job.of(cloud, normals, device)
-            facts = {"normals": "new" if normals is None else "source"} | summary(
-                cloud, meshed, device
-            )
+            meshed = job.of(cloud, None, device, new_normals=new_normals)
+            facts = summary(cloud, meshed, device)
         left_out = write_mesh(file, out, meshed.mesh)
     notes = [*cloud.origin.notes, *left_out_note(out, left_out)]
     if (depth and meshed.depth < depth) or (cell_size and meshed.cell_size > cell_size):

@@ -47,6 +47,7 @@ class Meshed(NamedTuple):
     depth: int
     cell_size: float
     rows: Array  # of the points that were used
+    has_new_normals: bool
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,14 @@ class Meshing:
         require_size("cell_size", self.cell_size)
 
     def of(
-        self, cloud: Any, normals: Array | None, device: str | None, *, reuse_normals: bool = False
+        self, cloud: Any, normals: Array | None, device: str | None, *, new_normals: bool = False
     ) -> Meshed:
         """The mesh of a cloud. Any `normals` come from `unit_normals`.
 
-        Without them, `reuse_normals` takes the cloud's own. Failing that, consistent ones are made.
+        Without them it takes the cloud's own. Failing that, or for `new_normals`, it makes some.
         """
         subject = Subject(cloud, device)
-        if normals is None and reuse_normals:
+        if normals is None and not new_normals:
             normals = subject.normals
         if normals is not None and len(normals) != subject.rows:
             raise DataError(f"there are {subject.rows:,} points and {len(normals):,} normals")
@@ -77,7 +78,7 @@ class Meshing:
         vertices = subject.beside_points(subject.stored(surface.vertices, surface.nearest))
         mesh = Mesh(vertices, surface.faces, colours)
         mesh.system = cloud.system if isinstance(cloud, Cloud | Tree | Mesh) else None
-        return Meshed(mesh, surface.depth, cell_size, rows)
+        return Meshed(mesh, surface.depth, cell_size, rows, normals is None)
 
     def _surface(
         self, normals: Array | None, engine: Engine, points: Array
@@ -107,6 +108,7 @@ def summary(cloud: Cloud, meshed: Meshed, device: str) -> dict[str, Any]:
     mesh, points = meshed.mesh, take_rows(cloud.points, to_host(meshed.rows))
     finite = host_bounds(cloud.measured_points()).finite
     return {
+        "normals": "new" if meshed.has_new_normals else "source",
         "points": finite,
         "dropped": len(cloud) - finite,
         "unused": finite - len(points),

@@ -41,7 +41,8 @@ def test_mesh_takes_the_normals_of_the_source_unless_told_not_to(octree):
         cloud[name] = -cloud[name]
     cloud.write("inward.ply")
     for line, sign in ("oriented.ply", 1), ("inward.ply", -1), ("inward.ply --new-normals", 1):
-        assert octree(f"mesh {line} -d 5 -o ring.ply").code == 0
+        (summary,) = octree(f"mesh {line} -d 5 -o ring.ply --json").records
+        assert summary["normals"] == ("new" if "--new" in line else "source")
         assert np.sign(volume(read_mesh("ring.ply"))) == sign
 
 
