@@ -9,6 +9,7 @@ import click
 
 from octree_cli.cli import files, job_command, options, output
 from octree_cli.cli.streams import until_unread
+from octree_cli.cloud.formats.paths import MESH_SUFFIXES, suffix_of
 from octree_cli.runtime import progress
 from octree_cli.runtime.errors import naming
 
@@ -19,7 +20,9 @@ from octree_cli.runtime.errors import naming
 @click.option("--initial", type=files.PATH, metavar="FILE", help="Start from this 4 by 4 matrix.")
 @click.option("--search", is_flag=True, help="Find a start, from any pose.")
 @click.option("--matrix", type=files.PATH, metavar="FILE", help="Write the 4 by 4 matrix as text.")
-@options.output(f"Write SOURCE, moved: {job_command.OUT_HELP}")
+@options.output(
+    f"Write SOURCE, moved: {job_command.OUT_HELP} A mesh keeps its faces in .ply, .obj or .stl."
+)
 @options.where
 @options.together(options.device, job_command.scalar_prefix, options.columns, options.as_json)
 def align(
@@ -44,6 +47,7 @@ def align(
     options.prepare(device)
 
     from octree_cli.cli.destinations import destinations
+    from octree_cli.cloud.formats.writers.mesh import require_writer
     from octree_cli.cloud.selection import Selection
     from octree_cli.cloud.transform import matrix_text, read_matrix
     from octree_cli.jobs import align as job
@@ -56,10 +60,16 @@ def align(
     from octree_cli.space.bounds import host_bounds
 
     others = [reference, *filter(None, [initial])]
+    files.refuse_stdin_twice([*sources, *others])
+    inputs = Inputs(sources, columns)
+    are_meshes = out is not None and all(inputs.have_faces())
     planned = destinations(
-        [] if out is None else [out], sources, others, None, scalar_prefix, device
+        [] if out is None else [out], sources, others, None, scalar_prefix, device, are_meshes
     )
     written = [target.path for destination in planned for target in destination.targets]
+    if keeps_faces := are_meshes and all(suffix_of(path) in MESH_SUFFIXES for path in written):
+        for path in written:
+            require_writer(path)
     if matrix is not None:
         files.refuse_to_overwrite([matrix], [*sources, reference])
         if os.path.realpath(matrix) in map(os.path.realpath, written):
@@ -70,7 +80,7 @@ def align(
         matrix_file = None if matrix is None else stack.enter_context(replacing(matrix))
         outputs = stack.enter_context(opening(planned, out))
         options.require(device)
-        inputs, theirs = Inputs(sources, columns), Inputs([reference], columns)
+        theirs = Inputs([reference], columns)
         cloud = inputs.bare(selection)
         target = theirs.mesh() if theirs.are_meshes() else theirs.tree_or_cloud()
         with naming(f"{inputs.name} and {theirs.name}"), progress.task("working"):
@@ -80,9 +90,11 @@ def align(
         # The moved cloud is in the reference's system.
         move = Convert(None if cloud.system else target.crs, matrix=found.matrix)
         del cloud, target
-        notes = (
-            Pipeline(inputs, [move], outputs, Context(device, columns)).run().notes if out else []
-        )
+        notes = list[str]()
+        if keeps_faces:
+            notes += move.write_meshes(inputs, planned[0], outputs)
+        elif out:
+            notes += Pipeline(inputs, [move], outputs, Context(device, columns)).run().notes
         if matrix_file:
             matrix_file.write(matrix_text(found.matrix).encode())
     if found.free:

@@ -9,10 +9,12 @@ import click
 from octree_cli.cli import files
 from octree_cli.cloud.formats.paths import (
     COPC,
+    MESH_SUFFIXES,
     STDIN,
     WRITTEN_FORMATS,
     Target,
     cloud_files,
+    mesh_format,
     output_format,
     suffix_of,
 )
@@ -26,13 +28,15 @@ def destinations(
     format_name: str | None,
     scalar_prefix: bool,
     device: str = "cpu",
+    are_meshes: bool = False,
 ) -> list[Destination]:
     """The files that each output stands for. `others` are further inputs, such as a reference.
 
-    An output is a folder if its name ends in a slash, or if a folder of that name exists.
+    An output is a folder if its name ends in a slash, or if a folder of that name exists. If the
+    sources `are_meshes`, an output may also have a mesh's format.
     """
     files.refuse_stdin_twice([*sources, *others])
-    found = list[Destination]()
+    found, of_meshes = list[Destination](), MESH_SUFFIXES if are_meshes else ()
     for name in outputs:
         is_folder = name.endswith((os.sep, "/")) or Path(name).is_dir()
         if format_name and not found and not is_folder:
@@ -42,13 +46,13 @@ def destinations(
                 f"{name}: the output needs an extension such as .laz to be one file, or a final / "
                 "to be a folder with a file for each input"
             )
-        paths = _in_folder(name, sources, format_name) if is_folder else [name]
+        paths = _in_folder(name, sources, format_name, of_meshes) if is_folder else [name]
         files.refuse_to_overwrite(paths, [*sources, *others])
         found.append(
             Destination(name, is_folder, [Target(p, scalar_prefix, device) for p in paths])
         )
     every = [target.path for destination in found for target in destination.targets]
-    formats = list(map(output_format, every))
+    formats = [(mesh_format if suffix_of(p) in of_meshes else output_format)(p) for p in every]
     if len(set(map(os.path.realpath, every))) < len(every):
         raise click.UsageError(f"{outputs[-1]}: two outputs cannot be the same file")
     if scalar_prefix and "ply" not in formats:
@@ -56,7 +60,9 @@ def destinations(
     return found
 
 
-def _in_folder(folder: str, sources: Sequence[str], format_name: str | None) -> list[str]:
+def _in_folder(
+    folder: str, sources: Sequence[str], format_name: str | None, of_meshes: Sequence[str]
+) -> list[str]:
     if STDIN in sources:
         raise click.UsageError(
             "a folder's files are named after the inputs; standard input has none"
@@ -68,7 +74,7 @@ def _in_folder(folder: str, sources: Sequence[str], format_name: str | None) -> 
             name = name[: len(name) - len(suffix)] + {"copc": COPC}.get(
                 format_name, f".{format_name}"
             )
-        elif suffix not in (COPC, *WRITTEN_FORMATS):
+        elif suffix not in (COPC, *WRITTEN_FORMATS, *of_meshes):
             raise click.UsageError(f"{cloud}: that format is not written; choose one with --format")
         paths.append(str(Path(folder, name)))
     files.refuse_one_name(clouds, paths)

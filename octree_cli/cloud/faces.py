@@ -10,6 +10,8 @@ from octree_cli.cloud.fields import Points
 
 Triangles = NDArray[np.integer[Any]]
 
+FACES = "the faces"  # in `Origin.left_out`, of a mesh that is read as a cloud
+
 _FANS = 4  # the corners of a face from which a fan is tried
 
 

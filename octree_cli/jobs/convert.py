@@ -4,8 +4,11 @@ from typing import Any
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
+from octree_cli.cloud.formats.writing import left_out_note
 from octree_cli.cloud.transform import Matrix, transformed
+from octree_cli.jobs.inputs import Inputs
 from octree_cli.jobs.job import PointwiseJob, Report
+from octree_cli.jobs.outputs import Destination, Outputs
 
 
 class Convert(PointwiseJob):
@@ -30,3 +33,16 @@ class Convert(PointwiseJob):
 
     def report(self, rows_before: int, rows_after: int) -> Report:
         return Report({"kept": rows_after})
+
+    def write_meshes(self, inputs: Inputs, to: Destination, outputs: Outputs) -> list[str]:
+        """Write the inputs with their faces, which the pipeline would not keep. Returns notes."""
+        from octree_cli.cloud.formats.writers.mesh import write_cloud_as_mesh
+
+        parts = [Inputs(file.name) for file in inputs.files] if to.is_folder else [inputs]
+        notes, left_out = list[str](), list[str]()
+        for part, target in zip(parts, to.targets, strict=True):
+            cloud, faces = part.with_triangles()
+            notes += cloud.origin.notes
+            with outputs.file(target) as file:
+                left_out += write_cloud_as_mesh(file, target, self.transform(cloud), faces)
+        return notes + left_out_note(to.name, list(dict.fromkeys(left_out)))

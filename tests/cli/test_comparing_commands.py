@@ -5,14 +5,17 @@ from pathlib import Path
 import matplotlib.image
 import numpy as np
 import pytest
+from scipy.spatial import Delaunay
 from scipy.spatial.transform import Rotation
 from support.clouds import UTM
 from support.shapes import BOX_CORNERS, BOX_FACES, box, hills
 from support.surveys import write_tiles
 
-from octree_cli import Cloud, Mesh, build, change, read, view
+from octree_cli import Cloud, Mesh, build, change, read, read_mesh, view
+from octree_cli.cloud.formats.writers.ply import write_elements
 from octree_cli.drawing import pictures
 
+SHIFT = np.array([0.5, -0.25, 0.125])
 POSE = np.eye(4)
 POSE[:3] = np.column_stack([Rotation.from_rotvec([0.05, 0.1, 0.15]).as_matrix(), UTM + 0.3])
 
@@ -47,6 +50,47 @@ def test_align_writes_the_moved_cloud_and_a_matrix_that_convert_applies(scanned)
     assert moved.crs.to_epsg() == 25832
     assert scanned("convert scan.laz --transform pose.txt --crs EPSG:25832 -o again.laz").code == 0
     np.testing.assert_array_equal(read("again.laz").points, moved.points)
+
+
+@pytest.fixture
+def ground(octree):
+    """A mesh of hills, and site.ply, which has its vertices a little to the side."""
+    points = hills(3000)
+    Cloud(points + SHIFT).write("site.ply")
+    return Mesh(points, Delaunay(points[:, :2]).simplices, np.full((3000, 3), (9, 99, 199), "u1"))
+
+
+@pytest.mark.parametrize(
+    ("source", "out"),
+    [
+        ("a.ply", "b.ply"),
+        ("a.stl", "b.ply"),
+        ("a.ply", "b.obj"),
+        ("a.obj", "b.stl"),
+        ("a.stl", "b/"),
+    ],
+)
+def test_align_keeps_the_faces_of_a_mesh(octree, ground, source, out):
+    ground.write(source)
+    code, _, err = octree(f"align {source} site.ply -o {out}")
+    assert (code, "faces" in err, "the colours" in err) == (0, False, out == "b.stl")
+    moved = read_mesh(out)
+    expected = ground.vertices[ground.faces] + SHIFT
+    np.testing.assert_allclose(moved.vertices[moved.faces], expected, atol=1e-3)
+    if ".stl" not in source + out:
+        np.testing.assert_array_equal(moved.colours, ground.colours)
+
+
+def test_an_aligned_mesh_keeps_its_fields_or_says_what_it_lost(octree, ground):
+    vertex = dict(zip("xyz", ground.vertices.T, strict=True)) | {"h": np.arange(3000.0)}
+    face = {"vertex_indices": ground.faces, "part": ground.faces[:, 0]}
+    with Path("a.ply").open("wb") as file:
+        write_elements(file, {"vertex": vertex, "face": face})
+    assert octree("align a.ply site.ply -o b.ply").err.endswith("left out the faces' part\n")
+    np.testing.assert_array_equal(read("b.ply")["h"], vertex["h"])
+    assert "the field h" in octree("align a.ply site.ply -o b.obj").err
+    assert "left out the faces;" in octree("align a.ply site.ply -o b.laz").err
+    assert octree("align site.ply a.ply -o c.stl").code == 2
 
 
 def test_align_lists_the_matrix_by_rows_and_names_what_is_free(octree):

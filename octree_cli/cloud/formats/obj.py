@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.faces import Faces
+from octree_cli.cloud.faces import FACES, Faces
 from octree_cli.cloud.formats.source import Source
 from octree_cli.cloud.formats.text import obj_kernels as kernels
 from octree_cli.cloud.formats.text import table
@@ -34,8 +34,9 @@ class _Statements(NamedTuple):
 
 def read(source: Source) -> Iterator[Cloud]:
     as_table = replace(source, data=_vertex_rows(source), suffix=".xyzrgb", columns="1,2,3")
+    faces = [FACES] if has_faces(source) else []
     for cloud in table.read(as_table):
-        yield cloud.with_left_out("all of the OBJ file but its vertices")
+        yield cloud.with_left_out(*faces, "any normals, textures and groups of the OBJ file")
 
 
 def has_faces(source: Source) -> bool:

@@ -16,6 +16,7 @@ WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"}
 WRITTEN_FORMATS |= dict.fromkeys((".xyz", ".txt", ".asc", ".csv", ".tsv"), "text")
 READ_FORMATS = WRITTEN_FORMATS | {".e57": "e57", ".pcd": "pcd", ".obj": "obj", ".stl": "stl"}
 READ_FORMATS |= dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
+MESH_SUFFIXES = ".ply", ".obj", ".stl"
 COPC = ".copc.laz"
 OUTPUT_SUFFIXES = ".ply, .las, .laz, .copc.laz, .npy, or text as .xyz, .txt, .asc, .csv or .tsv"
 
@@ -56,7 +57,7 @@ def output_format(path: StrPath) -> str:
 
 
 def mesh_format(path: StrPath) -> str:
-    if (suffix := suffix_of(path)) not in (".ply", ".obj", ".stl"):
+    if (suffix := suffix_of(path)) not in MESH_SUFFIXES:
         raise OptionError(f"{path}: a mesh must be .ply, .obj or .stl")
     return suffix[1:]
 

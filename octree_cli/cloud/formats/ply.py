@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.faces import FACES
 from octree_cli.cloud.formats.ply_header import Element, Header, parse_header, split_comments
 from octree_cli.cloud.formats.source import (
     Bytes,
@@ -19,6 +20,8 @@ from octree_cli.cloud.formats.source import (
 )
 from octree_cli.runtime import memory
 from octree_cli.runtime.errors import DataError
+
+CORNER_LISTS = "vertex_indices", "vertex_index"
 
 _PROPERTIES = "vertex properties"
 _HEADER = rb"ply\r?\n(?:format|comment) "
@@ -35,12 +38,20 @@ def read(source: Source) -> Iterator[Cloud]:
     is_last = not any(element.count for element in header.elements[index + 1 :])
     read_body = _read_ascii if header.encoding == "ascii" else _read_binary
     left_out = [f"the list {prop.name}" for prop in vertex.properties if prop.length_size]
-    left_out += [f"the element {e.name}" for e in header.elements if e.count and e is not vertex]
+    left_out += [part for e in header.elements if e.count and e is not vertex for part in _parts(e)]
     comments, system, time_kind = split_comments(header.comments)
     for cloud in read_body(source, header, before, vertex, is_last):
         yield cloud.replaced(system=system).with_origin(
             left_out=tuple(left_out), comments=comments, has_standard_time=time_kind
         )
+
+
+def _parts(element: Element) -> list[str]:
+    """The names under which an element is left out. A mesh keeps only the corners of its faces."""
+    if element.name.lower() != "face":
+        return [f"the element {element.name}"]
+    others = [prop.name for prop in element.properties if prop.name not in CORNER_LISTS]
+    return [FACES, *(f"the faces' {name}" for name in others)]
 
 
 def _read_ascii(

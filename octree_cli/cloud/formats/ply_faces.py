@@ -7,12 +7,10 @@ import numpy as np
 from plyfile import PlyData, PlyElement, PlyListProperty, PlyParseError, PlyProperty
 
 from octree_cli.cloud.faces import Faces
-from octree_cli.cloud.formats.ply import walk
+from octree_cli.cloud.formats.ply import CORNER_LISTS, walk
 from octree_cli.cloud.formats.ply_header import Element, Header, parse_header
 from octree_cli.cloud.formats.source import Bytes, Source
 from octree_cli.runtime.errors import DataError
-
-_LISTS = "vertex_indices", "vertex_index"
 
 
 def has_faces(source: Source) -> bool:
@@ -26,8 +24,8 @@ def read_faces(source: Source) -> Faces:
     place = next((i for i, e in enumerate(elements) if e.name.lower() == "face"), None)
     properties = [] if place is None else elements[place].properties
     lists = [prop.name if prop.length_size else None for prop in properties]
-    if place is None or not (names := [name for name in _LISTS if name in lists]):
-        raise DataError(f"faces are read only from the list {_LISTS[0]} of an element face")
+    if place is None or not (names := [name for name in CORNER_LISTS if name in lists]):
+        raise DataError(f"faces are read only from the list {CORNER_LISTS[0]} of an element face")
     before, face, column = elements[:place], elements[place], lists.index(names[0])
     if face.properties[column].dtype.kind not in "iu":
         raise DataError("a face's vertices must be integers")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.faces import Faces
+from octree_cli.cloud.faces import FACES, Faces
 from octree_cli.cloud.fields import AXES, Points
 from octree_cli.cloud.formats.source import Source, clouds_of_columns
 from octree_cli.cloud.formats.trimesh_library import trimesh
@@ -15,7 +15,7 @@ from octree_cli.runtime.errors import DataError
 
 def read(source: Source) -> Iterator[Cloud]:
     for cloud in clouds_of_columns(source, AXES, list(_contents(source)[0].T), "coordinates"):
-        yield cloud.with_left_out("the faces")
+        yield cloud.with_left_out(FACES)
 
 
 def has_faces(source: Source) -> bool:

@@ -154,7 +154,7 @@ def test_ply_keeps_its_properties_and_comments(text, order):
     elements = [plyfile.PlyElement.describe(*pair) for pair in ((rows, "vertex"), (faces, "face"))]
     plyfile.PlyData(elements, text, order, ["EPSG:25832"]).write("in.ply")
 
-    assert write("out.ply", octree_cli.read("in.ply"))[-1] == "the element face"
+    assert write("out.ply", octree_cli.read("in.ply"))[-1] == "the faces"
     back = plyfile.PlyData.read("out.ply")
     assert back.comments == ["EPSG:25832"]
     assert back["vertex"].data.dtype == np.dtype(layout)

@@ -4,11 +4,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.faces import FACES, Triangles
 from octree_cli.cloud.fields import AXES, Points
-from octree_cli.cloud.formats.paths import mesh_format
+from octree_cli.cloud.formats.paths import Target, mesh_format
 from octree_cli.cloud.formats.ply_header import system_comments
-from octree_cli.cloud.formats.writers.ply import write_elements
-from octree_cli.cloud.mesh import Mesh
+from octree_cli.cloud.formats.writers.ply import write_elements, write_with_faces
+from octree_cli.cloud.formats.writing import lost_in_format
+from octree_cli.cloud.mesh import Mesh, colours_of
 from octree_cli.cloud.metric import metric_for
 from octree_cli.cloud.names import COLOURS
 from octree_cli.engines.transfer import to_host
@@ -48,6 +51,21 @@ def write_mesh(file: BinaryIO, path: StrPath, mesh: Mesh) -> list[str]:
         "the reference system": mesh.system and not (mesh.crs and kind == "ply"),
     }
     return [name for name, is_lost in lost.items() if is_lost]
+
+
+def write_cloud_as_mesh(
+    file: BinaryIO, target: Target, cloud: Cloud, faces: Triangles
+) -> list[str]:
+    """As `write_mesh`, for vertices that have fields. Only PLY holds more than their colours."""
+    if (kind := mesh_format(target.path)) == "ply":
+        unfit = write_with_faces(file, target, cloud, faces)
+    else:
+        mesh = Mesh(cloud.points, faces, colours_of(cloud, slice(None)))
+        mesh.system, held = cloud.system, () if mesh.colours is None else COLOURS
+        unfit = write_mesh(file, target.path, mesh)
+        unfit += [f"the field {name}" for name in cloud.fields if name not in held]
+    lost = dict.fromkeys([*cloud.origin.left_out, *lost_in_format(cloud, kind), *unfit])
+    return [name for name in lost if name != FACES]
 
 
 def _trimesh() -> Any:

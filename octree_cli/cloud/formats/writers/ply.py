@@ -11,6 +11,7 @@ from plyfile import PlyData, PlyElement, PlyListProperty, PlyProperty
 
 from octree_cli.cloud import colours
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.cloud.faces import Triangles
 from octree_cli.cloud.fields import AXES, Fields, is_numeric, unused_name
 from octree_cli.cloud.formats.paths import Target
 from octree_cli.cloud.formats.ply_header import TIME_COMMENTS, system_comments
@@ -87,15 +88,25 @@ def write(file: BinaryIO, plan: Plan, chunks: Iterable[Cloud]) -> list[str]:
         properties = [PlyProperty(name, _code(plan.record[name])) for name in names]
         return _header([PlyElement("vertex", properties, rows)], plan.comments)
 
-    def table(cloud: Cloud) -> NDArray[Any]:
-        columns = [cloud.field(source) for source in plan.sources]
-        for index, name in enumerate(names):
-            if plan.narrows_colours and name in COLOURS:
-                columns[index] = columns[index].astype(np.uint16) >> 8
-        return interleaved(columns, plan.record)
-
-    write_counted(file, header, plan.rows_so_far, map(table, chunks))
+    write_counted(file, header, plan.rows_so_far, (_table(plan, cloud) for cloud in chunks))
     return list(plan.left_out)
+
+
+def write_with_faces(file: BinaryIO, target: Target, cloud: Cloud, faces: Triangles) -> list[str]:
+    """The vertices as `write` stores them, and then the faces."""
+    layout = plan(cloud.emptied(), measure(cloud), target)
+    table = _table(layout, cloud)
+    vertex = {name: table[name] for name in layout.record.names or ()}
+    write_elements(file, {"vertex": vertex, "face": {"vertex_indices": faces}}, layout.comments)
+    return list(layout.left_out)
+
+
+def _table(plan: Plan, cloud: Cloud) -> NDArray[Any]:
+    columns = [cloud.field(source) for source in plan.sources]
+    for index, name in enumerate(plan.record.names or ()):
+        if plan.narrows_colours and name in COLOURS:
+            columns[index] = columns[index].astype(np.uint16) >> 8
+    return interleaved(columns, plan.record)
 
 
 def write_elements(
