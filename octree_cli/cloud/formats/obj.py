@@ -3,6 +3,7 @@
 trimesh would count relative indices from the file's end, and fill the notches of concave faces.
 """
 
+import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,6 +26,7 @@ from octree_cli.runtime.errors import DataError
 _FOREIGN_ROW = re.compile(
     rb"(?!(?:v[ntp]?|[flpgos]|curv2?|surf|parm|trim|hole)\s)\w+(?:[ \t]+[-+.\d]+){2}"
 )
+_DAMAGED_VERTEX = re.compile(rb"v(?!\w)")  # no space or tab follows its keyword
 
 
 class _Statements(NamedTuple):
@@ -35,8 +37,13 @@ class _Statements(NamedTuple):
 def read(source: Source) -> Iterator[Cloud]:
     as_table = replace(source, data=_vertex_rows(source), suffix=".xyzrgb", columns="1,2,3")
     faces = [FACES] if has_faces(source) else []
+    listed, count = np.count_nonzero(_statements(source).kinds == kernels.VERTEX), 0
     for cloud in table.read(as_table):
+        count += len(cloud)
         yield cloud.with_left_out(*faces, "any normals, textures and groups of the OBJ file")
+    # A table skips titles and empty rows, which here would renumber the vertices after them.
+    if count < listed and source.part.chunk_rows and not source.part.number:
+        raise DataError(f"there are {listed:,} `v` lines, and only {count:,} have x, y and z")
 
 
 def has_faces(source: Source) -> bool:
@@ -73,6 +80,8 @@ def _vertex_rows(source: Source) -> bytes:
     for start in starts[kinds == kernels.OTHER].tolist():
         if _FOREIGN_ROW.match(source.data, start):
             raise Text(source.data).error(start, "this looks like a point, but is no OBJ vertex")
+        if _DAMAGED_VERTEX.match(source.data, start):
+            raise Text(source.data).error(start, "`v` must be followed by a space, and x, y and z")
     rows = np.empty(len(text), np.uint8)
     length = kernels.copy_vertices(text, starts[kinds == kernels.VERTEX], rows)
     return rows[:length].tobytes()
@@ -80,6 +89,8 @@ def _vertex_rows(source: Source) -> bytes:
 
 def _statements(source: Source) -> _Statements:
     if "obj" not in source.memo:
+        if source.data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+            raise DataError("an OBJ file cannot be UTF-16", "save it as UTF-8")
         text = np.frombuffer(source.data, np.uint8)
         blocks = parallel.blocks(len(text), CHUNK)
         most_lines = 1 + sum(np.count_nonzero(text[block] <= CR) for block in blocks)

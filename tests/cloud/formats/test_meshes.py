@@ -208,6 +208,12 @@ def test_obj_with_enough_faces_for_several_threads():
         (OBJ + "f 1 2 \\ 3", "a.obj", "damaged"),
         (OBJ + f"f 1 2 {2**64 + 3}", "a.obj", "damaged"),
         (OBJ + "f 1 \\\r\n2 3\n# a remark\nv 1 1 x\n", "a.obj", "line 7: z is 'x'"),
+        ("v a b c\n" + OBJ + "f 1 2 3", "a.obj", "4 `v` lines, and only 3"),
+        ("v 3\n" + OBJ + "f 1 2 3", "a.obj", "4 `v` lines, and only 3"),
+        (OBJ + "v \n" + OBJ + "f 1 2 5", "a.obj", "7 `v` lines, and only 6"),
+        (OBJ + "v\n" + OBJ + "f 1 2 5", "a.obj", "line 4: `v` must be followed"),
+        ("v\N{NO-BREAK SPACE}5 5 5\n" + OBJ + "f 1 2 3", "a.obj", "line 1: `v` must be followed"),
+        ((OBJ + "f 1 2 3").encode("utf-16"), "a.obj", "UTF-16"),
     ],
 )
 def test_bad_faces_are_errors(content, name, message):
