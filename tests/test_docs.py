@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+from fnmatch import fnmatch
 from pathlib import Path
 
 import laspy
@@ -33,6 +34,9 @@ def run_examples(text, folder):
         )
         run = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert run.returncode == 0, code + run.stderr
+    ignored = [line.strip("/") for line in (ROOT / ".gitignore").read_text("utf-8").splitlines()]
+    written = {path.name for path in folder.iterdir()} - {"sample_data"}
+    assert not [name for name in written if not any(fnmatch(name, own) for own in ignored)]
 
 
 @pytest.mark.parametrize("page", WITH_EXAMPLES, ids=lambda page: page.name)
