@@ -16,6 +16,7 @@ WRITTEN_FORMATS = {".ply": "ply", ".las": "las", ".laz": "las", ".npy": "npy"}
 WRITTEN_FORMATS |= dict.fromkeys((".xyz", ".txt", ".asc", ".csv", ".tsv"), "text")
 READ_FORMATS = WRITTEN_FORMATS | {".e57": "e57", ".pcd": "pcd", ".obj": "obj", ".stl": "stl"}
 READ_FORMATS |= dict.fromkeys((".pts", ".xyzn", ".xyzrgb"), "text")
+MESH_SUFFIXES = ".ply", ".obj", ".stl"
 COPC = ".copc.laz"
 OUTPUT_SUFFIXES = ".ply, .las, .laz, .copc.laz, .npy, or text as .xyz, .txt, .asc, .csv or .tsv"
 
@@ -38,6 +39,11 @@ def cloud_files(paths: StrPath | Iterable[StrPath]) -> list[str]:
     return [file for path in paths for file in _files_of(os.fspath(path))]
 
 
+def tree_files(folder: StrPath) -> list[str]:
+    """A folder's tree files, such as `build --each` writes."""
+    return sorted(map(str, Path(folder).glob("[!.]*.npz")))
+
+
 def suffix_of(path: StrPath) -> str:
     return COPC if os.fspath(path).lower().endswith(COPC) else Path(path).suffix.lower()
 
@@ -51,7 +57,7 @@ def output_format(path: StrPath) -> str:
 
 
 def mesh_format(path: StrPath) -> str:
-    if (suffix := suffix_of(path)) not in (".ply", ".obj", ".stl"):
+    if (suffix := suffix_of(path)) not in MESH_SUFFIXES:
         raise OptionError(f"{path}: a mesh must be .ply, .obj or .stl")
     return suffix[1:]
 
@@ -76,6 +82,11 @@ def _files_of(path: str) -> list[str]:
         for file in sorted(folder.iterdir())
         if file.suffix.lower() in READ_FORMATS and file.name[0] != "." and not file.is_dir()
     ]
+    if not files and (trees := tree_files(path)):
+        raise DataError(
+            f"{path}: this folder has tree files and no cloud files",
+            f"name a tree, such as {trees[0]}",
+        )
     if not files:
         raise DataError(
             f"{path}: this folder has no cloud files and no {SHARD_INDEX}: it is no tree, or its "

@@ -55,7 +55,7 @@ def test_numbers_read_back_the_same(suffix, seed, dtype):
         np.testing.assert_array_equal(back.field(name), values)
     if back.las:
         assert abs(back.points - points).max() <= np.ptp(points, axis=0).max() * 1.2e-9
-        assert all("last digits" in what for what in left_out)
+        assert all("ordinary rounding" in what for what in left_out)
     else:
         np.testing.assert_array_equal(back.points, points)
         assert not left_out
@@ -154,7 +154,7 @@ def test_ply_keeps_its_properties_and_comments(text, order):
     elements = [plyfile.PlyElement.describe(*pair) for pair in ((rows, "vertex"), (faces, "face"))]
     plyfile.PlyData(elements, text, order, ["EPSG:25832"]).write("in.ply")
 
-    assert write("out.ply", octree_cli.read("in.ply"))[-1] == "the element face"
+    assert write("out.ply", octree_cli.read("in.ply"))[-1] == "the faces"
     back = plyfile.PlyData.read("out.ply")
     assert back.comments == ["EPSG:25832"]
     assert back["vertex"].data.dtype == np.dtype(layout)
