@@ -1,10 +1,6 @@
-"""Seeded clouds whose shape or order is unlike those of `octree_cli.synthetic`."""
-
-from pathlib import Path
+"""Seeded clouds whose shape or order is unlike those of `octree_cli.bench.synthetic`."""
 
 import numpy as np
-
-from octree_cli import read_points
 
 
 def corridor(count, random):
@@ -58,13 +54,3 @@ def city(count, random):
 
 
 SHAPES = {shape.__name__: shape for shape in (corridor, line, grid, scan_lines, duplicates, city)}
-
-
-def clouds(names, sizes):
-    """The name and the points of each shape at each size, and of each file."""
-    for name in names or SHAPES:
-        if name in SHAPES:
-            yield from ((name, SHAPES[name](size, np.random.default_rng(0))) for size in sizes)
-        else:
-            points = read_points(name)
-            yield Path(name).name, points[np.isfinite(points).all(axis=1)]

@@ -1,144 +1,170 @@
-"""Every command as a process on the clouds of `awkward.py`, beside a script that does its job.
+"""Every command as a process, beside laspy's copy of its LAZ input, a script or PDAL.
 
-python benchmarks/commands.py cpu|gpu [SHAPE|FILE...] [--sizes N...] [--calls NAME...] > times.jsonl
-python benchmarks/rank.py times.jsonl
-
-"copy" is a process that imports NumPy, reads the inputs and writes as many bytes as the command.
+Each time is followed by the peak memory of the largest process. PDAL is used if it is on the PATH.
 """
 
-import contextlib
-import json
-import subprocess
+import shlex
+import shutil
 import sys
-import tempfile
-from pathlib import Path
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
-import awkward
+import laspy
 import numpy as np
-from calls import PATIENCE, Case, arguments, release
-from common import installed
-from plyfile import PlyData, PlyElement
 
-from octree_cli.engines.transfer import to_host
+import octree_cli
+from benchmarks import peers
+from benchmarks.timing import Line, beside, race_processes
 
-COPY = """import sys, numpy
-for name in sys.argv[2:]: numpy.fromfile(name, 'u1')
-size, block = int(sys.argv[1]), bytes(1 << 24)
-with open('out.bin', 'wb') as file:
-    file.writelines(block[: size - at] for at in range(0, size, len(block)))
-"""
-READ = """import numpy as np, plyfile
-vertices = plyfile.PlyData.read('a.ply')['vertex']
-p = np.column_stack([vertices[axis] for axis in 'xyz'])"""
-OPEN3D = """import open3d as o
-c = o.io.read_point_cloud('a.ply')
-{}
-o.io.write_point_cloud('out.ply', c)"""
-# A child's peak memory counts its parent's at the fork, so a small process starts each.
-MEASURE = """import resource, signal, subprocess, sys, time
-start = time.perf_counter()
-process = subprocess.Popen(sys.argv[2:], stdout=subprocess.DEVNULL)
-signal.signal(signal.SIGALRM, lambda *_: process.terminate())  # `timeout` would poll
-signal.setitimer(signal.ITIMER_REAL, float(sys.argv[1]))
-assert process.wait() in (0, -signal.SIGTERM)
-print(time.perf_counter() - start, 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
+CLOUDS, SIZES = ["terrain"], ["1M"]
+TILES_A_SIDE, PARTS = 3, 50
+
+_SCRIPTS = {
+    "laspy": "import laspy; laspy.read('{f.laz}').write('out/a.laz')",
+    "Open3D": "from benchmarks.peers import denoise_script as run; run('{f.laz}', 'out/a.laz')",
+}
+_TRANSLATE = "translate {f.laz} out/a.laz --writers.las.forward=all --writers.las.extra_dims=all "
+_OUTLIERS = (
+    "-f outlier -f expression --filters.outlier.mean_k=16 --filters.outlier.multiplier=2 "
+    "--filters.expression.expression=Classification!=7 "
+)
+_VOXELS = "-f voxelcentroidnearestneighbor --filters.voxelcentroidnearestneighbor.cell={f.cell} "
+_NORMALS = "-f normal --filters.normal.knn=16 "
 
 
-def lines(case):
-    """Each command's arguments, and its peer's name and script."""
-    r, cell, device = repr(case.radius), repr(case.cell_size), f"--device {case.device}"
-    low, high = case.box.tolist()
-    box = " ".join(map(repr, low + high))
-    knn = "from pykdtree.kdtree import KDTree; np.savez('out.npz', *KDTree(p).query(p, 16))"
-    counts = f"cKDTree(p).query_ball_point(p, {r}, workers=-1, return_length=True)"
-    count = f"from scipy.spatial import cKDTree; np.savez('out.npz', {counts})"
-    in_open3d = {
-        "normals": "c.estimate_normals(o.geometry.KDTreeSearchParamKNN(16))",
-        "denoise": "c = c.remove_statistical_outlier(17, 2.0)[0]",
-        "thin": f"c = c.voxel_down_sample({cell})",
-        "distance": "c.compute_point_cloud_distance(o.io.read_point_cloud('b.ply'))",
-        "crop": f"c = c.crop(o.geometry.AxisAlignedBoundingBox({low}, {high}))",
-    }
-    peers = {name: ("open3d", OPEN3D.format(step)) for name, step in in_open3d.items()} | {
-        "info": ("plyfile", f"{READ}; print([(c.min(), c.max()) for c in p.T])"),
-        "knn": ("pykdtree", f"{READ}; {knn}"),
-        "radius": ("scipy", f"{READ}; {count}"),
-    }
-    commands = {
-        "info": "info a.ply",
-        "build": f"build a.ply -o out.npz {device}",
-        "info-tree": "info tree.npz",
-        "info-check": "info tree.npz --check",
-        "neighbours": "neighbours tree.npz --node 9",
-        "knn": f"knn a.ply -k 16 -o out.npz {device}",
-        "knn-point": f"knn tree.npz -k 16 --point {' '.join(map(repr, low))} {device}",
-        "radius": f"radius a.ply -r {r} --count -o out.npz {device}",
-        "crop": f"crop a.ply --box {box} -o out.ply",
-        "crop-tree": f"crop tree.npz --box {box} -o out.ply",
-        "denoise": f"denoise a.ply -o out.ply {device}",
-        "thin": f"thin a.ply --cell-size {cell} -o out.ply {device}",
-        "normals": f"normals a.ply -o out.ply {device}",
-        "cluster": f"cluster a.ply --cell-size {cell} -o out.ply {device}",
-        "distance": f"distance a.ply b.ply -o out.ply {device}",
-        "view": f"view tree.npz -o out.png {device}",
-    }
-    return {name: (line.split(), peers.get(name)) for name, line in commands.items()}
+class Command(NamedTuple):
+    """Arguments in which `f` is the sample's `Files`, and `on` the option for the device."""
+
+    ours: str
+    pdal: str = ""
+    scripts: tuple[str, ...] = ()
 
 
-def best_run(python_arguments, runs, limit=600):
-    """Seconds and peak bytes."""
-    results = []
-    for _ in range(runs):
-        for output in Path().glob("out.*"):
-            output.unlink()
-        command = [sys.executable, "-c", MEASURE, str(limit), sys.executable, *python_arguments]
-        results.append(tuple(map(float, subprocess.check_output(command).split())))
-        if results[-1][0] >= limit:
-            break
-    return min(results)
+def _job(line, filters=None, scripts=("laspy",)):
+    """A job from LAZ to LAZ."""
+    pdal = "" if filters is None else _TRANSLATE + filters
+    return Command(line + " -o out/a.laz {on}", pdal, scripts)
 
 
-def measure(words, peer, runs):
-    seconds, peak = best_run(["-m", "octree_cli", *words], runs)
-    written = sum(output.stat().st_size for output in Path().glob("out.*"))
-    reads_all = words[1] != "tree.npz" or "--check" in words
-    inputs = [word for word in words if word in ("a.ply", "b.ply", "tree.npz") and reads_all]
-    record = {
-        "seconds": seconds,
-        "peak": peak,
-        "copy": best_run(["-c", COPY, str(written), *inputs], runs)[0],
-    }
-    if peer and installed(peer[0]):
-        limit = PATIENCE * seconds
-        theirs = best_run(["-c", peer[1]], runs, limit)[0]
-        record |= {"peer": peer[0], "peer_seconds": theirs, "peer_stopped": theirs >= limit}
-    return record
+CASES = {
+    "info": Command("info {f.laz}", "info {f.laz} --stats"),
+    "build": Command("build {f.laz} -d 10 -o out/a.npz {on}", scripts=("laspy",)),
+    "build-ply": Command("build {f.ply} -d 10 -o out/a.npz {on}"),
+    "build-each": Command("build {f.parts} --each -o out/trees {on}"),
+    "build-sharded": Command(
+        "build {f.tiles} --leaf-size 32 -o out/a.octree --scheduler local {on}"
+    ),
+    "check": Command("info {f.tree} --check"),
+    "neighbours": Command("neighbours {f.tree} --node 1"),
+    "nodes": Command("nodes {f.tree} -o out/a.ply"),
+    "knn": Command("knn {f.laz} -k 16 -o out/a.npz {on}"),
+    "radius": Command("radius {f.laz} -r {f.reach} --count -o out/a.npz {on}"),
+    "convert": _job("convert {f.laz}", ""),
+    "copc": Command(
+        "convert {f.laz} -o out/a.copc.laz {on}",
+        "translate {f.laz} out/a.copc.laz --writers.copc.forward=all",
+        ("laspy",),
+    ),
+    "crop": Command("crop {f.laz} --box {f.box} -o out/a.laz", scripts=("laspy",)),
+    "denoise": _job("denoise {f.laz}", _OUTLIERS, ("laspy", "Open3D")),
+    "thin": _job("thin {f.laz} --cell-size {f.cell}", _VOXELS),
+    "thin-spacing": _job(
+        "thin {f.laz} --spacing {f.cell}", "-f sample --filters.sample.radius={f.cell}"
+    ),
+    "normals": _job("normals {f.laz}", _NORMALS),
+    "features": _job(
+        "features {f.laz} -k 16", "-f covariancefeatures --filters.covariancefeatures.knn=16"
+    ),
+    "cluster": _job(
+        "cluster {f.laz} --cell-size {f.reach}", "-f cluster --filters.cluster.tolerance={f.reach}"
+    ),
+    "distance": _job("distance {f.laz} {f.other}"),
+    "change": _job("change {f.laz} {f.other}"),
+    "run": _job(
+        "run {f.laz} --step denoise --step 'thin --cell-size {f.cell}' --step normals",
+        _OUTLIERS + _VOXELS + _NORMALS,
+    ),
+    "mesh": Command("mesh {f.laz} -o out/a.ply {on}"),
+    "align": _job("align {f.displaced} {f.laz}"),
+    "view": Command("view {f.laz} -o out/a.png {on}"),
+    "tiles": Command("denoise {f.tiles} -o out/tiles/ {on}", scripts=("laspy",)),
+    "tiles-local": Command("denoise {f.tiles} -o out/tiles/ --scheduler local {on}"),
+}
 
 
-def main():
-    given = arguments(__doc__)
-    clouds = [str(Path(name).absolute()) if Path(name).exists() else name for name in given.clouds]
-    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for cloud, points in awkward.clouds(clouds, given.sizes):
-            case = Case(points, given.device, Path())
-            case.tree.save(case.file)
-            for name, array in (("a.ply", case.points), ("b.ply", case.queries)):
-                vertices = np.rec.fromarrays(to_host(array).T, names="x,y,z")
-                PlyData([PlyElement.describe(vertices, "vertex")]).write(name)
-            chosen = {n: line for n, line in lines(case).items() if n in (given.calls or [n])}
-            del case
-            release(given.device)
-            for name, (words, peer) in chosen.items():
-                record = {
-                    "engine": given.device,
-                    "cloud": cloud,
-                    "points": len(points),
-                    "call": f"$ {name}",
-                }
-                record |= measure(words, None if given.no_peers else peer, given.runs)
-                print(json.dumps(record), flush=True)
+class Files:
+    """The inputs of the commands, by their names in the sample's folder. Each is written once."""
+
+    def __init__(self, sample):
+        self._sample, self._folder = sample, sample.folder
+
+    laz = property(lambda self: self._sample.laz)
+    reach = property(lambda self: self._sample.reach)
+    cell = property(lambda self: self._sample.reach / 2)
+    box = property(lambda self: " ".join(f"{value:.9f}" for value in self._sample.box.flat))
+
+    @cached_property
+    def other(self):
+        return self._sample.write_laz("other.laz", self._sample.other)
+
+    @cached_property
+    def displaced(self):
+        return self._sample.write_laz("displaced.laz", self._sample.displaced)
+
+    @cached_property
+    def ply(self):
+        octree_cli.Cloud(self._sample.points).write(self._folder / "cloud.ply")
+        return "cloud.ply"
+
+    @cached_property
+    def tree(self):
+        octree_cli.build(self._sample.points, device="cpu").save(self._folder / "tree.npz")
+        return "tree.npz"
+
+    @cached_property
+    def parts(self):
+        (folder := self._folder / "parts").mkdir()
+        for number, points in enumerate(np.array_split(self._sample.points, PARTS)):
+            octree_cli.Cloud(points).write(folder / f"{number}.ply")
+        return folder.name
+
+    @cached_property
+    def tiles(self):
+        (folder := self._folder / "tiles").mkdir()
+        las = laspy.read(self._folder / self.laz)
+        column, row = (
+            (axis.astype(int) - axis.min()) * TILES_A_SIDE // (np.ptp(axis.astype(int)) + 1)
+            for axis in (las.X, las.Y)
+        )
+        tiles = TILES_A_SIDE * column + row
+        for tile in np.flatnonzero(np.bincount(tiles)):
+            with laspy.open(folder / f"{tile}.laz", "w", header=las.header) as writer:
+                writer.write_points(las.points[tiles == tile])
+        return folder.name
 
 
-if __name__ == "__main__":
-    main()
+_files = lru_cache(1)(Files)
+
+
+def our_command(name, sample, device):
+    line = CASES[name].ours.format(f=_files(sample), on=f"--device {device}")
+    return [sys.executable, "-m", "octree_cli", *shlex.split(line)]
+
+
+def _peer_commands(case, files):
+    for name in case.scripts:
+        if peers.is_installed(name.lower()):
+            yield name, [sys.executable, "-c", _SCRIPTS[name].format(f=files)]
+    if case.pdal and (pdal := shutil.which("pdal")):
+        yield "PDAL", [pdal, *case.pdal.format(f=files).split()]
+
+
+def measure(name, sample, options):
+    others = dict(_peer_commands(CASES[name], _files(sample))) if options.peers else {}
+    ours = {"octree": our_command(name, sample, sample.device)}
+    best = race_processes(ours, others, sample.folder, options)
+    time, cells = best["octree"][0], []
+    for who, (taken, peak) in best.items():
+        cell = f"octree {time}" if who in ours else beside(who, taken, time, options.limit)
+        cells.append(f"{cell}, {peak / 1e6:,.0f} MB" if peak else cell)
+    return Line(cells, time)

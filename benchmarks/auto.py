@@ -1,0 +1,37 @@
+"""`device="auto"` over the quicker engine, for calls with host arrays and for commands.
+
+It runs both engines, whatever `--device` says, or the CPU alone where there is no GPU.
+"""
+
+from functools import partial
+
+import octree_cli
+from benchmarks import commands, jobs, search
+from benchmarks.timing import Call, Line, race_processes, time_call
+from octree_cli.engines.gpu.probe import gpu_is_usable
+
+CLOUDS, SIZES = ["terrain"], ["100k", "1M"]
+_CALLS = {
+    "build": lambda s: Call(partial(octree_cli.build, s.points, 10)),
+    "k16": partial(search.call, "k16"),
+    **{name: jobs.CASES[name] for name in ("normals", "denoise", "thin", "features")},
+}
+CASES = [*_CALLS, *(f"command-{name}" for name in ("build", "denoise", "normals", "mesh"))]
+
+
+def measure(name, sample, options):
+    engines = ["cpu", "gpu"] if gpu_is_usable() else ["cpu"]
+    if name in _CALLS:
+        ours = _CALLS[name](sample).ours
+        times = {
+            device: time_call(partial(ours, device=device), engines[-1], options.runs)
+            for device in [*engines, "auto"]
+        }
+    else:
+        line = partial(commands.our_command, name.removeprefix("command-"), sample)
+        lines = {device: line(device) for device in [*engines, "auto"]}
+        best = race_processes(lines, {}, sample.folder, options)
+        times = {device: time for device, (time, _) in best.items()}
+    ratio = times["auto"].wall / min(times[engine].wall for engine in engines)
+    cells = [f"{device} {times[device]}" for device in ["auto", *engines]]
+    return Line([*cells, f"auto over the quicker {ratio:.2f}"], times["auto"])
