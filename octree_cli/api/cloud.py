@@ -27,11 +27,11 @@ class Cloud(base.Cloud):
     `cloud["intensity"]` gets or sets a field, and `cloud[rows_or_mask]` is a new cloud.
     """
 
-    def to_crs(self, crs: Any) -> "Cloud":
+    def to_crs(self, crs: Any) -> Cloud:
         """A new cloud, reprojected to a reference system such as "EPSG:25832"."""
         return _public(Convert(to_crs=crs).transform(self[:]))
 
-    def transformed(self, matrix: Any) -> "Cloud":
+    def transformed(self, matrix: Any) -> Cloud:
         """A new cloud, moved by a 4 by 4 matrix, with any normals turned."""
         return _public(transformed(self[:], as_matrix(matrix)))
 

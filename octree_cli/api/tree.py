@@ -23,10 +23,10 @@ class Tree(arrays.Tree):
     """A linear octree. Its attributes are the arrays of the tree file."""
 
     @staticmethod
-    def of(tree: arrays.Tree) -> "Tree":
+    def of(tree: arrays.Tree) -> Tree:
         return tree if isinstance(tree, Tree) else Tree(**tree.attributes())
 
-    def level(self, level: int) -> "Level":
+    def level(self, level: int) -> Level:
         """The occupied nodes of one level, with their cells and neighbours, to compute on."""
         from octree_cli.tree.level import Level
 
@@ -88,7 +88,7 @@ class Tree(arrays.Tree):
         leaves = moved_to(lookup.locate(self, moved_to(positions, self.first_child)), positions)
         return leaves[0] if is_single else leaves
 
-    def to_host(self) -> "Tree":
+    def to_host(self) -> Tree:
         """The same tree in NumPy arrays; those that are NumPy already are shared."""
         return Tree.of(super().to_host())
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from octree_cli.runtime.arrays import Array
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.builder import build_on
 from octree_cli.tree.options import Options
-
-Result = TypeVar("Result")
 
 _FEWEST_RUNS, _MOST_RUNS, _ENOUGH_SECONDS = 3, 21, 1.0
 _STAGE_OF_METHOD = {
@@ -60,7 +58,7 @@ class _StageTimer:
         return dict(zip(self._starts, 1e3 * times, strict=True))
 
 
-def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+def timed[Result](work: Callable[[], Result]) -> tuple[Result, float]:
     start = time.perf_counter()
     return work(), 1e3 * (time.perf_counter() - start)
 
@@ -104,12 +102,12 @@ def identical(one: Tree, other: Tree) -> bool:
     arrays = zip(one.large_arrays().values(), other.large_arrays().values(), strict=True)
     return all(
         (left.shape, left.dtype) == (right.shape, right.dtype)
-        and all(map(np.array_equal, host_blocks(left), host_blocks(right)))
+        and all(map(np.array_equal, host_blocks(left), host_blocks(right), strict=True))
         for left, right in arrays
     )
 
 
-def _repeat(run: Callable[[], Result]) -> list[Result]:
+def _repeat[Result](run: Callable[[], Result]) -> list[Result]:
     deadline = time.perf_counter() + _ENOUGH_SECONDS
     results = [run() for _ in range(_FEWEST_RUNS)]
     while len(results) < _MOST_RUNS and time.perf_counter() < deadline:

@@ -86,7 +86,7 @@ def bench(
 
 
 def _time(
-    name: str, clouds: Iterator["Array"], settings: "Options", as_json: bool
+    name: str, clouds: Iterator[Array], settings: Options, as_json: bool
 ) -> dict[str, list[tuple[int, float]]]:
     """Prints each cloud's times. Returns the points and the build's time, by hardware."""
     from dataclasses import asdict
@@ -128,7 +128,7 @@ def _time(
 
 def _clouds(
     cloud: str | None, sizes: tuple[int, ...], columns: str | None, for_plot: bool
-) -> Iterator["Array"]:
+) -> Iterator[Array]:
     import numpy as np
 
     from octree_cli.api.cloud import read_points

@@ -133,7 +133,7 @@ def build(
     return 0
 
 
-def _build_each(job: "FileBuild", clouds: Sequence[str], folder: str, as_json: bool) -> int:
+def _build_each(job: FileBuild, clouds: Sequence[str], folder: str, as_json: bool) -> int:
     from octree_cli.cli.build_each import build_each, outputs_for
     from octree_cli.engines.choice import choose
 
@@ -143,7 +143,7 @@ def _build_each(job: "FileBuild", clouds: Sequence[str], folder: str, as_json: b
     return build_each(partial(_build_file, job), outputs, as_json)
 
 
-def _build_file(job: "FileBuild", clouds: Sequence[str], out: str, started: float) -> Summary:
+def _build_file(job: FileBuild, clouds: Sequence[str], out: str, started: float) -> Summary:
     from octree_cli.engines.choice import last_used
 
     try:
@@ -157,7 +157,7 @@ def _build_file(job: "FileBuild", clouds: Sequence[str], out: str, started: floa
     )
 
 
-def _build_folder(request: "Request", out: str, started: float) -> Summary:
+def _build_folder(request: Request, out: str, started: float) -> Summary:
     from octree_cli.survey.build import build_in_shards
     from octree_cli.survey.tree import ShardedTree
 
@@ -167,13 +167,13 @@ def _build_folder(request: "Request", out: str, started: float) -> Summary:
     return _summary(tree, out, facts | {"bytes": tree.stored_bytes()}, started)
 
 
-def _summary(tree: "Tree", out: str, facts: Summary, started: float) -> Summary:
+def _summary(tree: Tree, out: str, facts: Summary, started: float) -> Summary:
     stored = {"fields": list(tree.fields)} if tree.fields else {}
     summary = {"output": out, "engine": None, **tree.summary(), **stored, **facts}
     return summary | {"seconds": output.seconds_since(started)} | _depth_advice(tree)
 
 
-def _depth_advice(tree: "Tree") -> dict[str, Any]:
+def _depth_advice(tree: Tree) -> dict[str, Any]:
     from octree_cli.tree.sizing import fitting_depth
 
     occupied, points, _ = tree.level_stats[-1].tolist()

@@ -88,7 +88,7 @@ def _show_cloud(file: str, columns: str | None, as_json: bool) -> None:
             output.table(headings, rows)
 
 
-def _mesh_facts(source: "CloudFile") -> dict[str, Any]:
+def _mesh_facts(source: CloudFile) -> dict[str, Any]:
     """Empty for a file without faces. Faces that cannot be read get a note, and are no error."""
     from octree_cli.cloud.mesh import Mesh
 

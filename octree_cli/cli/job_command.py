@@ -54,7 +54,7 @@ shared_options = options.together(
 
 class Step(NamedTuple):
     name: str
-    jobs: "list[Job]"  # any selection, and then the job itself
+    jobs: list[Job]  # any selection, and then the job itself
 
 
 def job_command(
@@ -62,13 +62,13 @@ def job_command(
     out: options.Decorator = out,
     uses_engine: bool = True,
     compares_epochs: bool = False,
-) -> Callable[[Callable[..., "Job"]], Callable[..., "Job"]]:
+) -> Callable[[Callable[..., Job]], Callable[..., Job]]:
     """Decorates a function that takes a job's own options and returns the job.
 
     If it `compares_epochs`, it also gets the `selection`, and with --core the sources as `before`.
     """
 
-    def register(make_job: Callable[..., "Job"]) -> Callable[..., "Job"]:
+    def register(make_job: Callable[..., Job]) -> Callable[..., Job]:
         name = make_job.__name__
         own = click.command()(options.where(make_job)).params
 
@@ -163,12 +163,12 @@ def run_steps(
 
 
 def _run(
-    inputs: "Inputs",
-    jobs: "list[Job]",
-    outputs: "Outputs",
-    context: "Context",
-    cluster: "ClusterSettings | None",
-) -> "Result":
+    inputs: Inputs,
+    jobs: list[Job],
+    outputs: Outputs,
+    context: Context,
+    cluster: ClusterSettings | None,
+) -> Result:
     if cluster:
         from octree_cli.survey.request import needing_dask
 

@@ -28,7 +28,7 @@ __all__ = ["COMMANDS", "STEP_PARSERS"]  # which the declarations below fill
     metavar="FILE",
     help="Apply the 4 by 4 matrix in this text file, before any reprojection.",
 )
-def convert(transform: str | None, **settings: Any) -> "Job":
+def convert(transform: str | None, **settings: Any) -> Job:
     """Convert, merge, transform and reproject clouds."""
     from octree_cli.cloud.transform import read_matrix
     from octree_cli.jobs.convert import Convert
@@ -49,7 +49,7 @@ def convert(transform: str | None, **settings: Any) -> "Job":
     metavar="FILE_OR_WKT",
     help="A polygon in x and y, as WKT or GeoJSON text, or as a file of either.",
 )
-def crop(box: tuple[float, ...] | None, polygon: str | None) -> "Job":
+def crop(box: tuple[float, ...] | None, polygon: str | None) -> Job:
     """Keep the points inside a box or a polygon.
 
     Points on the boundary are kept. From a tree or a COPC file, only the nodes that touch the
@@ -84,7 +84,7 @@ def crop(box: tuple[float, ...] | None, polygon: str | None) -> "Job":
 )
 @click.option("--mark", is_flag=True, help=f"Keep the outliers, and give them class {NOISE_CLASS}.")
 @click.option("--removed", type=files.PATH, metavar="FILE", help="Write the outliers to this file.")
-def denoise(**settings: Any) -> "Job":
+def denoise(**settings: Any) -> Job:
     """Remove or mark outliers.
 
     The default is the statistical filter, which suits a scan of even density. It also removes
@@ -105,7 +105,7 @@ def denoise(**settings: Any) -> "Job":
     help="Keep points that are at least D apart. Every removed point is within D of a kept one.",
 )
 @click.option("--centroid", is_flag=True, help="Move each kept point to its cell's centroid.")
-def thin(**settings: Any) -> "Job":
+def thin(**settings: Any) -> Job:
     """Subsample a cloud on a voxel grid or to a minimum spacing.
 
     Give one of --cell-size, --level and --spacing. In each cell, the point nearest to the centroid
@@ -138,7 +138,7 @@ def thin(**settings: Any) -> "Job":
     help="Make neighbouring normals agree. They then point out of a closed surface, and upwards "
     "on an open one.",
 )
-def normals(**settings: Any) -> "Job":
+def normals(**settings: Any) -> Job:
     """Estimate each point's normal and curvature.
 
     Adds the fields nx, ny, nz and curvature. All four are NaN where a point's neighbours do not
@@ -168,7 +168,7 @@ def normals(**settings: Any) -> "Job":
     metavar="CLOUD",
     help="Take the neighbours from this cloud, in place of SOURCE.",
 )
-def features(**settings: Any) -> "Job":
+def features(**settings: Any) -> Job:
     """Compute geometric features of each point's neighbourhood.
 
     Adds the three eigenvalues of the neighbourhood's covariance, and linearity, planarity,
@@ -187,7 +187,7 @@ def features(**settings: Any) -> "Job":
     metavar="N",
     help="Give the label -1 to clusters of fewer than N points.",
 )
-def cluster(**settings: Any) -> "Job":
+def cluster(**settings: Any) -> Job:
     """Label groups of points that are connected.
 
     Adds the field cluster. Occupied cells are connected if they share a face, an edge or a corner.
@@ -215,7 +215,7 @@ def cluster(**settings: Any) -> "Job":
     help="Make the distance negative behind a mesh's faces, or behind a reference cloud's normals.",
 )
 @click.option("--vertices", is_flag=True, help="Measure to a mesh's vertices, not its triangles.")
-def distance(**settings: Any) -> "Job":
+def distance(**settings: Any) -> Job:
     """Measure each point's distance to a cloud or a mesh.
 
     REFERENCE is the last file or folder on the command line, and may be a cloud, a tree or a mesh.
@@ -274,7 +274,7 @@ def distance(**settings: Any) -> "Job":
     metavar="X Y Z",
     help="Orient the normals towards this position instead of upwards.",
 )
-def change(**settings: Any) -> "Job":
+def change(**settings: Any) -> Job:
     """Measure the change between two epochs with M3C2.
 
     SOURCE is the earlier epoch. AFTER, the last file or folder on the command line, is the later

@@ -78,7 +78,7 @@ def main() -> None:
     sys.exit(code)
 
 
-def _interrupt_again(unraisable: "sys.UnraisableHookArgs") -> None:
+def _interrupt_again(unraisable: sys.UnraisableHookArgs) -> None:
     """Python drops a Ctrl-C that lands in a finalizer."""
     if isinstance(unraisable.exc_value, KeyboardInterrupt):
         threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()

@@ -69,7 +69,7 @@ def _numbers(node: str) -> list[int]:
     return numbers
 
 
-def _leaves_at(tree: "Tree", positions: tuple[options.Position, ...]) -> list[int]:
+def _leaves_at(tree: Tree, positions: tuple[options.Position, ...]) -> list[int]:
     if not positions:
         return []
     leaves: list[int] = tree.locate(positions).tolist()

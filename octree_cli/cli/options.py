@@ -200,7 +200,7 @@ def cluster(purpose: str) -> Decorator:
     )
 
 
-def cluster_settings(scheduler: str | None, given: dict[str, Any]) -> "ClusterSettings | None":
+def cluster_settings(scheduler: str | None, given: dict[str, Any]) -> ClusterSettings | None:
     if scheduler is None:
         local = {name: given[name] for name in ("workers", "memory_limit")}
         only_with(Option("scheduler", "local"), False, **local)

@@ -47,7 +47,7 @@ def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
 
     nearest = Nearest(k, exclude_self)
 
-    def search(searcher: Any, queries: "Array | None") -> Arrays:
+    def search(searcher: Any, queries: Array | None) -> Arrays:
         distances, indices = searcher.nearest(nearest, queries, device)
         return {"indices": indices, "distances": distances}
 
@@ -79,7 +79,7 @@ def radius(
 
     ball = Ball(r, most, exclude_self)
 
-    def search(searcher: Any, queries: "Array | None") -> Arrays:
+    def search(searcher: Any, queries: Array | None) -> Arrays:
         if count:
             return {"counts": searcher.counts(ball, queries, device)}
         return dict(searcher.lists(ball, queries, device)._asdict())
@@ -88,7 +88,7 @@ def radius(
 
 
 def _run(
-    search: Callable[[Any, "Array | None"], Arrays],
+    search: Callable[[Any, Array | None], Arrays],
     extent: tuple[int, float],
     exclude_self: bool,
     device: str,

@@ -91,7 +91,7 @@ class Cloud:
         return list(dict.fromkeys([*(self.las.layout.names if self.las else ()), *self.unpacked]))
 
     @property
-    def crs(self) -> "CRS | None":
+    def crs(self) -> CRS | None:
         """The reference system, if one is declared and understood. Setting it moves no point."""
         return self.system.crs if self.system else None
 

@@ -28,7 +28,7 @@ class ReferenceSystem:
     keys: geokeys.Keys = ()
 
     @classmethod
-    def from_json(cls, values: list[Any]) -> "ReferenceSystem":
+    def from_json(cls, values: list[Any]) -> ReferenceSystem:
         text, keys = values
         return cls(text, tuple(map(tuple, keys)))
 
@@ -49,7 +49,7 @@ class ReferenceSystem:
         return cls(crs.to_wkt())
 
     @property
-    def crs(self) -> "CRS | None":
+    def crs(self) -> CRS | None:
         """pyproj's CRS, or None if it does not understand the declaration."""
         return _parsed(self)
 
@@ -63,7 +63,7 @@ class ReferenceSystem:
         """The code, or else the name."""
         return self.code or (self.crs.name if self.crs else "declared, but not understood")
 
-    def matches(self, other: "ReferenceSystem") -> bool:
+    def matches(self, other: ReferenceSystem) -> bool:
         """Whether nothing that both declare differs, however each is spelt."""
         if self == other or self.crs is None or other.crs is None:
             return True
@@ -74,7 +74,7 @@ class ReferenceSystem:
 
 
 @cache
-def _parsed(system: ReferenceSystem) -> "CRS | None":
+def _parsed(system: ReferenceSystem) -> CRS | None:
     import pyproj
 
     with suppress(pyproj.exceptions.CRSError):
@@ -91,7 +91,7 @@ def _code(system: ReferenceSystem) -> str | None:
     return "EPSG:" + "+".join(map(str, codes)) if all(codes) else None
 
 
-def epsg_code(crs: "CRS") -> int | None:
+def epsg_code(crs: CRS) -> int | None:
     """The EPSG code of an equal system, or None.
 
     `to_epsg` alone finds one only if the name and the order of the axes agree as well.
@@ -102,10 +102,10 @@ def epsg_code(crs: "CRS") -> int | None:
     return next((code for code in codes if _are_equal(crs, crs.from_epsg(code))), None)
 
 
-def _are_equal(one: "CRS", other: "CRS") -> bool:
+def _are_equal(one: CRS, other: CRS) -> bool:
     """Whether two systems are equal but for the order of their axes: a cloud's x is always east."""
 
-    def east_first(crs: "CRS") -> "CRS":
+    def east_first(crs: CRS) -> CRS:
         definition = crs.to_json_dict()
         axes = definition.get("coordinate_system", {}).get("axis", [])
         axes[:2] = sorted(axes[:2], key=lambda axis: axis["direction"] != "east")
@@ -114,7 +114,7 @@ def _are_equal(one: "CRS", other: "CRS") -> bool:
     return east_first(one).equals(east_first(other), ignore_axis_order=True)
 
 
-def parts(crs: "CRS") -> "list[CRS]":
+def parts(crs: CRS) -> list[CRS]:
     """The horizontal system and any vertical one, without datum shifts that are bound to them."""
     if crs.is_bound and crs.source_crs:
         return parts(crs.source_crs)
@@ -151,7 +151,7 @@ def system_facts(system: ReferenceSystem | None) -> dict[str, str | None]:
     }
 
 
-def metres_per_unit(crs: "CRS", points: NDArray[Any]) -> NDArray[np.float64]:
+def metres_per_unit(crs: CRS, points: NDArray[Any]) -> NDArray[np.float64]:
     """The length of a step of 1 in x, y and z, as an array that broadcasts against `points`.
 
     Heights without a declared unit are in the horizontal one, or in metres beside degrees.

@@ -2,27 +2,28 @@
 
 import math
 from collections.abc import Container, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.runtime.limits import require_few_fields
 
-Points: TypeAlias = NDArray[np.floating[Any]]
-Fields: TypeAlias = dict[str, NDArray[Any]]  # text is an array of str objects
+type Points = NDArray[np.floating[Any]]
+type Fields = dict[str, NDArray[Any]]  # text is an array of str objects
 
 AXES = ("x", "y", "z")
 
 
 def named_fields(columns: Iterable[tuple[str, NDArray[Any]]]) -> Fields:
     """Fields with unique names. A column of several values becomes `name_0`, `name_1`…"""
-    fields, taken = Fields(), set(AXES)
+    fields: Fields = {}
+    taken = set(AXES)
     for name, values in columns:
         require_few_fields(len(fields) + math.prod(values.shape[1:]))
         parts = [(name, values)]
         if values.ndim > 1:
-            flat = values.reshape(len(values), np.prod(values.shape[1:]))
+            flat = values.reshape(len(values), math.prod(values.shape[1:]))
             parts = [(f"{name}_{index}", part) for index, part in enumerate(flat.T)]
         for part_name, part in parts:
             unused = unused_name(part_name, taken)

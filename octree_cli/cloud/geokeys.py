@@ -19,7 +19,7 @@ _ABBREVIATIONS = {"9001": "m", "9002": "ft", "9003": "ftUS"}  # as in the names 
 _UNKNOWN_HEIGHTS = 'VERT_CS["unknown",VERT_DATUM["unknown",2005],UNIT["metre",1],AXIS["Up",UP]]'
 
 
-def to_crs(keys: Keys) -> "CRS | None":
+def to_crs(keys: Keys) -> CRS | None:
     import pyproj
 
     values = dict(keys)
@@ -57,7 +57,7 @@ def units(keys: Keys) -> tuple[float | None, list[float]]:
     return horizontal.conv_factor if is_length else None, [vertical.conv_factor] if vertical else []
 
 
-def from_codes(horizontal: "CRS", codes: list[int]) -> Keys | None:
+def from_codes(horizontal: CRS, codes: list[int]) -> Keys | None:
     """The keys for the EPSG codes of a horizontal system and any vertical one, if they fit."""
     if not all(code in _CODES for code in codes):
         return None
@@ -69,7 +69,7 @@ def from_codes(horizontal: "CRS", codes: list[int]) -> Keys | None:
     return (*keys, *((_VERTICAL, code) for code in codes[1:]))
 
 
-def _vertical(values: dict[int, int], horizontal: "CRS") -> "CRS | None":
+def _vertical(values: dict[int, int], horizontal: CRS) -> CRS | None:
     """The declared vertical system, or an unknown one if only its unit is worth declaring."""
     import pyproj
 
@@ -85,7 +85,7 @@ def _vertical(values: dict[int, int], horizontal: "CRS") -> "CRS | None":
     return _in_unit(pyproj.CRS(_UNKNOWN_HEIGHTS), unit)
 
 
-def _in_unit(crs: "CRS", unit_code: int | None) -> "CRS":
+def _in_unit(crs: CRS, unit_code: int | None) -> CRS:
     """The system in the unit of a key, which overrules the unit that its code implies."""
     unit = _unit_unlike(unit_code, crs.axis_info[0].unit_conversion_factor)
     if unit is None:

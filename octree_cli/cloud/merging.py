@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +22,6 @@ from octree_cli.runtime.limits import require_indexable
 if TYPE_CHECKING:
     from octree_cli.cloud.las.layout import Layout
 
-Item = TypeVar("Item")
 
 LAS_RECORDS = "the LAS records"
 
@@ -73,7 +72,7 @@ class Schema:
             origin=replace(self._origin, left_out=left_out, ranges=ranges),
         )
 
-    def _merged_layout(self, heads: list[Cloud]) -> "tuple[Layout | None, list[str]]":
+    def _merged_layout(self, heads: list[Cloud]) -> tuple[Layout | None, list[str]]:
         """A LAS layout if every file is LAS, and what it leaves out."""
         # The first layout gives the header, so it should be one that declares the system.
         ordered = sorted(heads, key=lambda head: head.system != self._system)
@@ -234,5 +233,5 @@ def _merged_origin(heads: list[Cloud], lost: list[str], notes: list[str]) -> Ori
     )
 
 
-def _unique(items: Iterable[Item]) -> tuple[Item, ...]:
+def _unique[Item](items: Iterable[Item]) -> tuple[Item, ...]:
     return tuple(dict.fromkeys(items))

@@ -49,7 +49,7 @@ class Mesh:
         self.system = None if crs is None else ReferenceSystem.of(crs)
 
     @property
-    def crs(self) -> "CRS | None":
+    def crs(self) -> CRS | None:
         """The reference system, if one is declared and understood."""
         return self.system.crs if self.system else None
 

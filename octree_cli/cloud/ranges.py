@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.cloud.fields import is_numeric
-
-Key = TypeVar("Key")
 
 LARGEST_EXACT_INTEGER = 2**53  # in float64
 
@@ -36,7 +34,7 @@ class Range(NamedTuple):
         number = float if values.dtype.kind == "f" else int
         return cls(number(values.min()), number(values.max()), is_whole, len(values))
 
-    def joined(self, other: "Range") -> "Range":
+    def joined(self, other: Range) -> Range:
         low, high = min(self.low, other.low), max(self.high, other.high)
         return Range(low, high, self.is_whole and other.is_whole, self.finite + other.finite)
 
@@ -54,5 +52,5 @@ class Range(NamedTuple):
         return self.is_whole_within(-LARGEST_EXACT_INTEGER, LARGEST_EXACT_INTEGER)
 
 
-def merged_ranges(one: Mapping[Key, Range], other: Mapping[Key, Range]) -> dict[Key, Range]:
+def merged_ranges[Key](one: Mapping[Key, Range], other: Mapping[Key, Range]) -> dict[Key, Range]:
     return {**one} | {key: one.get(key, Range()).joined(found) for key, found in other.items()}

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 def columns(cloud: Cloud, names: list[str]) -> Fields:
     """Fields as a file can hold them: contiguous, and text at a fixed width."""
-    fields = Fields()
+    fields: Fields = {}
     for name in names:
         values = cloud.field(name)
         if values.dtype.hasobject:
@@ -66,7 +66,7 @@ def description(head: Cloud, **more: Any) -> dict[str, Array]:
     return arrays | {SOURCE_FACTS: np.array(json.dumps(facts | more))}
 
 
-def described(arrays: Mapping[str, Array]) -> "tuple[Origin, Layout | None, dict[str, Any]]":
+def described(arrays: Mapping[str, Array]) -> tuple[Origin, Layout | None, dict[str, Any]]:
     """The origin, any LAS layout and the whole JSON, from the arrays of `description`."""
     facts = json.loads(arrays[SOURCE_FACTS].item())
     origin = Origin(

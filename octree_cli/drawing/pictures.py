@@ -103,7 +103,7 @@ class _Projection(NamedTuple):
     @classmethod
     def fitting(
         cls, points: Array, corners: Array, camera: Array, most: tuple[int, int]
-    ) -> "_Projection":
+    ) -> _Projection:
         """It shows the corners, and all points but far strays."""
         some = np.vstack([points[:: len(points) // 10_000 + 1], corners])
         some = some[np.isfinite(some).all(axis=1)]

@@ -32,7 +32,7 @@ def camera(viewpoint: Any) -> NDArray[np.float64]:
         viewer = math.cos(turn) * math.cos(tilt), math.sin(turn) * math.cos(tilt), math.sin(tilt)
         if math.isnan(turn + tilt):
             raise ValueError
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         expected = "top, front, side, or an azimuth and an elevation in degrees"
         raise refusal("viewpoint", expected, repr(viewpoint)) from None
     right = -math.sin(turn), math.cos(turn), 0
@@ -47,7 +47,7 @@ def colour_range(given: Any) -> tuple[float, float] | None:
         low, high = map(float, given)
         if not 0 < high - low < math.inf:
             raise ValueError
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise refusal("range", "two finite numbers, the lower first", repr(given)) from None
     return low, high
 
@@ -60,7 +60,7 @@ class Scene(NamedTuple):
     unit: str | None  # of lengths; None if the axes differ in theirs
 
     @classmethod
-    def of(cls, shown: Any, faces: Any, colour: Any, in_lengths: bool) -> "Scene":
+    def of(cls, shown: Any, faces: Any, colour: Any, in_lengths: bool) -> Scene:
         """`colour` is a field's name, RGB, a value for each point, or None for the height."""
         cloud = _as_cloud(shown, colour)
         faces = to_host(shown.faces) if isinstance(shown, Mesh) else faces
@@ -74,7 +74,7 @@ class Scene(NamedTuple):
             )
         return cls(points, faces, *_colouring(cloud, shown, colour), unit)
 
-    def part(self, rows: NDArray[np.intp]) -> "Scene":
+    def part(self, rows: NDArray[np.intp]) -> Scene:
         return self._replace(points=self.points[rows], faces=None, values=self.values[rows])
 
 

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from typing import TypeVar
 
 from octree_cli.engines.base import Engine
 from octree_cli.engines.gpu.probe import gpu_engine, gpu_is_usable
@@ -14,7 +13,6 @@ from octree_cli.runtime.memory import size_text
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 last_used = ContextVar("last_used", default="cpu")  # by `first_that_fits`, for a command's summary
 
@@ -39,7 +37,7 @@ def for_result_in(destination: Array, device: str) -> str:
     return "gpu" if device == "auto" and on_gpu(destination) else device
 
 
-def first_that_fits(device: str, work: Callable[[Engine], Result], subject: str) -> Result:
+def first_that_fits[Result](device: str, work: Callable[[Engine], Result], subject: str) -> Result:
     """`work(engine)`. "auto" falls back to the CPU if the GPU is too small."""
     engine = choose(device)
     last_used.set(engine.name)

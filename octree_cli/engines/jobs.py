@@ -65,7 +65,7 @@ class Shapes(NamedTuple):
     eigenvalues: Array  # (n, 3), falling
     roughness: Array  # from the query to the plane of its neighbours other than itself
 
-    def part(self, rows: slice) -> "Shapes":
+    def part(self, rows: slice) -> Shapes:
         return Shapes(*(array[rows] for array in self))
 
 

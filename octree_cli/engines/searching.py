@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     def is_dense_in(self, index: Index) -> bool:
         return self.first_place != FOREIGN or len(self.rows) * _SPARSE >= len(index.rows)
 
-    def part(self, block: slice) -> "Batch":
+    def part(self, block: slice) -> Batch:
         first = FOREIGN if self.first_place == FOREIGN else self.first_place + block.start
         return Batch(self.points[block], self.rows[block], first)
 

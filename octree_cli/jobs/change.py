@@ -17,7 +17,7 @@ from octree_cli.jobs.defaults import MIN_POINTS
 from octree_cli.jobs.density import spacing_of
 from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
 from octree_cli.jobs.normals import oriented, viewpoint_of
-from octree_cli.jobs.pieces import OnePiece, Pieces, Values
+from octree_cli.jobs.pieces import IndexPieces, Pieces, Values
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, by_blocks, namespace
 from octree_cli.runtime.checks import refusal, require_count, require_size
@@ -159,7 +159,7 @@ class MeasureChange(SpatialJob):
         given = {name: getattr(self, name) for name in _SIZES}
         return {name: None if size is None else float(size) for name, size in given.items()}
 
-    def _with_default_sizes(self, *epochs: Pieces) -> "MeasureChange":
+    def _with_default_sizes(self, *epochs: Pieces) -> MeasureChange:
         """A copy in which any size that was not given follows the epochs' spacing."""
         radius = self.radius or float(f"{_RADIUS_IN_SPACINGS * max(map(spacing_of, epochs)):.2g}")
         return replace(
@@ -171,10 +171,10 @@ class MeasureChange(SpatialJob):
 
     def _measure(
         self, metric: Metric | None, after: Subject, engine: Engine, before: Index, queries: Queries
-    ) -> tuple[list[Array], "MeasureChange"]:
+    ) -> tuple[list[Array], MeasureChange]:
         """The columns of `_TYPES`, and the job with the sizes that were used."""
         epochs = before, after.index_on(engine)
-        sized = self._with_default_sizes(*(OnePiece(index, {}) for index in epochs))
+        sized = self._with_default_sizes(*(IndexPieces(index, {}) for index in epochs))
         sizes = sized._sizes()
         moments = [node_moments(engine, index) for index in epochs]
         rounding = max(index.rounding for index in epochs)

@@ -13,7 +13,7 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
 from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, kept_and_removed
-from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
+from octree_cli.jobs.pieces import IndexPieces, Piece, Pieces, Values
 from octree_cli.jobs.strays import SPACING, Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, joined, namespace, on_its_device
@@ -99,7 +99,7 @@ class Denoise(SpatialJob):
         return Nearest(self.k or NEIGHBOURS, exclude_self=True)
 
     def _near_enough(self, engine: Engine, index: Index, own: Queries) -> Array:
-        whole = OnePiece(index, {SPACING: self._spacings(engine, index, own)})
+        whole = IndexPieces(index, {SPACING: self._spacings(engine, index, own)})
         judged = whole.each(partial(_judged, *self._limits(whole)))
         is_kept = joined([values["is_kept"] for values in judged])
         return by_row(engine, own, [(Batch(index.points, index.rows), [is_kept])])[0]

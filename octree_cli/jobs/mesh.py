@@ -12,7 +12,7 @@ from octree_cli.cloud.mesh import Mesh, colours_of
 from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.distance import distance
-from octree_cli.jobs.pieces import OnePiece
+from octree_cli.jobs.pieces import IndexPieces
 from octree_cli.jobs.strays import SPACING, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
@@ -135,7 +135,7 @@ def _on_the_surface(
     normals = None if normals is None else take_rows(normals, index.rows)
     widen_for_noise(engine, index, patches, normals)
     is_stray = are_strays(engine, index, patches)
-    if (box := ordinary_box(OnePiece(index, {SPACING: patches.radii}))) is not None:
+    if (box := ordinary_box(IndexPieces(index, {SPACING: patches.radii}))) is not None:
         is_stray |= ~is_inside(index.points, box)
     if normals is None:
         normals = consistent_normals(engine, index, patches, is_stray, _UP)

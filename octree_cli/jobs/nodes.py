@@ -29,7 +29,8 @@ def node_cloud(tree: Tree, level: int) -> Cloud:
     ranges = np.column_stack([firsts, firsts + counts])
     if (np.diff(ranges.reshape(-1)) < 0).any():
         raise DataError(f"the tree is damaged: the nodes of level {level} overlap")
-    fields, texts = Fields(), []
+    fields: Fields = {}
+    texts = []
     for name, values in tree.fields.items():
         if not is_numeric(values.dtype):
             texts.append(f"the field {name}, since text has no mean")
@@ -45,7 +46,7 @@ def node_cloud(tree: Tree, level: int) -> Cloud:
     return cloud.with_origin(left_out=left_out, has_las=False)
 
 
-def _means(values: Array, ranges: NDArray[np.int64]) -> NDArray[np.float64]:
+def _means(values: Array, ranges: NDArray[np.integer]) -> NDArray[np.float64]:
     """The mean of each range's finite values, read in blocks since they may be sharded."""
     starts, stops = np.ascontiguousarray(ranges.T)
     # Summed from a value of the range, so that map coordinates and GPS times lose nothing.

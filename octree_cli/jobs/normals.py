@@ -14,7 +14,7 @@ from octree_cli.engines.searching import Batch, Index
 from octree_cli.engines.transfer import as_position, to_host
 from octree_cli.jobs.defaults import NEIGHBOURS
 from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
-from octree_cli.jobs.pieces import OnePiece, Piece, Pieces, Values
+from octree_cli.jobs.pieces import IndexPieces, Piece, Pieces, Values
 from octree_cli.jobs.strays import Box, is_inside, ordinary_box
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime import parallel
@@ -137,7 +137,7 @@ class EstimateNormals(SpatialJob):
     ) -> list[Array]:
         centre = viewpoint_of(self.towards, metric)
         if self.outward:
-            centre = _centroid(OnePiece(index, {})) if centroid is None else centroid
+            centre = _centroid(IndexPieces(index, {})) if centroid is None else centroid
         pieces = self._search().shapes(engine, index, own, in_full=False)
         return by_row(engine, own, (oriented(piece, centre, self.outward) for piece in pieces))
 

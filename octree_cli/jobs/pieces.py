@@ -1,7 +1,7 @@
 """A cloud as pieces, so that statistics of the whole are written once for one piece or many."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import to_host
@@ -10,7 +10,6 @@ from octree_cli.runtime.arrays import Array, on_gpu
 from octree_cli.space.bounds import Bounds
 
 Values = dict[str, Array]  # with a row for each point
-Summary = TypeVar("Summary")
 
 _HOST_PIECE = 1 << 18  # points. It is fixed, so that sums do not depend on the number of threads.
 
@@ -27,11 +26,11 @@ class Pieces(Protocol):
     @property
     def bounds(self) -> Bounds: ...
 
-    def each(self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
+    def each[Summary](self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
         """The function must be one that can be sent to a worker, and its result must be small."""
 
 
-class OnePiece(NamedTuple):
+class IndexPieces(NamedTuple):
     """The points of an index, with values in its order. On the host, threads share its pieces."""
 
     of: Index
@@ -43,7 +42,7 @@ class OnePiece(NamedTuple):
         low, high = boxes[:3].min(axis=1).tolist(), boxes[3:].max(axis=1).tolist()
         return Bounds(low, high, len(self.of.rows))
 
-    def each(self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
+    def each[Summary](self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
         def of_block(block: slice) -> Summary:
             values = {name: array[block] for name, array in self.values.items()}
             return summarise(Piece(self.of.points[block], self.of.rows[block], values))

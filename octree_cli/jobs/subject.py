@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -25,8 +25,6 @@ from octree_cli.survey.searchers import metric_of, searcher_in
 from octree_cli.survey.tree import ShardedTree
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.check import input_points
-
-Result = TypeVar("Result")
 
 
 class Frame(NamedTuple):
@@ -95,7 +93,7 @@ class Subject:
             by_row[to_host(cloud.point_index[:]), axis] = to_host(cloud.fields[name][:])
         return unit_normals(by_row)
 
-    def search(
+    def search[Result](
         self, search: Callable[[Engine, Index, Queries], Result], queries: Array | None = None
     ) -> Result:
         """Run a search among the points. By default each of them is a query."""
@@ -108,7 +106,7 @@ class Subject:
         """Unlike `search`, this reads only the shards that matter of a sharded tree."""
         return self._searcher.nearest(Nearest(k), queries, self.device)
 
-    def work(self, work: Callable[[Engine, Array], Result]) -> Result:
+    def work[Result](self, work: Callable[[Engine, Array], Result]) -> Result:
         """Run `work(engine, points)`, with the points on that engine, in the input's order.
 
         Their coordinates are true lengths, with z up. `stored` turns such positions back.

@@ -64,7 +64,7 @@ class Body(NamedTuple):
     def radius(self) -> float:
         return float(np.sqrt(np.trace(self.covariance)))
 
-    def at(self, pose: Matrix) -> "Body":
+    def at(self, pose: Matrix) -> Body:
         return Body(moved(self.centre, pose), pose[:3, :3] @ self.covariance @ pose[:3, :3].T)
 
     def mass(self) -> Matrix:

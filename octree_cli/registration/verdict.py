@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
     def is_a_match(self) -> bool:
         return self.merit >= _LEAST_MERIT and self.support >= _LEAST_SUPPORT
 
-    def beats(self, other: "Verdict") -> bool:
+    def beats(self, other: Verdict) -> bool:
         """Whether this is clearly better, so that a symmetric shape is not turned needlessly."""
         return (self.is_a_match, self.merit) > (other.is_a_match, _BETTER * other.merit)
 

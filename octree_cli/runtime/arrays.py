@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from octree_cli.runtime import parallel
 
 # A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
-Array: TypeAlias = Any
+type Array = Any
 
 BLOCK_BYTES = 16 << 20
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
@@ -12,16 +12,13 @@ from octree_cli.runtime.notices import announce_compiling
 
 try:
     from octree_cli.runtime.kernel_cache import enable_caching
-except (ImportError, AttributeError):  # a private name of numba has changed
+except ImportError, AttributeError:  # a private name of numba has changed
 
     def enable_caching(kernel: Any) -> None:
         kernel.enable_caching()
 
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiled on first use, cached on disk, and run without the GIL."""
     compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # neither the install nor the user's cache folder is writable
@@ -29,7 +26,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """A function that only kernels call. Leaving out its Python entry shortens the compile."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
     return cast(Function, numba.njit(forceinline=True, **options)(function))

@@ -72,7 +72,7 @@ def _room_in_cgroups() -> list[int]:
                 limit = int((folder / limit_file).read_text())
                 usage = int((folder / usage_file).read_text())
                 stats = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
-            except (OSError, ValueError):  # no such group, or a limit of "max"
+            except OSError, ValueError:  # no such group, or a limit of "max"
                 continue
             rooms.append(max(0, limit - usage + sum(int(stats.get(n, 0)) for n in reclaimable)))
     return rooms

@@ -5,20 +5,17 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from octree_cli.runtime import memory, progress
-
-Result = TypeVar("Result")
 
 # Of memory for each byte of an input: LAZ has 5 to a point, and a deep tree 2,000.
 _MOST_GROWTH = 400
 _AT_ONCE = 3  # more threads only queue for the interpreter
 
 
-def overlapping(
+def overlapping[Result](
     work: Callable[[int], Result], clouds: Sequence[str]
-) -> Generator[Future[Result], None, None]:
+) -> Generator[Future[Result]]:
     """Works on several files at once, as far as memory surely allows, and yields them in order.
 
     So one is read while another is worked on and a third is written. `work` gets a file's number.
@@ -45,7 +42,9 @@ def overlapping(
         pool.shutdown(cancel_futures=True)
 
 
-def for_each_file(label: str, work: Callable[[int], Result], clouds: Sequence[str]) -> list[Result]:
+def for_each_file[Result](
+    label: str, work: Callable[[int], Result], clouds: Sequence[str]
+) -> list[Result]:
     """The results of `overlapping`, with progress. The first error ends the work."""
     if len(clouds) == 1:
         return [work(0)]

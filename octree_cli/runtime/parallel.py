@@ -9,12 +9,8 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
-from typing import TypeVar
 
 from octree_cli.runtime import forks, progress
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -46,21 +42,25 @@ def threads() -> int:
     return 1 if _in_worker() else THREADS
 
 
-def _results(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterable[Result]:
+def _results[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> Iterable[Result]:
     return map(work, items) if len(items) < 2 or _in_worker() else _pool().map(work, items)
 
 
-def start(work: Callable[[], Result]) -> Callable[[], Result]:
+def start[Result](work: Callable[[], Result]) -> Callable[[], Result]:
     """Start `work` in the background. The returned function waits for its result."""
     return work if _in_worker() else _pool().submit(work).result
 
 
-def each(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def each[Item, Result](work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`work(item)` for every item, in parallel; results are in the items' order."""
     return list(_results(work, list(items)))
 
 
-def each_with_progress(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def each_with_progress[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     results = []
     for result in _results(work, items):
         results.append(result)

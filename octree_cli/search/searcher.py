@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from octree_cli.search.order import are_distinct, in_order
 from octree_cli.search.queries import ForeignQueries, OwnQueries, Queries
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.rounding import rounding_of
-
-Result = TypeVar("Result")
 
 # Coordinates up to these leave every squared distance finite.
 _LARGEST = {np.float32: 1e18, np.float64: 1e153}
@@ -59,7 +57,7 @@ class Searcher:
     def lists(self, kind: Ball, queries: Array | None, device: str) -> Neighbourhoods:
         return self.run(kind.lists, queries, device)
 
-    def run(
+    def run[Result](
         self,
         search: Callable[[Engine, Index, Queries], Result],
         queries: Array | None,

@@ -30,7 +30,7 @@ class Lattice(NamedTuple):
         slack = xp.minimum(self.rounding * abs(scaled) + LEAST_SLACK, MOST_CELL_SLACK)
         return xp.floor(scaled + slack)
 
-    def numbering(self, bounds: Bounds) -> "CellNumbering | None":
+    def numbering(self, bounds: Bounds) -> CellNumbering | None:
         """The keys for the cells within the bounds, or None if they are too many for 63 bits."""
         ends = self.cells(np.array([bounds.low, bounds.high]))
         if abs(ends).max() >= LAST_EXACT_CELL:

@@ -56,7 +56,7 @@ class Patches(NamedTuple):
         """A weight for each normal: 1 in a flat patch, and a half at the thickness `half_at`."""
         return 1 / (1 + (self.thickness / half_at) ** 2)
 
-    def take(self, places: Array) -> "Patches":
+    def take(self, places: Array) -> Patches:
         return Patches(*(take_rows(array, places) for array in self))
 
 

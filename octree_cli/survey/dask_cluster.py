@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from queue import Empty
-from typing import Any, TypeVar
+from typing import Any
 
 import dask
 import distributed
@@ -26,8 +26,6 @@ from octree_cli.runtime.checksum import package_checksum
 from octree_cli.runtime.errors import ClusterError, Option, Phrase, TooLargeError
 from octree_cli.survey.request import LOCAL, ClusterSettings
 from octree_cli.survey.roster import USABLE, Roster, run_if_suited, task_bytes
-
-Result = TypeVar("Result")
 
 _USUAL_WORKER_BYTES = 2 * 10**9
 _MOST_LOCAL_WORKERS = 8
@@ -61,7 +59,7 @@ class Cluster:
         if device not in ("auto", "cpu"):
             self.each("probe", [partial(_require_device, device)])
 
-    def as_done(
+    def as_done[Result](
         self, name: str, tasks: Sequence[Callable[[], Result]], subjects: Sequence[str] = ()
     ) -> Iterator[tuple[int, Result]]:
         """The index and the result of each task. Dask repeats those of a worker that dies."""
@@ -107,7 +105,7 @@ class Cluster:
                 waiting -= 1
                 yield future
 
-    def each(
+    def each[Result](
         self, name: str, tasks: Sequence[Callable[[], Result]], subjects: Sequence[str] = ()
     ) -> list[Result]:
         results = dict(self.as_done(name, tasks, subjects))

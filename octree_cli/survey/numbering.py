@@ -111,7 +111,7 @@ def numbered(
     layout, starts = numbering.layout, numbering.layout.level_starts(shard)
     point_dtype, node_dtype = index_dtype(int(layout.shard_points[-1])), numbering.node_dtype
     dtypes = nodes.keys.dtype, point_dtype, point_dtype, node_dtype, node_dtype
-    own = Nodes(*map(np.ndarray.astype, nodes, dtypes))
+    own = Nodes(*map(np.ndarray.astype, nodes, dtypes, strict=True))
     for level, (start, stop) in enumerate(pairwise(starts.tolist())):
         part, cell = slice(start, stop), 8 ** (len(starts) - 2 - level)
         own.parent[part] = numbering.renumbered(nodes.parent[part], level - 1, shard)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import distributed
 from distributed.system import MEMORY_LIMIT
@@ -17,7 +17,6 @@ from octree_cli.runtime.memory import size_text
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 USABLE = 0.75  # of a worker's limit; Dask pauses it at 0.8
 _IDLE_WORKER_BYTES = 300 * 10**6
@@ -93,7 +92,7 @@ class Roster:
             self._checked[address] = threads, task_bytes(limit, threads)
 
 
-def run_if_suited(
+def run_if_suited[Result](
     checksum: int, shared_file: Path, task: Callable[[], Result]
 ) -> Result | TooLargeError:
     """Run a task after checking this worker, which may get tasks before the roster has seen it.

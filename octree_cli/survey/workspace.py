@@ -46,7 +46,7 @@ class Workspace:
         """What an earlier run of the same command remembered, or None."""
         try:
             return json.loads((self.scratch / f"{name}.json").read_bytes())
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
 
     def is_finished(self) -> bool:

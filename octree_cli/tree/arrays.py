@@ -74,7 +74,7 @@ class Tree:
         return f"<Tree of depth {self.depth}: {points:,} points, {self.node_count:,} nodes>"
 
     @property
-    def crs(self) -> "CRS | None":
+    def crs(self) -> CRS | None:
         """The reference system, if the input declared one that is understood."""
         return self.system.crs if self.system else None
 
@@ -117,7 +117,7 @@ class Tree:
         """The arguments from which the constructor makes the same tree."""
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
-    def to_host(self) -> "Tree":
+    def to_host(self) -> Tree:
         """The same tree in NumPy arrays; those that are NumPy already are shared."""
         if isinstance(self.points, np.ndarray):
             return self

@@ -10,7 +10,6 @@ from octree_cli.runtime.errors import OutOfMemoryError, TooLargeError, naming
 from octree_cli.runtime.limits import require_indexable
 from octree_cli.tree import forest
 from octree_cli.tree.arrays import Tree
-from octree_cli.tree.forest import AnyTree
 from octree_cli.tree.options import Options
 from octree_cli.tree.sizing import NodesDoNotFitError
 from octree_cli.tree.steps import make_tree
@@ -37,7 +36,7 @@ def build_on(engine: Engine, points: Array, options: Options) -> Tree:
         raise OutOfMemoryError(*size.refusal(obstacle, engine, options.disk))
 
 
-def build_each(
+def build_each[AnyTree: Tree](
     clouds: Sequence[Array], options: Options, device: str, kind: type[AnyTree]
 ) -> list[Callable[[], AnyTree]]:
     """Builds all the trees. Each function gives one: on a GPU only if its cloud is there."""

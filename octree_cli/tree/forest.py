@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
@@ -24,8 +23,6 @@ from octree_cli.tree.sizing import fitting_depth, node_bytes
 LARGEST_CLOUD = 1 << 20  # rows; a larger one keeps an engine busy on its own
 _MOST_ROWS, _MOST_TREES = 1 << 24, 1 << 12  # in one forest
 
-AnyTree = TypeVar("AnyTree", bound=Tree)
-
 
 @dataclass(frozen=True)
 class Forest:
@@ -33,7 +30,7 @@ class Forest:
     arrays: dict[str, Array]  # the large arrays of a `Tree`, for all of them
     leaf_size: int
 
-    def tree(self, number: int, kind: type[AnyTree]) -> AnyTree:
+    def tree[AnyTree: Tree](self, number: int, kind: type[AnyTree]) -> AnyTree:
         """One tree, in views of the forest's arrays."""
         tree = self.trees[number]  # unpacked at once, which is quicker than by name
         origin, size, _, rows, first_point, count, depth, root, total, offsets = tree.item()
@@ -54,7 +51,7 @@ class Forest:
             verified=True,
         )
 
-    def to_host(self) -> "Forest":
+    def to_host(self) -> Forest:
         return replace(self, arrays={name: to_host(a) for name, a in self.arrays.items()})
 
 
@@ -126,7 +123,7 @@ def _fit_depths(engine: Engine, points: Array, trees: Table) -> None:
         trees["depth"] = tried
         splits = engine.forest.count_splits(engine.forest.sort(points, trees)[0], trees, 0)
         offsets = _level_offsets(splits)[:, : tried + 2].tolist()
-        trees["depth"] = list(map(fitting_depth, offsets, trees["points"].tolist()))
+        trees["depth"] = list(map(fitting_depth, offsets, trees["points"].tolist(), strict=True))
         if trees["depth"].max() < tried:
             return
 

@@ -61,5 +61,5 @@ def _as_cube(given: Any) -> Cube:
     try:
         (x, y, z), size = given
         return Cube((float(x) + 0.0, float(y) + 0.0, float(z) + 0.0), float(size))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise refusal("cube", "(origin, size), with three numbers in origin", given) from None

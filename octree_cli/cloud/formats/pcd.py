@@ -100,7 +100,7 @@ def _parse_header(text: str) -> tuple[list[str], list[np.dtype[Any]], int]:
             counts.add(int(header["WIDTH"][0]) * int(header.get("HEIGHT", "1")[0]))
     except KeyError as error:
         raise DataError(f"the PCD header has no {error.args[0]} line") from None
-    except (ValueError, TypeError, IndexError):
+    except ValueError, TypeError, IndexError:
         raise DataError("the PCD header's SIZE, TYPE, COUNT or POINTS line is malformed") from None
     require_few_fields(sum(math.prod(dtype.shape) for dtype in dtypes))
     if min(counts) < 0 or len(counts - {0}) > 1:

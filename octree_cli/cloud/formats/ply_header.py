@@ -76,7 +76,7 @@ def parse_header(data: Bytes) -> Header:
                 case ["format" | "element" | "property", *_]:
                     raise ValueError
                 # Any other line is a comment, or the rest of one that held a line break.
-        except (ValueError, LookupError):
+        except ValueError, LookupError:
             raise DataError(f"line {number} of the PLY header is malformed: {text!r}") from None
     comments = re.findall(rb"[\r\n][ \t]*((?:comment|obj_info)[ \t][^\r\n]*)", data[: end.start()])
     return Header(encoding, elements, end.end(), tuple(comments))

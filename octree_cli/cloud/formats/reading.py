@@ -93,9 +93,7 @@ class CloudFile:
         read, unread = found
         return Excerpt(self._named(source, "las", read), (unread, unread))
 
-    def chunks(
-        self, with_fields: bool = True, part: Part = STREAMED
-    ) -> Generator[Cloud, None, None]:
+    def chunks(self, with_fields: bool = True, part: Part = STREAMED) -> Generator[Cloud]:
         """Some faults come to light only after the last chunk."""
         with naming(self.name):
             source = self._source(with_fields, part)

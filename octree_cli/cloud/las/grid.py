@@ -45,7 +45,7 @@ def encode(points: Points, scales: Any, offsets: Any, integers: NDArray[Any]) ->
 def snapped(points: Points, scales: Any, offsets: Any) -> tuple[Points, float]:
     """The points as they would be read back from a LAS file, and the largest rounding error."""
     result, (low, high, _) = np.empty(points.shape), host_bounds(points)
-    grids = list(map(fitted, scales, offsets, low, high))
+    grids = list(map(fitted, scales, offsets, low, high, strict=True))
 
     def snap(block: slice) -> float:
         errors = []

@@ -134,7 +134,7 @@ class Layout:
     def names(self) -> tuple[str, ...]:
         return *self.standard_names, *self.slots
 
-    def names_kept_in(self, other: "Layout") -> set[str]:
+    def names_kept_in(self, other: Layout) -> set[str]:
         """The fields whose bytes `LasPoints.in_layout(other)` carries over."""
         meanings = {extra.meaning for extra in other.extras}
         kept = (n for n, slot in self.slots.items() if self.extras[slot.extra].meaning in meanings)

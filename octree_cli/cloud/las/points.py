@@ -99,7 +99,7 @@ class LasPoints:
                 new[new.index(meaning)] = ()  # a second extra of that name takes the next place
         return converted
 
-    def _copy_standard_fields(self, target: "LasPoints") -> None:
+    def _copy_standard_fields(self, target: LasPoints) -> None:
         if target.layout.format_id == self.layout.format_id:
             target._columns()["standard"] = self._columns()["standard"]
             return

@@ -1,7 +1,6 @@
 """The CPU's side of a search: cuts a batch into blocks, and picks the kernel for each query."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,8 +21,6 @@ _BLOCKS_PER_THREAD = 8
 _BLOCK_NEIGHBOURS = range(1 << 15, 1 << 20)  # worth a thread, yet done soon after Ctrl-C
 
 _SMALLEST_PART_IN_NODES = 1 << 10
-
-_Indexed = TypeVar("_Indexed", Index, Batch)
 
 
 class CpuSearch:
@@ -95,7 +92,7 @@ def _empty_boxes(family: Array) -> None:
     family[:3], family[3:] = np.inf, -np.inf
 
 
-def for_numba(indexed: _Indexed) -> _Indexed:
+def for_numba[Indexed: (Index, Batch)](indexed: Indexed) -> Indexed:
     return indexed._replace(points=read_only(indexed.points), rows=read_only(indexed.rows))
 
 

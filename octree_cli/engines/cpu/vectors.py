@@ -7,7 +7,7 @@ spare a helper the counting of references, over which threads would contend.
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
@@ -16,8 +16,8 @@ from numba.extending import models, overload, register_model
 WIDTH = 16
 
 # These exist only inside kernels.
-Vector: TypeAlias = Any
-Pointer: TypeAlias = Any
+type Vector = Any
+type Pointer = Any
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _OLDEST_CARD, _OLDEST_FOR_CUDA_13 = (7, 0), (7, 5)  # compute capabilities
 
 
-def gpu_engine() -> "GpuEngine":
+def gpu_engine() -> GpuEngine:
     engine = _gpu_or_reason()
     if isinstance(engine, str):
         raise DeviceError(engine)
@@ -33,7 +33,7 @@ def gpu_is_usable() -> bool:
 
 
 @cache
-def _gpu_or_reason() -> "GpuEngine | str":
+def _gpu_or_reason() -> GpuEngine | str:
     version = cuda_version()
     if not version:
         return "no NVIDIA GPU with a working driver was found"

@@ -42,7 +42,7 @@ class IndexedPoints(NamedTuple):
     stored: Array
     cartesian: Array  # the same points in true lengths; mostly the same array
 
-    def take(self, places: Array) -> "IndexedPoints":
+    def take(self, places: Array) -> IndexedPoints:
         stored = take_rows(self.stored, places)
         cartesian = stored if self.cartesian is self.stored else take_rows(self.cartesian, places)
         return IndexedPoints(self.rows[places], stored, cartesian)

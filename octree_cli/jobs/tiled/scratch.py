@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from octree_cli.runtime import progress
 from octree_cli.runtime.output import try_to_remove
@@ -16,7 +16,6 @@ from octree_cli.survey.workspace import Workspace, claiming
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 _BYTES_PER_POINT = 300  # at a task's peak, for the costliest job
 _USUAL_POINTS = 1 << 20  # larger tasks gain nothing
@@ -78,7 +77,7 @@ class Scratch:
                     try_to_remove(Path(used_up[left[index]]))
         return [own[0] for own in results]
 
-    def ask(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+    def ask[Result](self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """The results of quick tasks that only read. They are not kept."""
         return self.cluster.each("ask", tasks)
 

@@ -38,7 +38,7 @@ class Dialect(NamedTuple):
             fields = re.findall(rf'((?: *(?:"[^"]*")+)?[^{mark}]*){mark}', line + self.separator)
         return [field.strip(" \t\r").strip('"') for field in fields]
 
-    def with_decimal_mark_of(self, values: Iterable[str]) -> "Dialect":
+    def with_decimal_mark_of(self, values: Iterable[str]) -> Dialect:
         """The dialect with the first decimal mark that occurs in the values."""
         marks = (mark for value in filter(is_number, values) for mark in ".," if mark in value)
         return self._replace(decimal_mark=next(marks, "."))

@@ -32,7 +32,7 @@ class ColumnType(NamedTuple):
     is_text: bool = False
     declared: np.dtype[Any] | None = None  # a header's type for it, if that holds the values
 
-    def joined(self, other: "ColumnType") -> "ColumnType":
+    def joined(self, other: ColumnType) -> ColumnType:
         return ColumnType(
             self.kinds | other.kinds,
             self.values.joined(other.values),

@@ -47,9 +47,10 @@ class Totals:
         """The low and the high corner of the points."""
         if not self.bounds.finite:
             return np.zeros((2, 3))
-        return np.sort(np.array(self.bounds[:2]) * layout.scales + layout.offsets, axis=0)
+        corners: NDArray[np.float64] = np.array(self.bounds[:2]) * layout.scales + layout.offsets
+        return np.sort(corners, axis=0)
 
-    def add(self, other: "Totals") -> None:
+    def add(self, other: Totals) -> None:
         self.bounds = joined_bounds([self.bounds, other.bounds])
         self.by_return += other.by_return
         self.rounding_error = max(self.rounding_error, other.rounding_error)
