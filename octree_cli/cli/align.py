@@ -44,12 +44,12 @@ def align(
     are fitted; all are moved. If no fit is found, the exit code is 3 and nothing is written.
     """
     started = time.perf_counter()
-    options.prepare(device)
 
     from octree_cli.cli.destinations import destinations
     from octree_cli.cloud.formats.writers.mesh import require_writer
     from octree_cli.cloud.selection import Selection
     from octree_cli.cloud.transform import matrix_text, read_matrix
+    from octree_cli.engines import effort
     from octree_cli.jobs import align as job
     from octree_cli.jobs.convert import Convert
     from octree_cli.jobs.inputs import Inputs
@@ -79,9 +79,9 @@ def align(
     with ExitStack() as stack:
         matrix_file = None if matrix is None else stack.enter_context(replacing(matrix))
         outputs = stack.enter_context(opening(planned, out))
-        options.require(device)
         theirs = Inputs([reference], columns)
-        cloud = inputs.bare(selection)
+        device = options.settled(device, effort.SEARCH, inputs, theirs)
+        outputs, cloud = outputs.on(device), inputs.bare(selection)
         target = theirs.mesh() if theirs.are_meshes() else theirs.tree_or_cloud()
         with naming(f"{inputs.name} and {theirs.name}"), progress.task("working"):
             found = job.align(cloud, target, initial=start, search=search, device=device)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from octree_cli.runtime.errors import DiskFullError, Option, Phrase, TooLargeErr
 
 if TYPE_CHECKING:
     from octree_cli.jobs.build import FileBuild
+    from octree_cli.jobs.inputs import Inputs
     from octree_cli.survey.request import Request
     from octree_cli.tree.arrays import Tree
 
@@ -95,8 +96,6 @@ def build(
     With --scheduler, the tree is a folder of shards, and may be larger than memory.
     """
     started = time.perf_counter()
-    if scheduler is None:
-        options.prepare(device)
     from octree_cli.cloud.selection import Selection
     from octree_cli.tree.options import Options
 
@@ -119,13 +118,16 @@ def build(
         how = settings, compress, device, cluster, selection, wanted
         summary = _build_folder(Request(cloud_files(clouds), columns, *how), out, started)
     else:
+        from octree_cli.engines import effort
         from octree_cli.jobs.build import FileBuild
+        from octree_cli.jobs.inputs import Inputs
 
-        job = FileBuild(settings, columns, selection, wanted, compress, device)
+        job = FileBuild(settings, selection, wanted, compress, device)
         if each:
-            return _build_each(job, clouds, out, as_json)
-        options.require(device)
-        summary = _build_file(job, clouds, out, started)
+            return _build_each(job, clouds, columns, out, as_json)
+        inputs = Inputs(clouds, columns)
+        job = replace(job, device=options.settled(device, effort.SORT, inputs))
+        summary = _build_file(job, inputs, out, started)
     if dropped := summary["dropped"]:
         which = "that are not selected or not finite" if selection else "with NaN or infinity"
         output.note(f"dropped {dropped:,} of {dropped + summary['points']:,} rows {which}")
@@ -133,21 +135,29 @@ def build(
     return 0
 
 
-def _build_each(job: FileBuild, clouds: Sequence[str], folder: str, as_json: bool) -> int:
+def _build_each(
+    job: FileBuild, clouds: Sequence[str], columns: str | None, folder: str, as_json: bool
+) -> int:
     from octree_cli.cli.build_each import build_each, outputs_for
-    from octree_cli.engines.choice import choose
+    from octree_cli.engines import choice, effort
+    from octree_cli.jobs.inputs import Inputs
+
+    def build_one(paths: Sequence[str], out: str, started: float) -> Summary:
+        inputs = Inputs(paths, columns)
+        own = replace(job, device=options.settled(job.device, effort.SORT, inputs))
+        return _build_file(own, inputs, out, started)
 
     outputs = outputs_for(clouds, folder)
-    choose(job.device)  # once, before the threads ask
+    choice.choose("gpu" if job.device == "gpu" else "cpu")  # once, before the threads ask
     Path(folder).mkdir(parents=True, exist_ok=True)
-    return build_each(partial(_build_file, job), outputs, as_json)
+    return build_each(build_one, outputs, as_json)
 
 
-def _build_file(job: FileBuild, clouds: Sequence[str], out: str, started: float) -> Summary:
+def _build_file(job: FileBuild, inputs: Inputs, out: str, started: float) -> Summary:
     from octree_cli.engines.choice import last_used
 
     try:
-        tree = job.write(clouds, out)
+        tree = job.write(inputs, out)
     except DiskFullError:
         raise
     except TooLargeError as error:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from octree_cli.jobs.steps import Context, Result
     from octree_cli.survey.request import ClusterSettings
 
-SOURCES_HELP = "SOURCE is a cloud, a folder of clouds or a tree file. Several form one cloud."
+SOURCES_HELP = "SOURCE is a cloud, a folder of clouds or a tree file. Several make one cloud."
 
 _ON_A_CLUSTER = Phrase("{} does the job in parts, at any size", Option("scheduler", "local"))
 
@@ -60,7 +60,6 @@ class Step(NamedTuple):
 def job_command(
     example: str,
     out: options.Decorator = out,
-    uses_engine: bool = True,
     compares_epochs: bool = False,
 ) -> Callable[[Callable[..., Job]], Callable[..., Job]]:
     """Decorates a function that takes a job's own options and returns the job.
@@ -95,7 +94,7 @@ def job_command(
             settings = {parameter.name: given.pop(str(parameter.name)) for parameter in own}
             if (core := settings.pop("core", None)) is not None:
                 settings["before"], given["sources"] = given["sources"], (core,)
-            return run_steps(lambda: [make_step(**settings)], uses_engine, **given)
+            return run_steps(lambda: [make_step(**settings)], **given)
 
         command.params[1:1] = own = [*own[1:], own[0]]  # after SOURCE..., and --where last
         COMMANDS[name] = command
@@ -109,7 +108,6 @@ def job_command(
 
 def run_steps(
     make_steps: Callable[[], Sequence[Step]],
-    uses_engine: bool,
     sources: tuple[str, ...],
     out: str | None,
     columns: str | None,
@@ -123,8 +121,6 @@ def run_steps(
 ) -> int:
     """Checks and opens the outputs before any work, and reports once they are all in place."""
     started = time.perf_counter()
-    if uses_engine and scheduler is None:
-        options.prepare(device)
     from octree_cli.cli.destinations import destinations
     from octree_cli.jobs.inputs import Inputs
     from octree_cli.jobs.outputs import opening
@@ -139,7 +135,11 @@ def run_steps(
     if any(one.is_folder for one in planned) and not planned[0].is_folder:
         raise click.UsageError("--removed can be a folder only if the output is one")
     with opening(planned, out) as outputs:
-        result = _run(Inputs(sources, columns), jobs, outputs, Context(device, columns), cluster)
+        inputs = Inputs(sources, columns)
+        if not cluster:
+            each = sum(job.effort() for job in jobs) + outputs.effort()
+            outputs = outputs.on(device := options.settled(device, each, inputs))
+        result = _run(inputs, jobs, outputs, Context(device, columns), cluster)
     written = [target.path for target in outputs.main.targets] if outputs.main else []
 
     reports = iter(result.reports)
@@ -177,7 +177,6 @@ def _run(
         return run_on_cluster(inputs, jobs, outputs, context, cluster)
     from octree_cli.jobs.pipeline import Pipeline
 
-    options.require(context.device)
     try:
         return Pipeline(inputs, jobs, outputs, context).run()
     except TooLargeError as error:

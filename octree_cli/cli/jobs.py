@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 __all__ = ["COMMANDS", "STEP_PARSERS"]  # which the declarations below fill
 
 
-@job_command("tiles/ --where 'classification == 2' -o ground.laz", uses_engine=False)
+@job_command("tiles/ --where 'classification == 2' -o ground.laz")
 @click.option(
     "--crs",
     metavar="CRS",
@@ -36,7 +36,7 @@ def convert(transform: str | None, **settings: Any) -> Job:
     return Convert(matrix=None if transform is None else read_matrix(transform), **settings)
 
 
-@job_command("site.npz --box 10 20 -inf 30 45 inf -o plot.ply", uses_engine=False)
+@job_command("site.npz --box 10 20 -inf 30 45 inf -o plot.ply")
 @click.option(
     "--box",
     type=(float,) * 6,

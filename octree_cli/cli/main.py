@@ -90,5 +90,7 @@ def trim_start_up() -> None:
     """Imports are most of a small job's time. These settings are safe in a process of our own."""
     # numba and CuPy make a great many objects, all of which live to the end.
     gc.set_threshold(200_000)
+    # laspy would import it to read COPC over HTTP, which no command does.
+    sys.modules.setdefault("requests", None)  # type: ignore[arg-type]
     # No command needs much of BLAS, so its threads need not be started.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -46,13 +46,13 @@ def mesh(
     as_json: bool,
 ) -> None:
     started = time.perf_counter()
-    options.prepare(device)
     files.refuse_stdin_twice(sources)
     files.refuse_to_overwrite([out], sources)
 
     from octree_cli.cloud.formats.writers.mesh import require_writer, write_mesh
     from octree_cli.cloud.formats.writing import left_out_note
     from octree_cli.cloud.selection import Selection
+    from octree_cli.engines import effort
     from octree_cli.jobs.inputs import Inputs
     from octree_cli.jobs.mesh import Meshing, summary
     from octree_cli.runtime.output import replacing
@@ -60,8 +60,8 @@ def mesh(
     job, selection = Meshing(depth, cell_size, closed), Selection.parse(where)
     require_writer(out)
     with replacing(out) as file:
-        options.require(device)
         inputs = Inputs(sources, columns)
+        device = options.settled(device, effort.SURFACE, inputs)
         cloud = inputs.masked(selection)
         with naming(inputs.name), progress.task("working"):
             meshed = job.of(cloud, None, device, new_normals=new_normals)

@@ -17,6 +17,7 @@ from octree_cli.runtime.errors import Option
 from octree_cli.runtime.limits import MAX_SHARD_POINTS, WORKER_TIMEOUT
 
 if TYPE_CHECKING:
+    from octree_cli.jobs.inputs import Inputs
     from octree_cli.survey.request import ClusterSettings
 
 Decorator = Callable[[Any], Any]
@@ -123,22 +124,23 @@ device = click.option(
     type=click.Choice(["auto", "gpu", "cpu"]),
     default="auto",
     show_default=True,
-    help="auto takes the GPU where one is usable and the work fits.",
+    help="auto takes the GPU if the work is large enough to gain from it, and fits.",
 )
 
 
-def prepare(device: str) -> None:
-    """Let the card start while the imports run."""
+def settled(device: str, effort_each: int, *inputs: Inputs) -> str:
+    """The device for work on these inputs. A GPU that is wanted starts while they are read."""
+    from octree_cli.engines import effort
+    from octree_cli.engines.gpu.probe import require_card
+
+    if device == "gpu":
+        require_card()
+    if device == "auto":
+        work = effort_each and effort_each * max(own.estimated_rows() for own in inputs)
+        device = "auto" if work >= effort.LEAST_FOR_A_PROCESS else "cpu"
     if device != "cpu":
         wake_first_card()
-
-
-def require(device: str) -> None:
-    """Refuse a missing GPU before a long read."""
-    if device == "gpu":
-        from octree_cli.engines.gpu.probe import gpu_engine
-
-        gpu_engine()
+    return device
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
@@ -165,7 +167,7 @@ where = click.option(
     "--where",
     multiple=True,
     metavar="CONDITION",
-    help="Use only the points where a field compares so, as in 'classification == 2,9' or "
+    help="Use only the points that meet a condition, such as 'classification == 2,9' or "
     "'z < 310'. May be repeated: all must hold.",
 )
 

@@ -38,7 +38,7 @@ def run(steps: tuple[str, ...], where: tuple[str, ...], **shared: Any) -> int:
     def make_steps() -> list[Step]:
         return [_parsed(text, () if index else where) for index, text in enumerate(steps)]
 
-    return job_command.run_steps(make_steps, True, lists_steps=True, **shared)
+    return job_command.run_steps(make_steps, lists_steps=True, **shared)
 
 
 def _parsed(text: str, where: tuple[str, ...]) -> Step:

@@ -42,12 +42,11 @@ def knn(k: int, exclude_self: bool, device: str, **shared: Any) -> None:
     SOURCE is a tree, a cloud or a folder of clouds. Without queries, each of its points is one.
     Indices are rows of the input, counted from 0.
     """
-    options.prepare(device)
     from octree_cli.search.kinds import Nearest
 
     nearest = Nearest(k, exclude_self)
 
-    def search(searcher: Any, queries: Array | None) -> Arrays:
+    def search(searcher: Any, queries: Array | None, device: str) -> Arrays:
         distances, indices = searcher.nearest(nearest, queries, device)
         return {"indices": indices, "distances": distances}
 
@@ -74,12 +73,11 @@ def radius(
     SOURCE is a tree, a cloud or a folder of clouds. Without queries, each of its points is one.
     Indices are rows of the input, counted from 0.
     """
-    options.prepare(device)
     from octree_cli.search.kinds import Ball
 
     ball = Ball(r, most, exclude_self)
 
-    def search(searcher: Any, queries: Array | None) -> Arrays:
+    def search(searcher: Any, queries: Array | None, device: str) -> Arrays:
         if count:
             return {"counts": searcher.counts(ball, queries, device)}
         return dict(searcher.lists(ball, queries, device)._asdict())
@@ -88,7 +86,7 @@ def radius(
 
 
 def _run(
-    search: Callable[[Any, Array | None], Arrays],
+    search: Callable[[Any, Array | None, str], Arrays],
     extent: tuple[int, float],
     exclude_self: bool,
     device: str,
@@ -107,21 +105,25 @@ def _run(
 
     from octree_cli.cli import search_report
     from octree_cli.cloud.cloud import Cloud
+    from octree_cli.engines import effort
     from octree_cli.jobs.inputs import Inputs
     from octree_cli.runtime.output import replacing
     from octree_cli.tree.npz_writer import write_npz
 
     with nullcontext() if out is None else replacing(out) as file:
-        options.require(device)
-        asked, inputs = Cloud(positions) if positions else None, Inputs([source], columns)
-        if queries is not None:
-            asked = Inputs([queries], columns).bare()
+        inputs, *others = (
+            Inputs([path], columns) for path in (source, queries) if path is not None
+        )
+        each = effort.of_search(extent[0] if extent[1] == math.inf else None)
+        if positions:  # only the index costs, and of a stored tree only a part is indexed
+            each = 0 if inputs.tree else effort.SORT
+        device = options.settled(device, each, inputs, *others)
+        asked = others[0].bare() if others else Cloud(positions) if positions else None
         cloud = inputs.tree_or_cloud()
         with naming(inputs.name), progress.task("working"):
-            arrays = search(
-                _searcher(cloud, asked, extent), None if asked is None else asked.points
-            )
-        del cloud
+            searcher = _searcher(cloud, asked, extent)
+            arrays = search(searcher, None if asked is None else asked.points, device)
+        del cloud, searcher
         if file is None:
             search_report.show(arrays, as_json)
             return

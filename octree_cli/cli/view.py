@@ -65,14 +65,15 @@ def view(
     from octree_cli.cloud.merging import group_name
     from octree_cli.cloud.selection import Selection
     from octree_cli.drawing.view import View
+    from octree_cli.engines import effort
     from octree_cli.jobs.inputs import Inputs
     from octree_cli.runtime.output import replacing
 
     selection = Selection.parse(where)
     job = View(out, level, node, colour, colour_range, viewpoint, not no_cells)
     with replacing(out) as file:
-        options.require(device)
         inputs, faces = Inputs(sources, columns), None
+        device = options.settled(device, 0 if inputs.tree else effort.SORT, inputs)
         cloud: Any
         if job.is_picture and all(inputs.have_faces()):
             cloud, faces = inputs.with_triangles(selection)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.transform import as_matrix
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.strays import is_inside
@@ -64,7 +64,9 @@ def align(
                 other, triangles = _reference(engine, engine.adopt(targets), theirs.faces, around)
             return Fitting(engine, scan, other, triangles).run(rigid, search)
 
-    return choice.first_that_fits(ours.device, fit, "the alignment")
+    work = effort.SEARCH * max(len(points), len(targets))
+    device = choice.for_work(ours.device, work, points, targets)
+    return choice.first_that_fits(device, fit, "the alignment")
 
 
 def _reference(

@@ -1,6 +1,5 @@
 """From cloud files to a tree file."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from octree_cli.cloud.selection import Selection
@@ -17,17 +16,16 @@ from octree_cli.tree.sizing import Disk
 @dataclass(frozen=True)
 class FileBuild:
     options: Options
-    columns: str | None
     selection: Selection
     fields: bool | tuple[str, ...]
     compress: bool
     device: str
 
-    def write(self, clouds: Sequence[str], out: str) -> Tree:
-        """Builds the tree of the clouds together, writes it, and returns it."""
+    def write(self, inputs: Inputs, out: str) -> Tree:
+        """Builds the tree of the inputs together, writes it, and returns it."""
         with replacing(out) as written:
             options = replace(self.options, disk=Disk(free_space(out), self.compress))
-            tree = self._tree(Inputs(clouds, self.columns), options)
+            tree = self._tree(inputs, options)
             file.write(tree, written, compress=self.compress)
         return tree
 

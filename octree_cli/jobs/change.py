@@ -10,6 +10,7 @@ import numpy as np
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.metric import Geographic, Metric
 from octree_cli.cloud.selection import EVERY_POINT, Selection
+from octree_cli.engines import effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.engines.transfer import in_precision
@@ -106,6 +107,9 @@ class MeasureChange(SpatialJob):
         if not 0 <= self.registration_error < math.inf:
             raise refusal("registration_error", "a number, 0 or more", self.registration_error)
         viewpoint_of(self.towards)
+
+    def effort(self) -> int:
+        return 4 * effort.SEARCH
 
     def values(self, subject: Subject, reference: Subject | None) -> _Measured:
         assert reference

@@ -9,6 +9,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.fields import is_numeric
+from octree_cli.engines import effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
@@ -69,6 +70,9 @@ class Denoise(SpatialJob):
         require_distance("r", self.r)
         if self.std is not None and not 0 <= self.std < math.inf:
             raise refusal("std", "a finite number, 0 or more", self.std)
+
+    def effort(self) -> int:
+        return effort.of_search(self.k)
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         rule = self._near_enough if self.r is None else self._with_enough_neighbours

@@ -8,7 +8,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.mesh import Mesh
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import moved_to, to_host
 from octree_cli.jobs.inputs import Inputs
@@ -71,7 +71,9 @@ def _to_mesh(points: Array, mesh: Subject, signed: bool) -> Array:
             distances = distances_to(engine, index, engine.adopt(points), signed)
             return distances.astype(dtype, copy=False)
 
-    return choice.first_that_fits(choice.for_result_in(points, mesh.device), measure, "the search")
+    work = effort.SURFACE * max(len(points), len(vertices))
+    device = choice.for_work(mesh.device, work, points, vertices)
+    return choice.first_that_fits(choice.for_result_in(points, device), measure, "the search")
 
 
 def _are_behind(points: Array, reference: Subject, nearest: Array) -> Array:
@@ -117,6 +119,9 @@ class Distance(SpatialJob):
 
     def __post_init__(self) -> None:
         require_distance("tolerance", self.tolerance)
+
+    def effort(self) -> int:
+        return 2 * effort.SEARCH
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         assert reference

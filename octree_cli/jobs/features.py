@@ -9,6 +9,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.metric import Metric
+from octree_cli.engines import effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.engines.transfer import moved_to, to_host
@@ -57,6 +58,9 @@ class Features(SpatialJob):
         require_count("k", self.k, least=3)
         if len(self._searches()) < len(self.r):
             raise refusal("r", "different radii", " ".join(map(str, self.r)))
+
+    def effort(self) -> int:
+        return effort.of_search(self.k) * 2 * max(len(self.r), 1)
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         source = reference or subject

@@ -50,6 +50,9 @@ class TreeFile:
             cloud = self._cloud(points, places)
         return _blanked(cloud) if len(tree.points) < tree.input_rows else cloud
 
+    def estimated_rows(self) -> int:
+        return self.tree.input_rows
+
     def head(self, with_fields: bool = True) -> Cloud:
         with naming(self.name):
             no_places = np.zeros(0, np.intp) if with_fields else None
@@ -129,6 +132,9 @@ class Inputs:
         """The tree, if the inputs are just one."""
         first, *others = self.files
         return first.tree if isinstance(first, TreeFile) and not others else None
+
+    def estimated_rows(self) -> int:
+        return sum(file.estimated_rows() for file in self.files)
 
     def heads(self, with_fields: bool = True) -> list[Cloud]:
         """Each file's fields and reference system, with no points."""

@@ -14,6 +14,7 @@ from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
 from octree_cli.cloud.mesh import Mesh
 from octree_cli.cloud.selection import EVERY_POINT, Selection
+from octree_cli.engines import effort
 from octree_cli.jobs.inputs import Inputs
 from octree_cli.jobs.pieces import Piece, Pieces, Values
 from octree_cli.jobs.subject import Frame, Subject
@@ -73,6 +74,10 @@ class Job:
     def check(self, heads: Sequence[Cloud]) -> None:
         """Raise an error if the job cannot work on files with these fields."""
 
+    def effort(self) -> int:
+        """For each point, in the units of `engines.effort`."""
+        return 0
+
     def reference_path(self) -> str | None:
         """A second input, against which the points are measured."""
         return None
@@ -114,6 +119,9 @@ class SpatialJob(Job, ABC):
 
     uses_cells: ClassVar[bool] = False  # and so needs z up; see `Subject.work`
     no_value: ClassVar[int] = 0  # for a row that is not finite, in a type without NaN
+
+    def effort(self) -> int:
+        return effort.SORT if self.uses_cells else effort.SEARCH
 
     @abstractmethod
     def values(self, subject: Subject, reference: Subject | None) -> Values:

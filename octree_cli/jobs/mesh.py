@@ -9,6 +9,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.mesh import Mesh, colours_of
+from octree_cli.engines import effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.distance import distance
@@ -73,7 +74,7 @@ class Meshing:
             normals = subject.normals
         if normals is not None and len(normals) != subject.rows:
             raise DataError(f"there are {subject.rows:,} points and {len(normals):,} normals")
-        surface, cell_size, rows = subject.work(partial(self._surface, normals))
+        surface, cell_size, rows = subject.work(partial(self._surface, normals), effort.SURFACE)
         colours = colours_of(cloud, to_host(surface.nearest)) if isinstance(cloud, Cloud) else None
         vertices = subject.beside_points(subject.stored(surface.vertices, surface.nearest))
         mesh = Mesh(vertices, surface.faces, colours)

@@ -9,6 +9,7 @@ import numpy as np
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.metric import Metric
 from octree_cli.cloud.names import NORMALS
+from octree_cli.engines import effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Batch, Index
 from octree_cli.engines.transfer import as_position, to_host
@@ -77,6 +78,9 @@ class EstimateNormals(SpatialJob):
         require_count("k", self.k, least=3)
         require_distance("r", self.r)
         viewpoint_of(self.towards)
+
+    def effort(self) -> int:
+        return effort.of_search(self.k) * (3 if self.consistent else 1)
 
     def values(self, subject: Subject, reference: Subject | None, centroid: Any = None) -> Values:
         """`centroid` is that of the whole cloud, if the subject is a part."""

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.cloud.formats.paths import Target
+from octree_cli.cloud.formats.paths import Target, output_format
 from octree_cli.cloud.formats.writing import write_chunks, write_cloud
+from octree_cli.engines import effort
 from octree_cli.runtime.output import replacing, require_writable
 
 
@@ -33,6 +34,19 @@ class Outputs(NamedTuple):
 
     def path_for(self, tile: int) -> str | None:
         return self.main and self.main.path_for(tile)
+
+    def effort(self) -> int:
+        """For each point. Only COPC, which is sorted, needs an engine."""
+        paths = (target.path for one in self.by_name.values() for target in one.targets)
+        return effort.SORT * any(output_format(path) == "copc" for path in paths)
+
+    def on(self, device: str) -> Outputs:
+        """The same outputs, sorted on this device."""
+        by_name = {
+            name: one._replace(targets=[target._replace(device=device) for target in one.targets])
+            for name, one in self.by_name.items()
+        }
+        return Outputs(self.main and by_name[self.main.name], by_name, self.opened)
 
     def file(self, target: Target) -> AbstractContextManager[BinaryIO]:
         opened = self.opened.get(os.fspath(target.path))

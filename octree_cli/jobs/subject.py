@@ -10,7 +10,7 @@ from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.mesh import Mesh, points_of
 from octree_cli.cloud.metric import Metric
 from octree_cli.cloud.names import NORMALS
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import as_points, moved_to, to_host
@@ -106,10 +106,13 @@ class Subject:
         """Unlike `search`, this reads only the shards that matter of a sharded tree."""
         return self._searcher.nearest(Nearest(k), queries, self.device)
 
-    def work[Result](self, work: Callable[[Engine, Array], Result]) -> Result:
+    def work[Result](
+        self, work: Callable[[Engine, Array], Result], each: int = effort.SORT
+    ) -> Result:
         """Run `work(engine, points)`, with the points on that engine, in the input's order.
 
         Their coordinates are true lengths, with z up. `stored` turns such positions back.
+        `each` is the effort for a point.
         """
         points = self.frame.in_lengths(self.in_input_order())
         require_indexable(len(points))
@@ -118,7 +121,8 @@ class Subject:
             with engine.working_on(points):
                 return work(engine, engine.adopt(points))
 
-        device = choice.for_result_in(points, self.device)
+        device = choice.for_work(self.device, each * len(points), points)
+        device = choice.for_result_in(points, device)
         return choice.first_that_fits(device, work_on, "the job")
 
     def stored(self, positions: Array, rows: Array) -> Array:

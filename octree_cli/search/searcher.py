@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from octree_cli.cloud.metric import Metric
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.searching import Index
 from octree_cli.engines.transfer import in_precision, to_host
@@ -80,7 +80,9 @@ class Searcher:
                 index = index._replace(rounding=max(index.rounding, rounding_of(points.dtype)))
                 return search(engine, index, ForeignQueries(engine, index, points, bounds))
 
-        device = choice.for_result_in(self._targets.points if queries is None else queries, device)
+        arrays = [own for own in (self._targets.points, queries) if own is not None]
+        device = choice.for_work(device, effort.SEARCH * max(map(len, arrays)), *arrays)
+        device = choice.for_result_in(arrays[-1], device)
         return choice.first_that_fits(device, run_on, "the search")
 
     def index_on(self, engine: Engine, least_precision: type = np.float32) -> Index:

@@ -27,9 +27,8 @@ class Bounds(NamedTuple):
     def of_each(cls, parts: NDArray[np.float64]) -> list[Self]:
         """As `of_parts`, for several clouds along a first axis."""
         lows, highs = parts[:, :3].min(axis=2).tolist(), parts[:, 3:6].max(axis=2).tolist()
-        return list(
-            map(cls, lows, highs, parts[:, 6].sum(axis=1).astype(int).tolist(), strict=True)
-        )
+        counts = parts[:, 6].sum(axis=1).astype(int).tolist()
+        return list(map(cls, lows, highs, counts, strict=True))
 
     def not_empty(self, rows: int) -> Self:
         """These bounds, or an error if none of the cloud's `rows` is finite."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.runtime.arrays import Array, on_gpu, on_its_device
 from octree_cli.runtime.errors import OutOfMemoryError, TooLargeError, naming
@@ -17,6 +17,7 @@ from octree_cli.tree.steps import make_tree
 
 def build_somewhere(points: Array, options: Options, device: str) -> Tree:
     """The tree, in the memory of the engine that built it."""
+    device = choice.for_work(device, effort.SORT * len(points), points)
     return choice.first_that_fits(device, lambda on: build_on(on, points, options), "the tree")
 
 
@@ -40,6 +41,7 @@ def build_each[AnyTree: Tree](
     clouds: Sequence[Array], options: Options, device: str, kind: type[AnyTree]
 ) -> list[Callable[[], AnyTree]]:
     """Builds all the trees. Each function gives one: on a GPU only if its cloud is there."""
+    device = choice.for_work(device, effort.SORT * sum(map(len, clouds)), *clouds)
     choice.choose(device)
     trees: dict[int, Callable[[], AnyTree]] = {}
     for numbers in forest.groups(clouds):

@@ -5,12 +5,11 @@
 """
 
 import io
-import os
 import struct
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import partial
+from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -19,12 +18,14 @@ from zlib_ng import zlib_ng
 
 from octree_cli.engines.transfer import host_blocks
 from octree_cli.runtime import parallel, progress
-from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.arrays import BLOCK_BYTES, Array
+from octree_cli.runtime.mapping import gains_from_mapping, mapped, reserve
 
 ALIGNMENT = 64
 _PADDING_FIELD = 0xD935  # the extra field that zipalign uses
 _WORTH_A_THREAD = 1 << 21
 _WORTH_RESERVING = 1 << 18
+_WORTH_MAPPING, _MAPPED_BYTES = 32 << 20, 64 << 20
 _DEFLATE_LEVEL = 2
 _DEFLATE_PIECE = 1 << 19
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
@@ -54,12 +55,15 @@ def _write_member(
     member.extra = struct.pack(f"<HH{padding}x", _PADDING_FIELD, padding)
     file.write(member.FileHeader(zip64=True))
 
-    start = file.tell()
-    if not compress and array.nbytes > _WORTH_RESERVING and hasattr(os, "posix_fallocate"):
-        with suppress(OSError):  # only a hint, which saves a third of the time on ext4
-            os.posix_fallocate(file.fileno(), start, array.nbytes)
-    for block in _npy_blocks(array):
-        member.CRC = _write_block(file, block, compress, member.CRC)
+    start, header = file.tell(), _npy_header(array)
+    size = len(header) + array.nbytes
+    is_reserved = not compress and array.nbytes > _WORTH_RESERVING and reserve(file, size)
+    is_mapped = is_reserved and array.nbytes > _WORTH_MAPPING and gains_from_mapping(file)
+    for block in chain([header], _blocks(array, _MAPPED_BYTES if is_mapped else BLOCK_BYTES)):
+        if is_mapped and len(block) > _WORTH_A_THREAD:
+            member.CRC = _copy_block(file, block, member.CRC)
+        else:
+            member.CRC = _write_block(file, block, compress, member.CRC)
         member.file_size += block.nbytes
         advance(block.nbytes)
     if compress:
@@ -81,13 +85,31 @@ def _write_block(file: BinaryIO, block: NDArray[Any], compress: bool, checksum: 
     return result()
 
 
-def _npy_blocks(array: Array) -> Iterator[NDArray[Any]]:
+def _copy_block(file: BinaryIO, block: NDArray[Any], checksum: int) -> int:
+    """As `_write_block`, with all threads copying into reserved space."""
+
+    def copy(part: slice) -> int:
+        with mapped(file, start + part.start, part.stop - part.start) as target:
+            np.copyto(np.frombuffer(target, np.uint8), block[part])
+        return zlib_ng.crc32(block[part].data)
+
+    file.flush()
+    start, parts = file.tell(), parallel.parts(len(block), _WORTH_A_THREAD)
+    for part, own in zip(parts, parallel.each(copy, parts), strict=True):
+        checksum = zlib_ng.crc32_combine(checksum, own, part.stop - part.start)
+    file.seek(start + len(block))
+    return checksum
+
+
+def _npy_header(array: Array) -> NDArray[np.uint8]:
     header = io.BytesIO()
     fields = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(header, fields)
-    yield np.frombuffer(header.getvalue(), np.uint8)
-    for block in host_blocks(array):
-        yield np.ascontiguousarray(block).view(np.uint8)
+    return np.frombuffer(header.getvalue(), np.uint8)
+
+
+def _blocks(array: Array, size: int) -> Iterator[NDArray[np.uint8]]:
+    return (np.ascontiguousarray(block).view(np.uint8) for block in host_blocks(array, size))
 
 
 def _deflated(block: NDArray[Any]) -> list[bytes]:

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from octree_cli import DeviceError, build
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.gpu import probe
+
+LARGE = np.zeros((effort.LEAST_FOR_A_CALL, 3))
 
 
 @pytest.fixture
@@ -32,7 +34,7 @@ def test_the_advice_suits_the_card(
 ):
     monkeypatch.setattr(probe, "cuda_version", lambda: driver)
     monkeypatch.setattr(probe, "compute_capability", lambda: capability)
-    assert isinstance(build(np.eye(3)).keys, np.ndarray)
+    assert isinstance(build(LARGE, 1, neighbours=False).keys, np.ndarray)
     (line,) = caplog.messages
     assert advice in line
     with pytest.raises(DeviceError, match=advice):

@@ -43,6 +43,8 @@ _OTHER_SIGNATURES = {
 # As a table, their counts, poses or faces would be misread as points.
 _NOT_READ = (".ptx", ".off", ".vtk", ".dxf")
 _COPC_USER = slice(377, 381)  # of the first record
+_LAS_MINOR_VERSION, _LAS_COUNTS = slice(25, 26), (slice(107, 111), slice(247, 255))
+_USUAL_ROW_BYTES = 24
 _OBJ = re.compile(rb"(?:[ \t]*(?:#.*|(?:mtllib|usemtl|[ogs])[ \t].*|\r?)\n)*v[ \t]")
 _TEXT = re.compile(rb"(?:\xef\xbb\xbf)?[\t\r\n -~]*")
 _READERS = {name: name for name in (*_SIGNATURES, "obj", "stl", "raw")} | {"text": "text.table"}
@@ -100,6 +102,17 @@ class CloudFile:
             format_name = _format_of(source)
         reader = import_module(f"{__package__}.{_READERS[format_name]}")
         yield from self._named(source, format_name, reader.read)
+
+    def estimated_rows(self) -> int:
+        """As a LAS or PLY header declares, or else from the file's size. Nothing is checked."""
+        with naming(self.name):
+            data, _ = self._open()
+        head = data[:4096]
+        if head.startswith(b"LASF"):
+            is_extended = head[_LAS_MINOR_VERSION] >= b"\x04"
+            return int.from_bytes(head[_LAS_COUNTS[is_extended]], "little")
+        declared = re.search(rb"\nelement vertex (\d{1,18})", head)
+        return int(declared[1]) if declared else len(data) // _USUAL_ROW_BYTES
 
     def has_faces(self) -> bool:
         with naming(self.name):

@@ -12,7 +12,8 @@ from octree_cli.cloud.fields import Points
 from octree_cli.runtime import parallel
 from octree_cli.space.bounds import host_bounds
 
-BLOCK = 1 << 15  # points whose bytes stay in the cache
+# Points whose bytes stay in the cache. Many threads need more, or they queue for the interpreter.
+BLOCK = 1 << (15 if parallel.THREADS < 8 else 17)
 
 _INT32 = np.iinfo(np.int32)
 _FEWEST_DECIMALS, _MOST_DECIMALS = 3, 300

@@ -11,8 +11,10 @@ from octree_cli.cloud.fields import Fields
 from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
 from octree_cli.cloud.names import SCAN_ANGLE_UNIT
 from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import blockwise
 from octree_cli.runtime.indexing import take_rows
 
+_FLAGS_AT_ONCE = 1 << 18
 _FLAGS, _WITHHELD = 15, (0x80, 0x04)  # the byte, and its bit in the old and the extended formats
 
 
@@ -69,7 +71,9 @@ class LasPoints:
 
     def withheld(self) -> NDArray[np.bool_]:
         flag = _WITHHELD[self.layout.format_id >= FIRST_EXTENDED_FORMAT]
-        return np.asarray(self.rows[:, _FLAGS] & flag != 0)
+        return np.asarray(
+            blockwise(lambda rows: rows[:, _FLAGS] & flag != 0, self.rows, _FLAGS_AT_ONCE)
+        )
 
     def take(self, rows: NDArray[np.integer[Any]]) -> Self:
         return replace(self, rows=take_rows(self.rows, rows))

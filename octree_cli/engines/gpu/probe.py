@@ -3,6 +3,7 @@
 import logging
 import warnings
 from functools import cache
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from octree_cli.engines.gpu.driver import compute_capability, cuda_version
@@ -22,6 +23,12 @@ def gpu_engine() -> GpuEngine:
     if isinstance(engine, str):
         raise DeviceError(engine)
     return engine
+
+
+def require_card() -> None:
+    """Refuses a missing card or CuPy, without the wait for a card that is there to start."""
+    if not (cuda_version() and find_spec("cupy")):
+        gpu_engine()
 
 
 @cache

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from octree_cli.engines import choice
 from octree_cli.jobs.job import Measure, Surroundings
-from octree_cli.jobs.pieces import Piece, Pieces, Summary, Values
+from octree_cli.jobs.pieces import Piece, Pieces, Values
 from octree_cli.jobs.subject import Frame, Subject
 from octree_cli.jobs.tiled.halos import HALO, Measuring
 from octree_cli.jobs.tiled.partition import Partition
@@ -88,7 +88,7 @@ class ClusterParts:
     def __len__(self) -> int:
         return len(self.values.partition)
 
-    def each(self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
+    def each[Summary](self, summarise: Callable[[Piece], Summary]) -> list[Summary]:
         tasks = [partial(_summary, summarise, self.values, part) for part in range(len(self))]
         return self._scratch.ask(tasks)
 
@@ -133,7 +133,9 @@ class ClusterParts:
         return self._scratch.run(f"{new.partition.folder.name}-values{new.version}", label, tasks)
 
 
-def _summary(summarise: Callable[[Piece], Summary], values: StoredValues, part: int) -> Summary:
+def _summary[Summary](
+    summarise: Callable[[Piece], Summary], values: StoredValues, part: int
+) -> Summary:
     return summarise(values.piece(part))
 
 

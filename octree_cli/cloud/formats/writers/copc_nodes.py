@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from octree_cli.cloud.las import grid
 from octree_cli.cloud.las.points import LasPoints
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime import parallel
@@ -62,6 +62,7 @@ def sort(las: LasPoints, cube: Cube, device: str) -> Sorted:
     def sort_on(engine: Engine) -> tuple[Array, Array]:
         return engine.sort_by_key(engine.adopt(points), len(points), cube, MAX_DEPTH)
 
+    device = choice.for_work(device, effort.SORT * len(points))
     return Sorted(*map(to_host, choice.first_that_fits(device, sort_on, "sorting the points")))
 
 

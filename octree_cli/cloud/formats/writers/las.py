@@ -21,7 +21,7 @@ from octree_cli.cloud.las.points import LasPoints
 from octree_cli.cloud.las.records import EXTRA_BYTES, LASZIP, WAVEFORMS, Record
 from octree_cli.cloud.ranges import Range, merged_ranges
 from octree_cli.runtime import parallel
-from octree_cli.space.bounds import NO_BOUNDS, Bounds, joined_bounds
+from octree_cli.space.bounds import NO_BOUNDS, Bounds, host_bounds, joined_bounds
 
 __all__ = ["measure", "plan", "write"]
 
@@ -109,7 +109,7 @@ def losses(plan: Plan, totals: Totals) -> list[str]:
 def packed(plan: Plan, chunks: Iterable[Cloud], totals: Totals) -> Iterator[memoryview]:
     """The bytes of each chunk's finite points."""
     for cloud in chunks:
-        if not np.isfinite(cloud.points).all():
+        if host_bounds(cloud.points).finite < len(cloud):
             finite = np.flatnonzero(np.isfinite(cloud.points).all(axis=1))
             totals.not_finite += len(cloud) - len(finite)
             cloud = cloud.take(finite)

@@ -5,7 +5,6 @@ import shutil
 import struct
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import accumulate, pairwise
 from typing import Any, BinaryIO
@@ -36,13 +35,9 @@ def compress(file: BinaryIO, layout: Layout, batches: Iterable[memoryview]) -> N
         return
     with _keeping_errors(file) as sink:
         compressor = _compressor(sink, layout)
-        # One batch is compressed while the next is read, so that no core waits for the others.
-        with ThreadPoolExecutor(1) as background:
-            previous = background.submit(compressor.reserve_offset_to_chunk_table)
-            for batch in batches:
-                previous.result()
-                previous = background.submit(compressor.compress_many, batch)
-            previous.result()
+        compressor.reserve_offset_to_chunk_table()
+        for batch in batches:
+            compressor.compress_many(batch)
         compressor.done()
 
 
