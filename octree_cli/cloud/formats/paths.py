@@ -40,7 +40,7 @@ def cloud_files(paths: StrPath | Iterable[StrPath]) -> list[str]:
 
 
 def tree_files(folder: StrPath) -> list[str]:
-    """A folder's tree files, such as `build --each` writes."""
+    """The tree files in a folder."""
     return sorted(map(str, Path(folder).glob("[!.]*.npz")))
 
 
