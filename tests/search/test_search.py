@@ -84,6 +84,37 @@ def test_radius_agrees_with_scipy(device, shape, r):
     assert [sorted(row.tolist()) for row in np.split(indices, offsets[1:-1])] == list(expected)
 
 
+def cloud_with_ties(name):
+    random = np.random.default_rng(0)
+    if name == "grid":
+        return np.indices((50, 50, 40)).reshape(3, -1).T / 10 + 0.05
+    if name == "duplicates":
+        return random.random((20_000, 3))[random.integers(0, 20_000, 100_000)] * 5
+    return synthetic.cloud("station", 100_000).round(2)
+
+
+@DTYPES
+@pytest.mark.parametrize("name", ["grid", "duplicates", "rounded"])
+def test_rows_of_every_length_in_a_large_cloud_with_ties(device, dtype, name):
+    """Rows are short, long and very long side by side, and many queries follow each other."""
+    points = cloud_with_ties(name).astype(dtype)
+    tree, some = build(points, 8, device=device), np.arange(0, len(points), 997)
+    every = np.sort(distances_between(points, points[some]), axis=1)
+    np.testing.assert_array_equal(tree.knn(k=150)[0][some], every[:, :150])
+    for r in np.quantile(every[:, 40], [0.1, 0.3]):
+        offsets, indices, distances = tree.radius(r=r, exclude_self=True)
+        rows = np.repeat(np.arange(len(points)), np.diff(offsets))
+        assert (indices != rows).all()
+        assert (np.diff(distances)[rows[1:] == rows[:-1]] >= 0).all()
+        assert np.diff(np.sort(rows * len(points) + indices)).all()
+        measured = np.linalg.norm(points[indices] - points[rows], axis=1)
+        np.testing.assert_array_equal(distances, measured)
+        for row, expected in zip(some, every, strict=True):
+            found = distances[offsets[row] : offsets[row + 1]]
+            np.testing.assert_array_equal(found, expected[1 : len(found) + 1])
+            assert expected[len(found) + 1] > r
+
+
 @DTYPES
 @pytest.mark.parametrize("k", [1024, 2500, 6000])
 def test_long_lists(device, dtype, k):

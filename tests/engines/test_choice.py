@@ -1,0 +1,80 @@
+"""Which engine "auto" takes."""
+
+import laspy
+import numpy as np
+import pytest
+
+from octree_cli import Cloud, build, build_many, distance, mesh, normals, thin
+from octree_cli.bench import synthetic
+from octree_cli.cli import options
+from octree_cli.engines import choice, effort
+from octree_cli.jobs.inputs import Inputs
+
+CALLS = {
+    "build": (effort.SORT, lambda points: build(points, 3)),
+    "build_many": (effort.SORT, lambda points: build_many(np.array_split(points, 2), 3)),
+    "thin": (effort.SORT, lambda points: thin(points, 0.1)),
+    "normals": (effort.SEARCH, normals),
+    "distance": (effort.SEARCH, lambda points: distance(points, points[:10])),
+    "mesh": (effort.SURFACE, lambda points: mesh(points, points, 3)),
+}
+
+
+@pytest.fixture
+def asked(monkeypatch):
+    """Records each time that a GPU is looked for or woken. None is found."""
+    calls = []
+    monkeypatch.setattr(choice, "gpu_is_usable", lambda: calls.append("look"))
+    monkeypatch.setattr(options, "wake_first_card", lambda: calls.append("wake"))
+    return calls
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
+    each, call = CALLS[name]
+    points = synthetic.cloud("scan", -(-effort.LEAST_FOR_A_CALL // each))
+    call(points[1:])
+    assert asked == []
+    call(points)
+    assert "look" in asked
+
+
+def test_a_gpu_array_stays_there_however_small(cupy):
+    assert isinstance(build(cupy.eye(3)).keys, cupy.ndarray)
+
+
+@pytest.mark.parametrize(
+    ("line", "work"),
+    [
+        ("build a.ply", effort.SORT),
+        ("knn a.ply -k 64 -o b.npz", 16),
+        ("denoise a.ply -o b.ply", effort.SEARCH),
+        ("run a.ply --step denoise --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
+        ("convert a.ply -o b.copc.laz", effort.SORT),
+        ("mesh a.ply -d 3 -o b.ply", effort.SURFACE),
+    ],
+)
+def test_a_command_starts_a_gpu_from_a_size_on(octree, asked, monkeypatch, line, work):
+    Cloud(synthetic.cloud("scan", 500)).write("a.ply")
+    monkeypatch.setattr(effort, "LEAST_FOR_A_CALL", 0)
+    monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", 500 * work + 1)
+    assert (octree(line).code, asked) == (0, [])
+    monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", 500 * work)
+    assert (octree(line).code, asked[:2]) == (0, ["wake", "look"])
+
+
+def test_a_command_without_kernels_never_starts_a_gpu(octree, asked, monkeypatch):
+    monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", 1)
+    assert (octree("convert torus.ply -o b.laz").code, asked) == (0, [])
+
+
+def test_rows_are_estimated_from_headers_or_sizes(in_a_folder):
+    points = synthetic.cloud("scan", 1000)
+    for name in ("a.ply", "a.laz", "a.xyz"):
+        Cloud(points).write(name)
+    old = laspy.create(point_format=1, file_version="1.2")
+    old.xyz = points
+    old.write("old.las")
+    build(points, device="cpu").save("a.npz")
+    assert Inputs(["a.ply", "a.laz", "old.las", "a.npz"]).estimated_rows() == 4000
+    assert 500 < Inputs("a.xyz").estimated_rows() < 3000
