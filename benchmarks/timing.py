@@ -165,7 +165,8 @@ def run_python(*arguments, folder):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": path},
+        # An installed program has its bytecode, without which imports would be most of the time.
+        env=os.environ | {"PYTHONPATH": path, "PYTHONDONTWRITEBYTECODE": ""},
         capture_output=True,
         text=True,
     )
