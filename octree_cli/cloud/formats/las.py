@@ -12,7 +12,6 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
-from octree_cli.cloud.fields import Points
 from octree_cli.cloud.formats import copc, laz
 from octree_cli.cloud.formats.source import (
     BATCH,
@@ -22,7 +21,7 @@ from octree_cli.cloud.formats.source import (
     count_mismatch,
     refuse_second_file,
 )
-from octree_cli.cloud.las import grid, laspy
+from octree_cli.cloud.las import laspy
 from octree_cli.cloud.las.layout import Layout
 from octree_cli.cloud.las.points import LasPoints
 from octree_cli.cloud.las.records import POSITIONS, read_extended_records
@@ -103,19 +102,9 @@ def _read_chunk(read_into: laz.RowReader, layout: Layout, count: int, with_field
     las = LasPoints.zeros(layout, held)
     for batch in parallel.blocks(count, BATCH):
         room = las.view(batch if with_fields else slice(batch.stop - batch.start))
-        _decode(replace(room, rows=read_into(room.rows)), points[batch], not with_fields)
+        replace(room, rows=read_into(room.rows)).decode(points[batch], not with_fields)
         progress.report(batch.stop, count)
     return Cloud(points, crs=layout.system).replaced(las=las if with_fields else None)
-
-
-def _decode(las: LasPoints, points: Points, drops_withheld: bool) -> None:
-    def decode(block: slice) -> None:
-        some = las.view(block)
-        grid.decode(some.integers(), las.layout.scales, las.layout.offsets, points[block])
-        if drops_withheld:
-            points[block][np.flatnonzero(some.withheld())] = np.nan
-
-    parallel.each(decode, parallel.blocks(len(points), grid.BLOCK))
 
 
 def _row_reader(source: Source, header: Any, first: int) -> AbstractContextManager[laz.RowReader]:

@@ -7,7 +7,8 @@ import laspy
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.cloud.fields import Fields
+from octree_cli.cloud.fields import Fields, Points
+from octree_cli.cloud.las import grid
 from octree_cli.cloud.las.layout import FIRST_EXTENDED_FORMAT, Layout
 from octree_cli.cloud.names import SCAN_ANGLE_UNIT
 from octree_cli.runtime import parallel
@@ -54,6 +55,17 @@ class LasPoints:
     def integers(self) -> NDArray[np.int32]:
         """A view of the stored coordinates, which lead every point format."""
         return self.rows[:, :12].view("<i4")
+
+    def decode(self, points: Points, drops_withheld: bool = False) -> None:
+        """Fills `points` with the coordinates. Withheld points may get NaN instead."""
+
+        def decode(block: slice) -> None:
+            some = self.view(block)
+            grid.decode(some.integers(), self.layout.scales, self.layout.offsets, points[block])
+            if drops_withheld:
+                points[block][np.flatnonzero(some.withheld())] = np.nan
+
+        parallel.each(decode, parallel.blocks(len(points), grid.BLOCK))
 
     def standard(self) -> Any:
         """A view of the standard fields, by name, which laspy packs and unpacks."""

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.cloud.las import grid
 from octree_cli.cloud.las.points import LasPoints
 from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
@@ -53,11 +52,7 @@ def sort(las: LasPoints, cube: Cube, device: str) -> Sorted:
     """The points' sorted Morton keys at the greatest depth, and the row of each."""
     if not len(las.rows):
         return Sorted(np.zeros(0, np.uint64), np.zeros(0, np.int32))
-    points, layout = np.empty((len(las.rows), 3)), las.layout
-    parallel.each(
-        lambda b: grid.decode(las.view(b).integers(), layout.scales, layout.offsets, points[b]),
-        parallel.blocks(len(points), grid.BLOCK),
-    )
+    las.decode(points := np.empty((len(las.rows), 3)))
 
     def sort_on(engine: Engine) -> tuple[Array, Array]:
         return engine.sort_by_key(engine.adopt(points), len(points), cube, MAX_DEPTH)
