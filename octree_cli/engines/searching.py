@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.rounding import Reach
 
@@ -110,3 +111,9 @@ class SearchKernels(Protocol):
         The sign is that of the nearest triangles' normals, each weighted by the angle that it spans
         around the nearest point (Baerentzen and Aanaes, 2005). They need not share their vertices.
         """
+
+
+def pieces(kernels: SearchKernels, queries: int, neighbours: int) -> list[slice]:
+    """Whole groups of queries, with about `kernels.piece` neighbours in each slice."""
+    groups = kernels.piece // (neighbours * kernels.width) + 1
+    return parallel.blocks(queries, groups * kernels.width)

@@ -8,7 +8,6 @@ from octree_cli.cloud.transform import as_matrix
 from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import to_host
-from octree_cli.jobs.strays import is_inside
 from octree_cli.jobs.subject import Subject
 from octree_cli.registration import motion
 from octree_cli.registration.fitting import Alignment, Fitting
@@ -17,6 +16,7 @@ from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.errors import DataError, Option, Phrase, naming
 from octree_cli.runtime.indexing import take_rows
 from octree_cli.search.triangles import triangle_index
+from octree_cli.space.bounds import is_inside
 from octree_cli.surface.patches import spread
 
 # More points than these would add time, and no exactness that counts.

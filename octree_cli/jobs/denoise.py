@@ -15,7 +15,7 @@ from octree_cli.engines.searching import Batch, Index
 from octree_cli.jobs.defaults import DEVIATIONS, MIN_NEIGHBOURS, NEIGHBOURS, NOISE_CLASS
 from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, kept_and_removed
 from octree_cli.jobs.pieces import IndexPieces, Piece, Pieces, Values
-from octree_cli.jobs.strays import SPACING, Box, is_inside, ordinary_box
+from octree_cli.jobs.strays import SPACING, Box, ordinary_box
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, joined, namespace, on_its_device
 from octree_cli.runtime.checks import (
@@ -29,6 +29,7 @@ from octree_cli.runtime.errors import DataError, Option
 from octree_cli.search.kinds import Ball, Nearest
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import by_row
+from octree_cli.space.bounds import is_inside
 
 
 def denoise(

@@ -14,7 +14,7 @@ from octree_cli.engines.base import Engine
 from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.distance import distance
 from octree_cli.jobs.pieces import IndexPieces
-from octree_cli.jobs.strays import SPACING, is_inside, ordinary_box
+from octree_cli.jobs.strays import SPACING, ordinary_box
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import at_most_one, require_count, require_size
@@ -23,7 +23,7 @@ from octree_cli.runtime.indexing import take_rows
 from octree_cli.runtime.limits import MAX_MESH_DEPTH
 from octree_cli.search.kinds import Nearest
 from octree_cli.search.searcher import distinct_index
-from octree_cli.space.bounds import Bounds, host_bounds
+from octree_cli.space.bounds import Bounds, host_bounds, is_inside
 from octree_cli.space.morton import Cube
 from octree_cli.surface.orientation import consistent_normals
 from octree_cli.surface.patches import (

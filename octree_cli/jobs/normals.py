@@ -16,7 +16,7 @@ from octree_cli.engines.transfer import as_position, to_host
 from octree_cli.jobs.defaults import NEIGHBOURS
 from octree_cli.jobs.job import Facts, Outcome, Parts, Report, SpatialJob, Surroundings, adding
 from octree_cli.jobs.pieces import IndexPieces, Piece, Pieces, Values
-from octree_cli.jobs.strays import Box, is_inside, ordinary_box
+from octree_cli.jobs.strays import Box, ordinary_box
 from octree_cli.jobs.subject import Subject
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array, by_blocks, namespace
@@ -33,6 +33,7 @@ from octree_cli.search.kinds import MOST_TIES, Ball, Fitted, Nearest
 from octree_cli.search.order import are_distinct
 from octree_cli.search.queries import Queries
 from octree_cli.search.reduction import by_row
+from octree_cli.space.bounds import is_inside
 from octree_cli.surface.orientation import consistent_normals, flipped
 from octree_cli.surface.patches import are_strays, fit_patches
 

@@ -14,6 +14,7 @@ from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.pieces import Piece, Pieces
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.indexing import run_offsets
+from octree_cli.space.bounds import is_inside
 from octree_cli.tree.pooling import Pooling
 
 SPACING = "spacing"  # a value that pieces may have: each point's distance to its neighbours
@@ -71,11 +72,6 @@ def ordinary_box(pieces: Pieces) -> Box | None:
     while (smaller := _without_strays(pieces, scales, box)) is not None:
         box = smaller
     return box
-
-
-def is_inside(points: Array, box: Box) -> Array:
-    x, y, z = ((own >= low) & (own <= high) for own, low, high in zip(points.T, *box, strict=True))
-    return x & y & z
 
 
 def _sample(share: float, piece: Piece) -> NDArray[np.float64]:

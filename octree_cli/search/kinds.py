@@ -11,8 +11,7 @@ from numpy.typing import DTypeLike
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.jobs import Shapes
-from octree_cli.engines.searching import Batch, Extent, Index, Lists
-from octree_cli.runtime import parallel
+from octree_cli.engines.searching import Batch, Extent, Index, Lists, pieces
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import require_count, require_distance
 from octree_cli.runtime.errors import Option, OutOfMemoryError, Phrase
@@ -63,10 +62,9 @@ class Nearest:
         self, engine: Engine, index: Index, batches: Iterable[Batch]
     ) -> Iterator[tuple[Batch, Lists]]:
         """Some queries at a time, with their `lists`."""
-        k, width = self._length(index), engine.search.width
-        size = width * (engine.search.piece // (k * width) + 1)
         for batch in batches:
-            for piece in map(batch.part, parallel.blocks(len(batch.rows), size)):
+            for block in pieces(engine.search, len(batch.rows), self._length(index)):
+                piece = batch.part(block)
                 yield piece, self.lists(engine, index, piece)
 
     def lists(self, engine: Engine, index: Index, batch: Batch) -> Lists:

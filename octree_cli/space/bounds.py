@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.runtime import parallel
+from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError
 
 _BLOCK = 1 << 17
@@ -47,6 +48,12 @@ NO_BOUNDS = Bounds([np.inf] * 3, [-np.inf] * 3, 0)
 def joined_bounds(parts: Sequence[Bounds]) -> Bounds:
     columns = [[*low, *high, finite] for low, high, finite in (NO_BOUNDS, *parts)]
     return Bounds.of_parts(np.array(columns).T)
+
+
+def is_inside(points: Array, box: NDArray[np.float64]) -> Array:
+    """Whether each point lies between a low and a high corner, faces included."""
+    x, y, z = ((own >= low) & (own <= high) for own, low, high in zip(points.T, *box, strict=True))
+    return x & y & z
 
 
 def host_bounds(points: NDArray[Any]) -> Bounds:

@@ -11,6 +11,7 @@ from octree_cli.runtime.arrays import Array, on_gpu
 from octree_cli.runtime.checks import refusal
 from octree_cli.runtime.indexing import joined_ranges
 from octree_cli.space import morton
+from octree_cli.space.bounds import is_inside
 from octree_cli.space.rounding import likely_offsets, widened_box
 from octree_cli.tree import lookup
 from octree_cli.tree.arrays import Tree
@@ -82,11 +83,8 @@ def rows_inside(points: Array, corners: NDArray[np.float64]) -> Array:
 
 
 def _inside(points: NDArray[Any], corners: NDArray[np.float64]) -> NDArray[np.bool_]:
-    x, y, z = (
-        (column >= low) & (column <= high)
-        for column, low, high in zip(points.T.astype(np.float64, "C"), *corners, strict=True)
-    )
-    return np.asarray(x & y & z)
+    """Whole columns are quicker to compare."""
+    return np.asarray(is_inside(points.T.astype(np.float64, "C").T, corners))
 
 
 def ranges_touching(tree: Tree, corners: NDArray[np.float64]) -> tuple[Array, Array]:

@@ -10,8 +10,7 @@ from octree_cli.engines.gpu import structs
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
-from octree_cli.engines.searching import TRIANGLE_TIE, Batch, Extent, Index, Lists
-from octree_cli.runtime import parallel
+from octree_cli.engines.searching import TRIANGLE_TIE, Batch, Extent, Index, Lists, pieces
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.rounding import Reach
 
@@ -46,7 +45,7 @@ class GpuSearch:
         )
 
     def in_blocks(self, work: Callable[[slice], None], queries: int, neighbours: int) -> None:
-        for block in parallel.blocks(queries, WARP * (self.piece // (neighbours * WARP) + 1)):
+        for block in pieces(self, queries, neighbours):
             work(block)
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:

@@ -15,12 +15,13 @@ from octree_cli.engines import choice
 from octree_cli.engines.transfer import to_host
 from octree_cli.jobs.job import Measure, Surroundings
 from octree_cli.jobs.pieces import Values
-from octree_cli.jobs.strays import Box, is_inside
+from octree_cli.jobs.strays import Box
 from octree_cli.jobs.subject import Frame, Subject
 from octree_cli.jobs.tiled.partition import IndexedPoints, Partition
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import Option, Phrase, TooLargeError
+from octree_cli.space.bounds import is_inside
 from octree_cli.space.rounding import MOST_RADIUS_SLACK
 from octree_cli.survey import files
 

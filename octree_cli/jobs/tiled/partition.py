@@ -15,13 +15,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from octree_cli.jobs.strays import Box, is_inside
+from octree_cli.jobs.strays import Box
 from octree_cli.jobs.subject import Frame
 from octree_cli.jobs.tiled.chunks import Chunk
 from octree_cli.jobs.tiled.scratch import Scratch
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.indexing import take_rows
-from octree_cli.space.bounds import Bounds, host_bounds
+from octree_cli.space.bounds import Bounds, host_bounds, is_inside
 from octree_cli.survey import files
 
 _SAMPLES_PER_PART = 128
