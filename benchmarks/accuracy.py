@@ -154,12 +154,13 @@ def distance(s):
 
 @_agreement("open3d")
 def thin(s):
-    """Open3D's grid starts half a cell below the least coordinates. One point moves ours there."""
-    points = np.vstack([s.points, s.points.min(axis=0).astype(float) - s.reach / 2])
+    """Open3D's grid starts half a cell below the least coordinates. One point moves it to ours."""
+    corner = (np.floor(s.points.min(axis=0).astype(float) / s.reach) - 0.5) * s.reach
+    points = np.vstack([s.points, corner])
     ours = octree.thin(points, s.reach, centroid=True, device=s.device)[1]
-    theirs = _result(peers.open3d_thin(s.points, s.reach))
+    theirs = _result(peers.open3d_thin(points, s.reach))
     gap = np.percentile(octree.distance(theirs, ours, device=s.device), 99.9)
-    return f"Open3D: {len(theirs):,} cells to our {len(ours) - 1:,}, 99.9% within {gap:.2g}"
+    return f"Open3D: {len(theirs):,} cells to our {len(ours):,}, 99.9% within {gap:.2g}"
 
 
 @_agreement("py4dgeo")

@@ -97,7 +97,7 @@ class Nearest:
         k, is_own = min(int(self.k), len(index.rows)), isinstance(queries, OwnQueries)
         index = by_place(index)
         batches = queries
-        for spare in (1, 16, MOST_TIES) if k < MOST_TIES else (1, MOST_TIES):
+        for spare in (1, 16, MOST_TIES):
             others = is_own and spare == 1  # a shorter list is quicker
             search, fitted = Nearest(k - others + spare, others), list[tuple[Batch, Array]]()
             for batch in batches:
