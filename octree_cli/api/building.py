@@ -6,8 +6,9 @@ from typing import Any, overload
 from octree_cli.api.tree import ShardedTree, Tree
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.paths import cloud_files
+from octree_cli.engines import choice
 from octree_cli.engines.transfer import as_points
-from octree_cli.runtime.arrays import on_gpu
+from octree_cli.runtime.arrays import Array, on_gpu
 from octree_cli.runtime.errors import DataError, StrPath, naming
 from octree_cli.runtime.limits import WORKER_TIMEOUT
 from octree_cli.survey.request import ClusterSettings, Request
@@ -35,7 +36,7 @@ def build(
         `leaf_size`.
     leaf_size: nodes with at most this many points are not split.
     neighbours: whether to make the (m, 27) neighbour table.
-    device: "gpu", "cpu", or "auto" for the GPU where one is usable and the tree fits.
+    device: "gpu", "cpu", or "auto" for the GPU where it is likely to be quicker and the tree fits.
     cell_size: instead of `depth`, the exact edge of the deepest cells.
     cube: `(origin, size)`, a grid that holds every point, such as another tree's `cube`.
     fields: True to store all of a `Cloud`'s fields in the tree, or the names of some.
@@ -45,7 +46,7 @@ def build(
     """
     options = Options.of(depth, leaf_size, neighbours, cell_size, cube)
     names, coordinates = _field_names(points, _wanted(fields)), as_points(points)
-    tree = build_somewhere(coordinates, options, device)
+    tree = build_somewhere(coordinates, options, _builder(device, options, coordinates))
     return _finished(tree if on_gpu(coordinates) else tree.to_host(), device, points, names)
 
 
@@ -75,7 +76,8 @@ def build_many(
         except DataError:
             with naming(cloud_name(number)):
                 raise
-    trees = _Trees(build_each(coordinates, options, device, Tree), device)
+    builder = _builder(device, options, *coordinates)
+    trees = _Trees(build_each(coordinates, options, builder, Tree), device)
     for number, cloud in enumerate(clouds):
         if isinstance(cloud, Cloud):
             _finished(trees[number], device, cloud, names[number])
@@ -108,6 +110,12 @@ class _Trees(Sequence[Tree]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (self[:],)
+
+
+def _builder(device: str, options: Options, *clouds: Array) -> str:
+    """Copying a whole neighbour table from the GPU takes longer than making it on the CPU."""
+    is_large_result = options.neighbours and not options.leaf_size
+    return choice.for_work(device, 0, *clouds) if is_large_result else device
 
 
 def _wanted(fields: Wanted) -> bool | tuple[str, ...]:

@@ -11,8 +11,8 @@ from octree_cli.engines import choice, effort
 from octree_cli.jobs.inputs import Inputs
 
 CALLS = {
-    "build": (effort.SORT, lambda points: build(points, 3)),
-    "build_many": (effort.SORT, lambda points: build_many(np.array_split(points, 2), 3)),
+    "build": (effort.SORT, lambda points: build(points, 3, neighbours=False)),
+    "build_many": (effort.SORT, lambda points: build_many(np.array_split(points, 2), 3, 8)),
     "thin": (effort.SORT, lambda points: thin(points, 0.1)),
     "normals": (effort.SEARCH, normals),
     "distance": (effort.SEARCH, lambda points: distance(points, points[:10])),
@@ -37,6 +37,12 @@ def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
     assert asked == []
     call(points)
     assert "look" in asked
+
+
+def test_a_host_array_gets_its_neighbour_table_from_the_cpu(asked):
+    points = synthetic.cloud("scan", effort.LEAST_FOR_A_CALL)
+    assert build(points).device == build_many([points, points])[0].device == "auto"
+    assert asked == []
 
 
 def test_a_gpu_array_stays_there_however_small(cupy):
