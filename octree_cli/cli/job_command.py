@@ -4,6 +4,7 @@ import inspect
 import sys
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
@@ -135,11 +136,13 @@ def run_steps(
     if any(one.is_folder for one in planned) and not planned[0].is_folder:
         raise click.UsageError("--removed can be a folder only if the output is one")
     with opening(planned, out) as outputs:
-        inputs = Inputs(sources, columns)
+        inputs, context = Inputs(sources, columns), Context(device, columns)
         if not cluster:
             each = sum(job.effort() for job in jobs) + outputs.effort()
-            outputs = outputs.on(device := options.settled(device, each, inputs))
-        result = _run(inputs, jobs, outputs, Context(device, columns), cluster)
+            others = (of(job) for job in jobs for of in (context.reference_of, context.among_of))
+            device = options.settled(device, each, inputs, *filter(None, others))
+            outputs, context = outputs.on(device), replace(context, device=device)
+        result = _run(inputs, jobs, outputs, context, cluster)
     written = [target.path for target in outputs.main.targets] if outputs.main else []
 
     reports = iter(result.reports)

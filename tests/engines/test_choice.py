@@ -56,12 +56,14 @@ def test_a_gpu_array_stays_there_however_small(cupy):
         ("knn a.ply -k 64 -o b.npz", 16),
         ("denoise a.ply -o b.ply", effort.SEARCH),
         ("run a.ply --step denoise --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
+        ("distance few.ply a.ply -o b.ply", 2 * effort.SEARCH),
         ("convert a.ply -o b.copc.laz", effort.SORT),
         ("mesh a.ply -d 3 -o b.ply", effort.SURFACE),
     ],
 )
 def test_a_command_starts_a_gpu_from_a_size_on(octree, asked, monkeypatch, line, work):
     Cloud(synthetic.cloud("scan", 500)).write("a.ply")
+    Cloud(np.eye(3)).write("few.ply")
     monkeypatch.setattr(effort, "LEAST_FOR_A_CALL", 0)
     monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", 500 * work + 1)
     assert (octree(line).code, asked) == (0, [])
