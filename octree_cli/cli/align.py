@@ -64,7 +64,7 @@ def align(
     inputs = Inputs(sources, columns)
     are_meshes = out is not None and all(inputs.have_faces())
     planned = destinations(
-        [] if out is None else [out], sources, others, None, scalar_prefix, device, are_meshes
+        [] if out is None else [out], sources, others, None, scalar_prefix, are_meshes
     )
     written = [target.path for destination in planned for target in destination.targets]
     if keeps_faces := are_meshes and all(suffix_of(path) in MESH_SUFFIXES for path in written):

@@ -27,7 +27,6 @@ def destinations(
     others: Sequence[str],
     format_name: str | None,
     scalar_prefix: bool,
-    device: str = "cpu",
     are_meshes: bool = False,
 ) -> list[Destination]:
     """The files that each output stands for. `others` are further inputs, such as a reference.
@@ -48,9 +47,7 @@ def destinations(
             )
         paths = _in_folder(name, sources, format_name, of_meshes) if is_folder else [name]
         files.refuse_to_overwrite(paths, [*sources, *others])
-        found.append(
-            Destination(name, is_folder, [Target(p, scalar_prefix, device) for p in paths])
-        )
+        found.append(Destination(name, is_folder, [Target(p, scalar_prefix) for p in paths]))
     every = [target.path for destination in found for target in destination.targets]
     formats = [(mesh_format if suffix_of(p) in of_meshes else output_format)(p) for p in every]
     if len(set(map(os.path.realpath, every))) < len(every):

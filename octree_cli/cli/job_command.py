@@ -132,7 +132,7 @@ def run_steps(
     references = [path for job in jobs if (path := job.reference_path()) is not None]
     references += [path for job in jobs for path in job.among_paths() or ()]
     names = [path for path in (out, *(job.side_output() for job in jobs)) if path is not None]
-    planned = destinations(names, sources, references, format_name, scalar_prefix, device)
+    planned = destinations(names, sources, references, format_name, scalar_prefix)
     if any(one.is_folder for one in planned) and not planned[0].is_folder:
         raise click.UsageError("--removed can be a folder only if the output is one")
     with opening(planned, out) as outputs:
@@ -141,8 +141,8 @@ def run_steps(
             each = sum(job.effort() for job in jobs) + outputs.effort()
             others = (of(job) for job in jobs for of in (context.reference_of, context.among_of))
             device = options.settled(device, each, inputs, *filter(None, others))
-            outputs, context = outputs.on(device), replace(context, device=device)
-        result = _run(inputs, jobs, outputs, context, cluster)
+            context = replace(context, device=device)
+        result = _run(inputs, jobs, outputs.on(device), context, cluster)
     written = [target.path for target in outputs.main.targets] if outputs.main else []
 
     reports = iter(result.reports)
