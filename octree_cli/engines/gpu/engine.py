@@ -28,6 +28,7 @@ from octree_cli.space.morton import Cube, key_dtype
 from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK
 
 _SPAN_BLOCKS = SPANS * 32 // BLOCK
+_WORTH_A_STREAM = 1 << 21  # points
 
 
 class GpuEngine:
@@ -118,12 +119,19 @@ class GpuEngine:
     @contextmanager
     def gathering(self, points: Array, rows: Array) -> Iterator[Array]:
         ordered = self.empty((len(rows), 3), points.dtype)
-        gather = kernel("gather", "gather", real_size=points.itemsize)
-        # The gather waits on memory, and the node kernels on arithmetic and on the host.
-        card = card_of(points)
-        blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, per_processor=3)
-        with card.beside(lambda: gather(blocks, BLOCK, points, rows, len(rows), ordered)):
+        card, is_large = card_of(points), len(rows) >= _WORTH_A_STREAM
+
+        def launch() -> None:
+            gather = kernel("gather", "gather", real_size=points.itemsize)
+            blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, 3 if is_large else 8)
+            gather(blocks, BLOCK, points, rows, len(rows), ordered)
+
+        if is_large:  # it waits on memory, and the node kernels on arithmetic and on the host
+            with card.beside(launch):
+                yield ordered
+        else:  # the host has time to launch it once the card has work
             yield ordered
+            launch()
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes

@@ -31,15 +31,6 @@ __device__ inline unsigned levels_opened(const Key* __restrict__ keys, unsigned 
     return i <= last && at + leaf_size <= last ? ((1u << to) - 1) >> from << from : 0;
 }
 
-__device__ inline unsigned warp_or(unsigned bits) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_or_sync(ALL_LANES, bits);
-#else
-    for (int step = WARP / 2; step; step /= 2) bits |= __shfl_xor_sync(ALL_LANES, bits, step);
-    return bits;
-#endif
-}
-
 // Walks this warp's span and returns `count` plus the splits of level `lane_id()` in it.
 // With LIST, `count` is the number of the span's first such split, and each one is written out.
 template <bool LIST, int COUNT_OF_SPANS>
