@@ -99,6 +99,17 @@ def test_a_grid_around_a_box_meets_every_tie(device):
     assert not np.signbit(found[expected == 0]).any()
 
 
+@pytest.mark.parametrize("count", [3, 16, 1000])
+def test_every_face_may_tie_for_nearest(device, count):
+    angles, around = np.arange(count) * 2 * np.pi / count, np.arange(count)
+    rim = np.column_stack([np.cos(angles), np.sin(angles), np.full(count, -1)])
+    faces = np.column_stack([np.full(count, count), around, np.roll(around, -1)])
+    cone, points = np.vstack([rim, [0, 0, 0]]), [[0.0, 0, 1], [0, 0, 2]]
+    for turn, expected in (1, [1, 2]), (-1, [-1, -2]):
+        found = distance(points, Mesh(cone, faces[:, ::turn]), signed=True, device=device)
+        np.testing.assert_allclose(found, expected, 1e-14)
+
+
 def test_a_fine_mesh(device):
     surface, points = (
         mesh(*torus(20_000), 7),

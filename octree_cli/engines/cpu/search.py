@@ -78,10 +78,12 @@ class CpuSearch:
     def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
         index, queries = for_numba(index), read_only(batch.points)
         distances, places = np.empty(len(queries)), np.empty(len(queries), np.int32)
-        parallel.each_with_progress(
-            lambda own: to_triangles(index, queries[own], signed, distances[own], places[own]),
-            query_blocks(len(queries), 256),
-        )
+
+        def measure(own: slice) -> None:
+            voters = np.empty(len(index.rows), np.int32)
+            to_triangles(index, queries[own], signed, distances[own], places[own], voters)
+
+        parallel.each_with_progress(measure, query_blocks(len(queries), 256))
         return distances, places
 
 
