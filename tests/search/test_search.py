@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 from support.clouds import CLOUDS, UTM
 from support.oracle import assert_knn_is_exact, assert_radius_is_exact, distances_between
+from support.shapes import sphere
 
 from octree_cli import DataError, TooLargeError, build, load
 from octree_cli.bench import synthetic
@@ -123,6 +124,22 @@ def test_long_lists(device, dtype, k):
     assert_knn_is_exact(tree.knn(queries, k), points, queries, k)
     r = float(np.quantile(distances_between(points, queries), min(k / 5_000, 1)))
     assert_radius_is_exact(tree.radius(queries, r), points, queries, r)
+
+
+@settings(max_examples=25)
+@given(
+    seed=st.integers(0, 2**32),
+    k=st.sampled_from([65, 255, 256, 511, 512, 513, 1100]),
+    exponents=st.sampled_from([(0, 0), (-3, 0), (-12, 12), (-16, -15)]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+)
+def test_long_lists_of_distances_that_are_spread_unevenly(device, seed, k, exponents, dtype):
+    """The points lie on a few shells around the queries, some of them many times."""
+    random = np.random.default_rng(seed)
+    radii = random.choice(10 ** random.uniform(*exponents, 5), (600, 1))
+    points = (sphere(600, seed)[0] * radii)[random.integers(0, 600, 1200)].astype(dtype)
+    queries = np.vstack([np.zeros((2, 3), dtype), points[:8]])
+    assert_knn_is_exact(build(points, device=device).knn(queries, k), points, queries, k)
 
 
 @DTYPES

@@ -5,12 +5,10 @@ import numpy as np
 from octree_cli.engines.cpu import geometry, lists
 from octree_cli.engines.cpu.bits import trailing_zeros
 from octree_cli.engines.cpu.geometry import STACK
+from octree_cli.engines.cpu.hits import sort_hits
 from octree_cli.engines.cpu.vectors import (
     WIDTH,
-    Pointer,
-    count_below,
     lanes_below,
-    load,
     pointer,
     scratch,
     spread,
@@ -18,52 +16,14 @@ from octree_cli.engines.cpu.vectors import (
 )
 from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 from octree_cli.runtime.arrays import Array
-from octree_cli.runtime.jit import helper, kernel
+from octree_cli.runtime.jit import kernel
 
 _SURPLUS = 2  # hits are sorted and cut when they are this many times the list's length
-_RUN = 64  # hits that are sorted by comparing each with all; they have a bit each in an integer
 
 
 def room_for(longest: int) -> int:
     """The length of the kernel's two buffers. A sort moves hits from half to half."""
     return 2 * (_SURPLUS * longest + 2 * WIDTH)
-
-
-@helper
-def _sort(squares: Pointer, places: Pointer, start: int, other: int, count: int) -> int:
-    """Sort `count` hits at `start`, with the help of the room at `other`; return their start."""
-    at = start + 1
-    while at < start + count and squares[at - 1] <= squares[at]:
-        at += 1
-    if at >= start + count:  # already sorted, as with duplicate points
-        return start
-
-    for at in range(start + count, start + count + WIDTH):
-        squares[at] = np.inf
-    for run in range(0, count, _RUN):
-        stop, taken = start + min(run + _RUN, count), 0
-        for at in range(start + run, stop):
-            rank = 0
-            for part in range(start + run, stop, WIDTH):
-                rank += count_below(load(squares, part), squares[at])
-            rank += trailing_zeros(~(taken >> rank))  # after its equals
-            taken |= 1 << rank
-            squares[other + run + rank], places[other + run + rank] = squares[at], places[at]
-
-    length = _RUN
-    while length < count:
-        start, other = other, start
-        for run in range(0, count, 2 * length):
-            left, stop = start + run, start + min(run + 2 * length, count)
-            right = middle = min(left + length, stop)
-            for to in range(other + run, other + stop - start):
-                from_left = (right == stop) | ((left < middle) & (squares[left] <= squares[right]))
-                at = right + (left - right) * from_left
-                squares[to], places[to] = squares[at], places[at]
-                left += from_left
-                right += 1 - from_left
-        length *= 2
-    return other
 
 
 @kernel
@@ -121,7 +81,7 @@ def nearest_alone(
                 squares[start + found], places[start + found] = lanes[lane], first + lane
                 found += first + lane != own_place
             if found >= enough:
-                start = _sort(squares, places, start, half - start, found)
+                start = sort_hits(squares, places, start, half - start, found)
                 found, bound, enough = wanted, squares[start + wanted - 1], _SURPLUS * wanted
-        start = _sort(squares, places, start, half - start, found)
+        start = sort_hits(squares, places, start, half - start, found)
         lists.write(rows, number, squares, places, start, 1, found)

@@ -153,8 +153,12 @@ def fit_to_lists(
         for at in range(tied):
             x, y, z = offset(widened_point(points, places[row, at]), about)
             moments = plus_point(moments, x, y, z)
+        rank, previous = 0, _UNKNOWN
         for at in range(tied, end):
-            if tied + _rank(points, places, row, at, tied, end) < k:
-                x, y, z = offset(widened_point(points, places[row, at]), about)
+            point = widened_point(points, places[row, at])
+            rank = rank + 1 if point == previous else _rank(points, places, row, at, tied, end)
+            previous = point
+            if tied + rank < k:
+                x, y, z = offset(point, about)
                 moments = plus_point(moments, x, y, z)
         describe(moments, about, rounding, query, is_own, shapes, row)

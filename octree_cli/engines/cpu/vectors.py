@@ -54,7 +54,10 @@ def pointer(_: Any, array: Any) -> Any:
 
 @intrinsic
 def scratch(_: Any, vectors: Any, dtype: Any) -> Any:
-    """Aligned room for some vectors on the stack, until the kernel returns."""
+    """Aligned room for some vectors on the stack, until the caller returns.
+
+    A pointer may stand for the `dtype` of its numbers.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         room = builder.alloca(context.get_value_type(_VectorType(dtype.dtype)), arguments[0])
