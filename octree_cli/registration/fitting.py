@@ -14,9 +14,9 @@ from octree_cli.registration.guessing import guesses
 from octree_cli.registration.icp import MOST_ITERATIONS, Fit, Stage, iterate
 from octree_cli.registration.motion import Body, Matrix
 from octree_cli.registration.sample import Sample
-from octree_cli.registration.scans import Level, Scan, Triangles
+from octree_cli.registration.scans import Level, Scan, Triangles, stratified_sample
 from octree_cli.registration.verdict import Verdict, judge
-from octree_cli.runtime.arrays import namespace
+from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.errors import AlignmentError
 from octree_cli.surface.patches import PATCH_POINTS, median, spread
 
@@ -26,6 +26,8 @@ _DOUBLINGS = 3  # of the cells' size, at most, where there is noise
 _THIN, _SHAPELESS = 0.1, 0.3
 _FEWEST_FOR_NORMALS = 1000  # cells; a sparser source gives no usable normals
 _FLAT = 0.2  # the median thickness up to which the points' normals beat those of cells
+_BLURRED = 20  # cells are this much rougher than the points, and rougher than this part of a cell
+_OVER_A_STEP = np.float32(0.015)  # the thickness of a patch that may lean across a roof's edge
 
 # A pair agrees within this share of the reference's reach, or this many times the usual roughness.
 _TOLERANCE, _ROUGHNESSES = 0.1, 4.0
@@ -50,18 +52,26 @@ class Fitting:
         """`triangles` are those of the reference about its centre, if it stands for a mesh."""
         self._engine, self._source, self._reference = engine, source, reference
         self._triangles = triangles
-        cell = math.sqrt(min(source.area, reference.area) / _MIDDLE_CELLS)
-        self._cell, their_middle, their_coarse = _flat_cells(engine, reference, cell)
-        cell = self._cell
+        least_cell = math.sqrt(min(source.area, reference.area) / _MIDDLE_CELLS)
+        cell, their_middle, their_coarse = _flat_cells(engine, reference, least_cell)
         middle, coarse = source.in_cells(engine, cell, (0, 2))
+        self._cell = cell
         self._body = Body.of(to_host(coarse.planes.points).astype(np.float64))
+        self._area_ratio = max(len(middle.index.rows) / len(their_middle.index.rows), 1)
         first = max(self._body.radius / 4, 4 * cell)
         self._coarse = Stage(*coarse.planes[:2], their_coarse, first, 4 * cell, 2 * cell, cell / 10)
-        points, normals, _ = middle.planes
-        normals = normals * np.float32(len(points) > _FEWEST_FOR_NORMALS)
-        self._middle = Stage(points, normals, their_middle, 2 * cell, cell, cell / 5, cell / 100)
+        most, scales = max(len(middle.index.rows), _MIDDLE_CELLS), (2 * cell, cell, cell / 5)
+        self._middle = Stage(*_sampled(middle, most), their_middle, *scales, cell / 100)
+
+        # A fit goes through these stages, and is judged on the last.
+        self._stages, self._judged_cell = [self._coarse, self._middle], cell
         self._noise = _ROUGHNESSES * min(map(_usual_roughness, (middle, their_middle)))
-        self._area_ratio = max(len(middle.index.rows) / len(their_middle.index.rows), 1)
+        if _is_blurred(reference.fine, their_middle, least_cell):
+            scales, sample = (cell, least_cell / 2, least_cell / 20), _sampled(source.fine, most)
+            theirs = Level.of(engine, reference.fine.index, reference.fine.patches, _OVER_A_STEP)
+            self._stages.append(Stage(*sample, theirs, *scales, least_cell / 1000))
+            noise = _ROUGHNESSES * max(map(_usual_roughness, (source.fine, reference.fine)))
+            self._judged_cell, self._noise = least_cell, min(noise, self._noise)
 
     def run(self, initial: Matrix, search: bool) -> Alignment:
         """The best fit from `initial` or from guessed poses. An AlignmentError if none matches."""
@@ -79,7 +89,7 @@ class Fitting:
         if (free := verdict.free).size:
             points = to_host(self._coarse.points).astype(np.float64)
             fit = fit._replace(pose=without_free_motion(fit.pose, start, free, points))
-            fit = iterate(self._engine, self._middle, self._body, fit, free)
+            fit = iterate(self._engine, self._stages[-1], self._body, fit, free)
         stage = self._last_stage()
         fit = iterate(self._engine, stage, self._body, fit, free)
         if not fit.has_converged:
@@ -96,16 +106,17 @@ class Fitting:
         return Alignment(matrix, rms, overlap, fit.iterations, names)
 
     def _fit_from(self, start: Matrix) -> tuple[Fit, Verdict]:
-        """The fit on the coarse and the middle cells, and the verdict on it."""
-        fit = iterate(self._engine, self._coarse, self._body, Fit(start))
-        fit = iterate(self._engine, self._middle, self._body, fit)
-        sample = Sample.of(self._engine, self._middle, fit.pose)
-        planes = self._middle.reference.planes
+        """The fit ahead of the last stage, and the verdict on it."""
+        fit = Fit(start)
+        for stage in self._stages:
+            fit = iterate(self._engine, stage, self._body, fit)
+        sample, planes = Sample.of(self._engine, stage, fit.pose), stage.reference.planes
         return fit, judge(sample, self._tolerances(sample), planes, self._area_ratio)
 
     def _tolerances(self, sample: Sample) -> Matrix:
         """The distance from the reference within which each pair of the sample agrees."""
-        return np.asarray(_TOLERANCE * sample.their_reaches.clip(self._cell)).clip(self._noise)
+        reaches = sample.their_reaches.clip(self._judged_cell)
+        return np.asarray(_TOLERANCE * reaches).clip(self._noise)
 
     def _guesses(self) -> list[Matrix]:
         cell = 2 * self._cell
@@ -135,6 +146,18 @@ class Fitting:
 
 def _usual_roughness(level: Level) -> float:
     return median(np.nan_to_num(to_host(level.patches.roughness[spread(level.index.rows)])))
+
+
+def _sampled(level: Level, most: int) -> tuple[Array, Array]:
+    """Up to `most` points of the source, and their normals if it is dense enough to have any."""
+    points, normals, _ = level.planes
+    some = stratified_sample(points, most)
+    return points[some], normals[some] * np.float32(len(some) > _FEWEST_FOR_NORMALS)
+
+
+def _is_blurred(fine: Level, middle: Level, cell: float) -> bool:
+    """Whether cells mix surfaces that the points keep apart, such as a town's roofs and streets."""
+    return _usual_roughness(middle) > max(_BLURRED * _usual_roughness(fine), cell / _BLURRED)
 
 
 def _flat_cells(engine: Engine, scan: Scan, cell: float) -> tuple[float, Level, Level]:

@@ -38,9 +38,15 @@ class Level:
     patches: Patches
 
     @classmethod
-    def of(cls, engine: Engine, index: Index, patches: Patches | None = None) -> Self:
+    def of(
+        cls,
+        engine: Engine,
+        index: Index,
+        patches: Patches | None = None,
+        thick: np.float32 = _THICK,
+    ) -> Self:
         patches = patches or fit_patches(engine, index, Nearest(PATCH_POINTS))
-        normals = patches.normals * patches.trust(_THICK)[:, None]
+        normals = patches.normals * patches.trust(thick)[:, None]
         normals[namespace(normals).isnan(normals)] = 0
         return cls(index, Planes(index.points, normals, _REACH * patches.radii), patches)
 

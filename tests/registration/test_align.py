@@ -139,6 +139,33 @@ def test_free_motions_are_named_and_not_made(device, noise, shape, undone, free)
     assert miss(found, source, source - undone) < 0.004
 
 
+def town_from_the_air(seed, pitch, plan=0):
+    """Two kilometres of roofs and streets, without walls. The coarser cells blur them."""
+    random, planning = np.random.default_rng(seed), np.random.default_rng(plan)
+    blocks, within = np.divmod(places := random.uniform(0, 2000, (300_000, 2)), 60)
+    houses = planning.uniform((24, 24, 8, 8, 5, 0), (36, 36, 22, 22, 35, np.pi), (34, 34, 6))
+    x, y, width, length, height, angle = houses[*blocks.astype(int).T].T
+    offsets = ((within[:, 0] - x) + 1j * (within[:, 1] - y)) * np.exp(1j * angle)
+    from_eaves = width - abs(offsets.real)
+    roofs = ((from_eaves > 0) & (abs(offsets.imag) < length)) * (height + pitch * from_eaves)
+    return np.column_stack([places, roofs + random.normal(0, 0.02, len(roofs))]) + UTM
+
+
+def test_flat_roofs_fix_only_the_height(device):
+    source = town_from_the_air(1, pitch=0) + (2, -1, 1.5)
+    found = align(source, town_from_the_air(2, pitch=0), device=device)
+    assert found.free == ["shift along (1, 0, 0)", "shift along (0, 1, 0)", "turn about (0, 0, 1)"]
+    assert miss(found, source, source - (0, 0, 1.5)) < 0.01
+
+
+def test_pitched_roofs_give_the_true_pose_or_none(device):
+    truth, reference = town_from_the_air(1, 0.6), town_from_the_air(2, 0.6)
+    found = align(source := displaced(truth, 0, 0.5, 10), reference, device=device)
+    assert miss(found, source, truth) < 0.02
+    with pytest.raises(AlignmentError, match="do not match"):
+        align(town_from_the_air(1, 0.6, plan=1), reference, device=device)
+
+
 MISMATCHES = {
     "other shapes": lambda: (sphere(8000)[0], torus(8000)[0]),
     "other sizes": lambda: (1.15 * lumpy(8000, 0), lumpy(8000, 1)),
