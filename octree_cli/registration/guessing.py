@@ -82,8 +82,8 @@ def _described(engine: Engine, level: Level, cell: float) -> tuple[Matrix, Array
     """
     points, normals = to_host(level.index.points), np.nan_to_num(to_host(level.patches.normals))
     queries = Batch(level.index.points, level.index.rows)
-    pieces = Nearest(_NEIGHBOURS).in_pieces(engine, level.index, [queries])
-    nearest = np.vstack([to_host(lists.indices).reshape(-1, lists.longest) for _, lists in pieces])
+    lists = Nearest(_NEIGHBOURS).lists(engine, level.index, queries)
+    nearest = to_host(lists.indices).reshape(-1, lists.longest)
     reach = np.sqrt(_NEIGHBOURS / np.pi) * cell * 0.85  # a surface crosses more cells than it fills
     # With x, y and z along the first axis, NumPy sums over them several times as fast.
     positions, directions = np.ascontiguousarray(points.T), np.ascontiguousarray(normals.T)

@@ -53,7 +53,7 @@ class Level:
     def nearest(self, engine: Engine, points: Array) -> tuple[Array, Array]:
         """The distance to and the index of each point's nearest. `points` are in curve order."""
         queries = Batch(points, namespace(points).arange(len(points), dtype=np.int32))
-        ((_, lists),) = Nearest(1).in_pieces(engine, self.index, [queries])
+        lists = Nearest(1).lists(engine, self.index, queries)
         return lists.distances, lists.indices
 
 
