@@ -8,6 +8,7 @@ import numpy as np
 from octree_cli.engines.cpu import geometry, lists
 from octree_cli.engines.cpu.geometry import STACK
 from octree_cli.engines.cpu.vectors import (
+    HAS_AVX512,
     WIDTH,
     Pointer,
     Vector,
@@ -27,7 +28,7 @@ from octree_cli.runtime.jit import helper, kernel
 
 LONGEST = 64  # insertion is quadratic in a list's length
 _MOST_LEAVES = 512  # queries that need more lie too far apart to share a walk
-_AT_ONCE = 4  # points that share a pass over the lists
+_AT_ONCE = 4 if HAS_AVX512 else 2  # points that share a pass over the lists, in registers
 
 Entry = tuple[Vector, Vector]  # squared distances and places
 
@@ -42,17 +43,18 @@ def _ordered(a: Entry, b: Entry) -> tuple[Entry, Entry]:
 def _insert(
     squares: Pointer, places: Pointer, length: int, hits: Pointer, hit_places: Pointer, at: int
 ) -> None:
-    """Insert the four hits from `at` on. Each swaps with any farther entry that it meets."""
+    """Insert `_AT_ONCE` hits from `at` on. Each swaps with any farther entry that it meets."""
     a = load(hits, WIDTH * at), spread(hit_places[at])
     b = load(hits, WIDTH * (at + 1)), spread(hit_places[at + 1])
-    c = load(hits, WIDTH * (at + 2)), spread(hit_places[at + 2])
-    d = load(hits, WIDTH * (at + 3)), spread(hit_places[at + 3])
+    c = load(hits, WIDTH * (at + _AT_ONCE - 2)), spread(hit_places[at + _AT_ONCE - 2])
+    d = load(hits, WIDTH * (at + _AT_ONCE - 1)), spread(hit_places[at + _AT_ONCE - 1])
     for rank in range(length):
         entry = load(squares, WIDTH * rank), load(places, WIDTH * rank)
         entry, a = _ordered(entry, a)
         entry, b = _ordered(entry, b)
-        entry, c = _ordered(entry, c)
-        entry, d = _ordered(entry, d)
+        if _AT_ONCE == 4:
+            entry, c = _ordered(entry, c)
+            entry, d = _ordered(entry, d)
         store(squares, WIDTH * rank, entry[0])
         store(places, WIDTH * rank, entry[1])
 

@@ -11,9 +11,11 @@ from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import models, overload, register_model
 
 WIDTH = 16
+HAS_AVX512 = "+avx512f" in get_host_cpu_features()
 
 # These exist only inside kernels.
 type Vector = Any
