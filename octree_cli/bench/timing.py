@@ -24,7 +24,7 @@ _STAGE_OF_METHOD = {
     "gathering": "gather points",
     "count_splits": "count nodes",
     "emit_nodes": "node arrays",
-    "link_root": "neighbours",
+    "link": "neighbours",
 }
 
 

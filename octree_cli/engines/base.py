@@ -85,10 +85,8 @@ class Engine(Protocol):
     ) -> None:
         """Fill the node arrays of all levels."""
 
-    def link_root(self, neighbours: Array) -> None: ...
-
-    def link_level(self, nodes: Nodes, level: range, neighbours: Array) -> None:
-        """Fill the rows of one level's nodes from the rows of the level above."""
+    def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
+        """Fill the neighbour table. `offsets` are those of the levels."""
 
 
 def gathered(engine: Engine, points: Array, rows: Array) -> Array:

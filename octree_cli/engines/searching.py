@@ -61,6 +61,14 @@ class Lists(NamedTuple):
     with_self: bool  # whether the index's own points lead their rows, or are left out of them
 
 
+class Extent(NamedTuple):
+    """Of a radius search. A query's own limit is the square of its reach, if that is greater."""
+
+    limit: float
+    reach: Reach
+    widest_limit: float  # no query that has a neighbour has a greater one
+
+
 class SearchKernels(Protocol):
     """A squared distance is (dx dx + dy dy) + dz dz, each step rounded to the index's precision.
 
@@ -84,6 +92,9 @@ class SearchKernels(Protocol):
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         """Fill rows with the nearest neighbours, nearest first, then with infinity and -1."""
+
+    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
+        """As `nearest`, where each row has room for all that `count` finds with no `most`."""
 
     def count(
         self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array

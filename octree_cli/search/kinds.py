@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.engines.jobs import Shapes
-from octree_cli.engines.searching import Batch, Index, Lists, pieces
+from octree_cli.engines.searching import Batch, Extent, Index, Lists, pieces
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.checks import require_count, require_distance
 from octree_cli.runtime.errors import Option, OutOfMemoryError, Phrase
@@ -133,7 +133,7 @@ class Nearest:
 
 @dataclass(frozen=True)
 class Ball:
-    """A radius search is a count, and then for each query that many nearest neighbours."""
+    """A radius search is a count, which gives each row its length, and then a search to fill it."""
 
     radius: float
     most: int | None = None
@@ -157,8 +157,13 @@ class Ball:
 
     def lists(self, engine: Engine, index: Index, queries: Queries) -> Neighbourhoods:
         lists = self._lists(engine, index, self.counts(engine, index, queries))
+        ball = self._extent(index)
+        is_cut = self.most is not None and lists.longest >= self.most
         for batch in queries if lists.longest else ():
-            engine.search.nearest(index, batch, self._widest_limit(index), lists)
+            if is_cut:
+                engine.search.nearest(index, batch, ball.widest_limit, lists)
+            else:
+                engine.search.within(index, batch, ball, lists)
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
 
     def shapes(
@@ -189,12 +194,12 @@ class Ball:
         underflows = radius * radius < float(np.finfo(index.points.dtype).smallest_normal)
         return Reach.of(0.0 if underflows else radius, index.rounding)
 
-    def _widest_limit(self, index: Index) -> float:
-        """No query that has a neighbour has a greater limit. Its count ends its list."""
+    def _extent(self, index: Index) -> Extent:
         reach, dtype = self._reach(index), index.points.dtype
+        limit = self._limit(dtype)
         widest = float(reach.at(index.magnitude + 2 * reach.most))
         with np.errstate(over="ignore"):
-            return max(self._limit(dtype), float(dtype.type(widest * widest)))
+            return Extent(limit, reach, max(limit, float(dtype.type(widest * widest))))
 
     def _limit(self, dtype: np.dtype[np.floating]) -> float:
         """The least squared distance whose root is over the radius, both rounded to `dtype`."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -69,9 +68,7 @@ def make_nodes(engine: Engine, keys: Array, depth: int, leaf_size: int, splits: 
 
 def _link_neighbours(engine: Engine, nodes: Nodes, offsets: list[int]) -> Array:
     neighbours = _per_node(engine, offsets[-1], np.int32, COLUMNS)
-    engine.link_root(neighbours)
-    for level in filter(None, (range(*ends) for ends in pairwise(offsets[1:]))):
-        engine.link_level(nodes, level, neighbours)
+    engine.link(nodes, offsets, neighbours)
     return neighbours
 
 

@@ -14,6 +14,8 @@ def variants(file, shared):
         return [(4, 4, 1), (8, 4, 2), (4, 4, 16), (8, 4, 24), (4, 4, 104)]
     if file == "nearest_alone":
         return [(4, 4, 32), (8, 4, 32), (8, 4, 1024)]
+    if file == "within_together":
+        return [(4, 4, 64), (8, 4, 64)]
     if file == "triangles":
         return [(8, 4, 0), (8, 4, 1)]
     if file in ("poisson", "contour", "levels"):

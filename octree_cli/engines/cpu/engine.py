@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -172,15 +173,16 @@ class CpuEngine:
             parallel.parts(total, _SMALLEST_PART_IN_FAMILIES),
         )
 
-    def link_root(self, neighbours: Array) -> None:
-        neighbours[0] = ROOT_ROW
-
-    def link_level(self, nodes: Nodes, level: range, neighbours: Array) -> None:
-        def link(families: slice) -> None:
-            start, stop = level.start + 8 * families.start, level.start + 8 * families.stop
+    def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
+        def link(first: int, families: slice) -> None:
+            start, stop = first + 8 * families.start, first + 8 * families.stop
             link_families(start, stop, nodes.parent, nodes.first_child, neighbours.reshape(-1))
 
-        parallel.each(link, parallel.parts(len(level) // 8, _SMALLEST_PART_IN_FAMILIES))
+        neighbours[0] = ROOT_ROW
+        for first, end in pairwise(offsets[1:]):  # each level needs the rows of the one above
+            if families := (end - first) // 8:
+                parts = parallel.parts(families, _SMALLEST_PART_IN_FAMILIES)
+                parallel.each(partial(link, first), parts)
 
 
 def _walk(keys: Array, depth: int, leaf_size: int, start: Array, listed: Array) -> Array:

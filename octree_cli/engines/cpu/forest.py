@@ -9,6 +9,7 @@ from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.limits import MAX_DEPTH
+from octree_cli.space.adjacency import ROOT_ROW
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.morton import Cube, key_dtype
 
@@ -58,7 +59,7 @@ class CpuForest:
     def link(self, trees: Table, nodes: Nodes, neighbours: Array) -> None:
         def link(tree: np.void) -> None:
             own = part_of(tree, "node")
-            self._engine.link_root(neighbours[own])
+            neighbours[own.start] = ROOT_ROW
             links = nodes.parent[own], nodes.first_child[own], neighbours[own].reshape(-1)
             link_families(1, int(tree["nodes"]), *links)
 

@@ -10,7 +10,7 @@ from octree_cli.engines.cpu.nearest_alone import nearest_alone, room_for
 from octree_cli.engines.cpu.nearest_together import LONGEST, nearest_together
 from octree_cli.engines.cpu.triangles import to_triangles
 from octree_cli.engines.cpu.vectors import WIDTH
-from octree_cli.engines.searching import Batch, Index, Lists
+from octree_cli.engines.searching import Batch, Extent, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import read_only
@@ -65,6 +65,9 @@ class CpuSearch:
                 nearest_alone(index, block, real(limit), lists, left, buffers)
 
         parallel.each_with_progress(answer, _blocks(batch, lists.usual))
+
+    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
+        self.nearest(index, batch, ball.widest_limit, lists)
 
     def count(
         self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array

@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 
 from octree_cli.engines.gpu import sources
 from octree_cli.engines.gpu.card import card_of
-from octree_cli.engines.gpu.copies import upload
+from octree_cli.engines.gpu.copies import Reply, upload
 from octree_cli.engines.gpu.forest import GpuForest
 from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
@@ -21,13 +21,13 @@ from octree_cli.engines.gpu.sources import BLOCK, SPANS
 from octree_cli.engines.gpu.surfaces import GpuSurfaces
 from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.runtime.arrays import Array, on_its_device
-from octree_cli.space.adjacency import COLUMNS
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.lattice import CellNumbering, Lattice
 from octree_cli.space.morton import Cube, key_dtype
 from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK
 
 _SPAN_BLOCKS = SPANS * 32 // BLOCK
+_WORTH_A_STREAM = 1 << 21  # points
 
 
 class GpuEngine:
@@ -41,7 +41,8 @@ class GpuEngine:
     forest = GpuForest()
 
     def __init__(self) -> None:
-        kernel("neighbours", "link_root")  # fails here if this CuPy cannot compile for the card
+        # Fails here if this CuPy cannot compile for the card.
+        kernel("neighbours", "link_nodes", key_size=4)
 
     def hardware(self) -> str:
         name: bytes = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"]
@@ -85,9 +86,9 @@ class GpuEngine:
 
     def bounds(self, points: Array) -> Bounds:
         blocks = card_of(points).striding_blocks(len(points))
-        parts = self.empty((7, blocks), np.float64)
+        parts = Reply((7, blocks), np.float64)
         bounds = kernel("bounds", "bounds", real_size=points.itemsize)
-        bounds(blocks, BLOCK, points, len(points), parts)
+        bounds(blocks, BLOCK, points, len(points), parts.pointer)
         return Bounds.of_parts(parts.get())
 
     def sort_by_key(
@@ -110,20 +111,27 @@ class GpuEngine:
         table = self.empty((depth * SPANS + depth,), np.int32)
         count = kernel("nodes", "count_splits", key_size=keys.itemsize)
         count(_SPAN_BLOCKS, BLOCK, keys, len(keys), depth, leaf_size, table)
-        per_level = table[depth * SPANS :]
+        per_level = Reply((depth,), np.int32)
         scan = kernel("nodes", "scan_splits", key_size=keys.itemsize)
-        scan(depth, sources.SCAN_BLOCK, table, per_level)
+        scan(depth, sources.SCAN_BLOCK, table, per_level.pointer)
         return Splits(per_level.get().tolist(), table)
 
     @contextmanager
     def gathering(self, points: Array, rows: Array) -> Iterator[Array]:
         ordered = self.empty((len(rows), 3), points.dtype)
-        gather = kernel("gather", "gather", real_size=points.itemsize)
-        # The gather waits on memory, and the node kernels on arithmetic and on the host.
-        card = card_of(points)
-        blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, per_processor=3)
-        with card.beside(lambda: gather(blocks, BLOCK, points, rows, len(rows), ordered)):
+        card, is_large = card_of(points), len(rows) >= _WORTH_A_STREAM
+
+        def launch() -> None:
+            gather = kernel("gather", "gather", real_size=points.itemsize)
+            blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, 3 if is_large else 8)
+            gather(blocks, BLOCK, points, rows, len(rows), ordered)
+
+        if is_large:  # it waits on memory, and the node kernels on arithmetic and on the host
+            with card.beside(launch):
+                yield ordered
+        else:  # the host has time to launch it once the card has work
             yield ordered
+            launch()
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes
@@ -131,19 +139,14 @@ class GpuEngine:
         total = sum(splits.per_level)
         listed = self.empty((total, 3), np.int32)
         tree = (keys, len(keys), depth, leaf_size)
-        table = splits.before_span
         list_splits = kernel("nodes", "list_splits", key_size=keys.itemsize)
-        list_splits(_SPAN_BLOCKS, BLOCK, *tree, table, table[depth * SPANS :], listed)
+        list_splits(_SPAN_BLOCKS, BLOCK, *tree, splits.before_span, listed)
         emit = kernel("nodes", "emit_nodes", key_size=keys.itemsize)
         emit(blocks_for(2 * total), BLOCK, *tree, listed, total, *nodes)
 
-    def link_root(self, neighbours: Array) -> None:
-        kernel("neighbours", "link_root")(1, COLUMNS, neighbours, NULL)
-
-    def link_level(self, nodes: Nodes, level: range, neighbours: Array) -> None:
-        families = len(level) // 8
-        kernel("neighbours", "link_level")(
+    def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
+        families, depth = offsets[-1] // 8, len(offsets) - 2
+        kernel("neighbours", "link_nodes", key_size=nodes.keys.itemsize)(
             blocks_for(families, sources.LINK_FAMILIES), sources.LINK_BLOCK,
-            level.start, families, nodes.parent, nodes.first_child,
-            *card_of(neighbours).tables, neighbours,
+            families, depth, nodes.keys, nodes.first_child, *card_of(neighbours).tables, neighbours,
         )  # fmt: skip

@@ -12,7 +12,6 @@ from octree_cli.engines.gpu.sources import BLOCK, LINK_BLOCK, LINK_FAMILIES
 from octree_cli.engines.nodes import Nodes
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.limits import MAX_DEPTH
-from octree_cli.space.adjacency import COLUMNS
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.morton import key_dtype
 
@@ -65,12 +64,10 @@ class GpuForest:
         emit(_grid(trees["nodes"], 4 * BLOCK), BLOCK, *forest, listed, *nodes)
 
     def link(self, trees: Table, nodes: Nodes, neighbours: Array) -> None:
-        table, link = _uploaded(trees), kernel("neighbours", "forest_link_level")
-        kernel("neighbours", "link_root")((1, len(trees)), COLUMNS, neighbours, table)
-        arrays = nodes.parent, nodes.first_child, *card_of(neighbours).tables, neighbours
-        sizes = np.diff(trees["level_offsets"]).T
-        for level in range(1, np.count_nonzero(sizes.any(axis=1))):
-            link(_grid(sizes[level], 8 * LINK_FAMILIES), LINK_BLOCK, table, level, *arrays)
+        kernel("neighbours", "forest_link_nodes", key_size=nodes.keys.itemsize)(
+            _grid(trees["nodes"], 8 * LINK_FAMILIES), LINK_BLOCK, _uploaded(trees),
+            nodes.keys, nodes.first_child, *card_of(neighbours).tables, neighbours,
+        )  # fmt: skip
 
 
 def _uploaded(trees: Table) -> Array:

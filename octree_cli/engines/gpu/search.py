@@ -10,7 +10,7 @@ from octree_cli.engines.gpu import structs
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.sources import BLOCK
-from octree_cli.engines.searching import FOREIGN, TRIANGLE_TIE, Batch, Index, Lists, pieces
+from octree_cli.engines.searching import TRIANGLE_TIE, Batch, Extent, Index, Lists, pieces
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.rounding import Reach
 
@@ -19,6 +19,7 @@ WARP = 32
 _SHORT_ROW = 64
 _LONGEST_TOGETHER = 128  # a list must fit in registers
 _WARPS_PER_PROCESSOR = 32
+_WAVES = 8  # of blocks, since queries differ much in cost
 _LONG_ROW = 1024  # the hits for a longer one are sorted in global memory, by a large block
 _LONG_ROW_BLOCK = 1024
 _LONGEST_RUN = 16  # of queries that one warp measures to triangles
@@ -48,29 +49,28 @@ class GpuSearch:
             work(block)
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
-        real_size, lead = index.points.itemsize, lists.with_self and batch.first_place != FOREIGN
-        job = (
-            *structs.search_inputs(index, batch, limit),
-            structs.pointers_and_ints(lists[:3], lists.longest, lead),
-        )
+        self._fill(index, batch, limit, lists, "nearest", (index.points.dtype.type(limit),))
 
-        tasks = NULL
+    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
+        extent = index.points.dtype.type(ball.limit), structs.doubles(ball.reach)
+        self._fill(index, batch, ball.widest_limit, lists, "within", extent)
+
+    def _fill(
+        self,
+        index: Index,
+        batch: Batch,
+        limit: float,
+        lists: Lists,
+        kind: str,
+        extent: tuple[Any, ...],
+    ) -> None:
+        """Groups go to the kernel `KIND_together`, with its `extent`, and the rest go alone."""
+        *inputs, own_limit = structs.search_inputs(index, batch, limit)
+        rows, tasks = structs.of_lists(lists, batch), NULL
         if batch.is_dense_in(index) and lists.usual <= _LONGEST_TOGETHER:
             tasks = _no_tasks(batch)
-            _answer_together(batch, lists, real_size, job, tasks)
-
-        longest, warps = min(lists.longest, _LONG_ROW), _resident_warps(batch)
-        room = _room(index, longest)
-        kernel("nearest_alone", "nearest_alone", real_size=real_size, items=WARP)(
-            warps, WARP, *job, 1, longest, tasks, NULL, room, shared=room * (real_size + 4)
-        )
-        if lists.longest > _LONG_ROW:
-            room = _room(index, lists.longest)
-            blocks = min(warps, blocks_for(_SPILL_BYTES, 2 * room * real_size))
-            spill = cupy.empty((blocks, 2, room), index.points.dtype)
-            kernel("nearest_alone", "nearest_alone", real_size=real_size, items=_LONG_ROW_BLOCK)(
-                blocks, _LONG_ROW_BLOCK, *job, _LONG_ROW + 1, lists.longest, tasks, spill, room
-            )
+            _answer_together(f"{kind}_together", batch, lists, (*inputs, *extent, rows), tasks)
+        _answer_alone(index, batch, lists, (*inputs, own_limit, rows), tasks)
 
     def count(
         self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
@@ -106,13 +106,13 @@ def _no_tasks(batch: Batch) -> Any:
 
 
 def _answer_together(
-    batch: Batch, lists: Lists, real_size: int, job: tuple[Any, ...], tasks: Any
+    name: str, batch: Batch, lists: Lists, job: tuple[Any, ...], tasks: Any
 ) -> None:
     """There is a kernel for each size of list. Where rows vary, two share the groups."""
     longest = min(lists.longest, _LONGEST_TOGETHER)
 
     def launch(shortest: int, size: int) -> None:
-        together = kernel("nearest_together", "nearest_together", real_size=real_size, items=size)
+        together = kernel(name, name, real_size=batch.points.itemsize, items=size)
         together(blocks_for(len(batch.rows), WARP), WARP, *job, shortest, longest, tasks)
 
     if lists.offsets is None:
@@ -124,9 +124,29 @@ def _answer_together(
             launch(0, _SHORT_ROW)
 
 
+def _answer_alone(
+    index: Index, batch: Batch, lists: Lists, job: tuple[Any, ...], tasks: Any
+) -> None:
+    """The `tasks`, or else the whole batch."""
+    real_size, warps = index.points.itemsize, _resident_warps(batch)
+    longest = min(lists.longest, _LONG_ROW)
+    room = _room(index, longest)
+    kernel("nearest_alone", "nearest_alone", real_size=real_size, items=WARP)(
+        min(_WAVES * warps, len(batch.rows)), WARP, *job, 1, longest, tasks, NULL, room,
+        shared=2 * room * (real_size + 4 + 2),  # two copies of a hit, and its bucket and turn
+    )  # fmt: skip
+    if lists.longest > _LONG_ROW:
+        room = _room(index, lists.longest)
+        blocks = min(warps, blocks_for(_SPILL_BYTES, 2 * room * real_size))
+        spill = cupy.empty((blocks, 2, room), index.points.dtype)
+        kernel("nearest_alone", "nearest_alone", real_size=real_size, items=_LONG_ROW_BLOCK)(
+            blocks, _LONG_ROW_BLOCK, *job, _LONG_ROW + 1, lists.longest, tasks, spill, room
+        )
+
+
 def _room(index: Index, longest: int) -> int:
     """The most hits that `nearest_alone` holds for a row."""
-    return 2 * min(longest, len(index.rows)) + WARP
+    return (3 * min(longest, len(index.rows)) + 1) // 2 + WARP
 
 
 def _resident_warps(batch: Batch) -> int:

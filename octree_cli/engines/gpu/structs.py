@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from octree_cli.engines.searching import Batch, Index
+from octree_cli.engines.searching import FOREIGN, Batch, Index, Lists
 from octree_cli.runtime.arrays import Array
 
 
@@ -28,6 +28,11 @@ def of_index(index: Index) -> Any:
 
 def of_batch(batch: Batch) -> Any:
     return pointers_and_ints(batch[:2], len(batch.rows), batch.first_place)
+
+
+def of_lists(lists: Lists, batch: Batch) -> Any:
+    leads = lists.with_self and batch.first_place != FOREIGN
+    return pointers_and_ints(lists[:3], lists.longest, leads)
 
 
 def search_inputs(index: Index, batch: Batch, limit: float) -> tuple[Any, ...]:

@@ -30,6 +30,15 @@ __device__ inline Integer warp_min(Integer value) {
     return value;
 }
 
+__device__ inline unsigned warp_or(unsigned bits) {
+#if __CUDA_ARCH__ >= 800
+    return __reduce_or_sync(ALL_LANES, bits);
+#else
+    for (int step = WARP / 2; step; step /= 2) bits |= __shfl_xor_sync(ALL_LANES, bits, step);
+    return bits;
+#endif
+}
+
 struct BlockSum {
     int before;  // over the threads before this one
     int total;

@@ -1,41 +1,80 @@
-// The 27-neighbour table, one level a launch.
+// The 27-neighbour table, for all levels at once.
+//
+// A family's 8 x 27 entries depend only on the `first_child` of its parent's 27 neighbours. Those
+// are found from the root down. That stays in the cache, where the parent's own row would have to
+// be written first and then come back from memory.
 
 #include "forest.cuh"
 
 constexpr int COLUMNS = 27;
 
-// `trees` is null for a single tree.
-extern "C" __global__ void link_root(int* neighbours, const Tree* trees) {
-    if (trees) neighbours += (long long)trees[blockIdx.y].first_node * COLUMNS;
-    neighbours[threadIdx.x] = threadIdx.x == COLUMNS / 2 ? 0 : -1;
-}
+// A step to one of the 27 neighbours, taken on Morton codes.
+struct Step {
+    static constexpr Key Z_BITS = Key(0x9249249249249249ull);
+    Key offset = 0;  // the code of (dx, dy, dz), in which -1 has all of its axis's bits set
 
-// Fills the rows of `families` groups of eight siblings, from node `first_node` on.
-//
-// A family's 8 x 27 entries depend only on the `first_child` of its parent's 27 neighbours.
-// A block stages those for LINK_FAMILIES families, then writes their rows as one dense run.
+    __device__ Step(int column) {
+#pragma unroll
+        for (int axis = 0; axis < 3; axis++, column /= 3)
+            offset |= (column % 3 == 0 ? Z_BITS : column % 3 - 1) << axis;
+    }
+
+    // With the other axes' bits set, a carry passes through them.
+    __device__ Key from(Key cell) const {
+        Key moved = 0;
+#pragma unroll
+        for (int axis = 0; axis < 3; axis++) {
+            Key own = Z_BITS << axis;
+            moved |= (cell | ~own) + (offset & own) & own;
+        }
+        return moved;
+    }
+};
+
+// The search for the first child of the node one step from a family's parent. It gives -1 for none.
+struct Descent {
+    Key cell;
+    int bits, first;  // how many the cell's code has, and the first child of the node reached
+
+    // The lowest set bit of the key of a family's second node tells its level.
+    __device__ void start(Key second, Step step, int depth) {
+        int below_parent = __ffsll(second) + 2;
+        cell = step.from(second >> below_parent), bits = 3 * depth - below_parent;
+        first = cell >> bits ? -1 : 1;
+    }
+
+    __device__ void follow(int bit, const int* __restrict__ first_child) {
+        if (bit < bits && first >= 0) first = first_child[first + (unsigned(cell >> bit) & 7)];
+    }
+};
+
+// A block stages the cousins of LINK_FAMILIES families, then writes their rows as one dense run.
 // A thread always writes the same four entries of a family, so its table lookups are made once.
-__device__ inline void link(int block, int first_node, int families, const int* __restrict__ parent,
+__device__ inline void link(int block, int families, int depth, const Key* __restrict__ keys,
                             const int* __restrict__ first_child,
                             const uchar4* __restrict__ parent_table,
                             const uchar4* __restrict__ child_table, int* neighbours) {
     constexpr int WRITERS = 8 * COLUMNS / 4;
     __shared__ int cousins[LINK_FAMILIES][COLUMNS];
-    int node = first_node + 8 * LINK_FAMILIES * block;
+    int node = 1 + 8 * LINK_FAMILIES * block, column = threadIdx.x % COLUMNS;
     int count = min(families - block * LINK_FAMILIES, LINK_FAMILIES);
+    if (block == 0 && threadIdx.x < COLUMNS) neighbours[column] = column == COLUMNS / 2 ? 0 : -1;
 
-    // Three dependent loads, each issued for all of a thread's families before any is used.
+    // A thread descends for several families in step, so that their loads overlap.
     constexpr int AT_ONCE = LINK_BLOCK / COLUMNS, ROUNDS = LINK_FAMILIES / AT_ONCE;
-    int column = threadIdx.x % COLUMNS, loaded = threadIdx.x / COLUMNS, found[ROUNDS];
+    auto family_in = [](int round) { return int(threadIdx.x) / COLUMNS + round * AT_ONCE; };
+    if (count) {
+        Descent descents[ROUNDS];
 #pragma unroll
-    for (int i = 0; i < ROUNDS; i++)
-        found[i] = parent[node + 8 * min(loaded + i * AT_ONCE, count - 1)];
+        for (int i = 0; i < ROUNDS; i++)
+            descents[i].start(keys[node + 8 * min(family_in(i), count - 1) + 1], column, depth);
+#pragma unroll 1
+        for (int bit = descents[ROUNDS - 1].bits - 3; bit >= 0; bit -= 3)
 #pragma unroll
-    for (int i = 0; i < ROUNDS; i++) found[i] = neighbours[(long long)found[i] * COLUMNS + column];
+            for (Descent& descent : descents) descent.follow(bit, first_child);
 #pragma unroll
-    for (int i = 0; i < ROUNDS; i++) found[i] = found[i] < 0 ? -1 : first_child[found[i]];
-#pragma unroll
-    for (int i = 0; i < ROUNDS; i++) cousins[loaded + i * AT_ONCE][column] = found[i];
+        for (int i = 0; i < ROUNDS; i++) cousins[family_in(i)][column] = descents[i].first;
+    }
 
     int entry = threadIdx.x % WRITERS;
     uchar4 uncle = parent_table[entry], octant = child_table[entry];
@@ -48,30 +87,28 @@ __device__ inline void link(int block, int first_node, int families, const int* 
             int first = cousins[family][uncle];
             return first < 0 ? -1 : first + octant;
         };
-        rows[family * WRITERS + entry] =
-            make_int4(neighbour(uncle.x, octant.x), neighbour(uncle.y, octant.y),
-                      neighbour(uncle.z, octant.z), neighbour(uncle.w, octant.w));
+        int4 four = {neighbour(uncle.x, octant.x), neighbour(uncle.y, octant.y),
+                     neighbour(uncle.z, octant.z), neighbour(uncle.w, octant.w)};
+        rows[family * WRITERS + entry] = four;
     }
 }
 
 extern "C" __global__ void __launch_bounds__(LINK_BLOCK)
-link_level(int first_node, int families, const int* __restrict__ parent,
+link_nodes(int families, int depth, const Key* __restrict__ keys,
            const int* __restrict__ first_child, const uchar4* __restrict__ parent_table,
            const uchar4* __restrict__ child_table, int* neighbours) {
-    link(blockIdx.x, first_node, families, parent, first_child, parent_table, child_table,
-         neighbours);
+    link(blockIdx.x, families, depth, keys, first_child, parent_table, child_table, neighbours);
 }
 
 extern "C" __global__ void __launch_bounds__(LINK_BLOCK)
-forest_link_level(const Tree* __restrict__ trees, int level, const int* __restrict__ parent,
+forest_link_nodes(const Tree* __restrict__ trees, const Key* __restrict__ keys,
                   const int* __restrict__ first_child, const uchar4* __restrict__ parent_table,
                   const uchar4* __restrict__ child_table, int* neighbours) {
     const Tree& tree = trees[blockIdx.y];
     long long root = tree.first_node;
-    int first = tree.level_offsets[level], families = (tree.level_offsets[level + 1] - first) / 8;
-    for (int block = blockIdx.x; block * LINK_FAMILIES < families; block += gridDim.x) {
-        link(block, first, families, parent + root, first_child + root, parent_table, child_table,
-             neighbours + root * COLUMNS);
+    for (int block = blockIdx.x; 8ll * LINK_FAMILIES * block < tree.nodes; block += gridDim.x) {
+        link(block, tree.nodes / 8, tree.depth, keys + root, first_child + root, parent_table,
+             child_table, neighbours + root * COLUMNS);
         __syncthreads();
     }
 }

@@ -31,15 +31,6 @@ __device__ inline unsigned levels_opened(const Key* __restrict__ keys, unsigned 
     return i <= last && at + leaf_size <= last ? ((1u << to) - 1) >> from << from : 0;
 }
 
-__device__ inline unsigned warp_or(unsigned bits) {
-#if __CUDA_ARCH__ >= 800
-    return __reduce_or_sync(ALL_LANES, bits);
-#else
-    for (int step = WARP / 2; step; step /= 2) bits |= __shfl_xor_sync(ALL_LANES, bits, step);
-    return bits;
-#endif
-}
-
 // Walks this warp's span and returns `count` plus the splits of level `lane_id()` in it.
 // With LIST, `count` is the number of the span's first such split, and each one is written out.
 template <bool LIST, int COUNT_OF_SPANS>
@@ -78,7 +69,7 @@ __device__ inline int walk_span(const Key* __restrict__ keys, int n, int depth, 
     return count;
 }
 
-// `span_splits` is depth x SPANS.
+// `span_splits` is depth x SPANS, and then has room for each level's total.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 count_splits(const Key* __restrict__ keys, int n, int depth, int leaf_size, int* span_splits) {
     int count = walk_span<false, SPANS>(keys, n, depth, leaf_size, 0, nullptr);
@@ -87,7 +78,7 @@ count_splits(const Key* __restrict__ keys, int n, int depth, int leaf_size, int*
 
 // One block a level. Turns each span's count into the count of the spans before it.
 extern "C" __global__ void __launch_bounds__(SCAN_BLOCK)
-scan_splits(int* span_splits, int* level_splits) {
+scan_splits(int* span_splits, int* reply) {
     constexpr int EACH = SPANS / SCAN_BLOCK;
     int* own = span_splits + thread_id() * EACH;
     int counts[EACH], sum = 0;
@@ -99,7 +90,7 @@ scan_splits(int* span_splits, int* level_splits) {
         own[i] = before;
         before += counts[i];
     }
-    if (threadIdx.x == 0) level_splits[blockIdx.x] = total;
+    if (threadIdx.x == 0) reply[blockIdx.x] = span_splits[gridDim.x * SPANS + blockIdx.x] = total;
 }
 
 template <int COUNT_OF_SPANS>
@@ -115,9 +106,8 @@ __device__ inline void list_span(const Key* __restrict__ keys, int n, int depth,
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
 list_splits(const Key* __restrict__ keys, int n, int depth, int leaf_size,
-            const int* __restrict__ span_splits, const int* __restrict__ level_splits,
-            Split* splits) {
-    list_span<SPANS>(keys, n, depth, leaf_size, span_splits, level_splits, splits);
+            const int* __restrict__ span_splits, Split* splits) {
+    list_span<SPANS>(keys, n, depth, leaf_size, span_splits, span_splits + depth * SPANS, splits);
 }
 
 // Stores four values in one instruction. The host aligns each array's node 1.

@@ -1,6 +1,7 @@
 // From a group's lists of hits to rows of exact distances and indices.
 
 #include "selection.cuh"
+#include "row.cuh"
 
 constexpr int SLICE = K < WARP ? power_of_two_from(K) : WARP;  // of each list, written at a time
 using Slices = unsigned[WARP][SLICE + 1];
@@ -63,27 +64,3 @@ __device__ inline void write_rows(const Index& index, const Batch& batch, const 
     }
     __syncwarp();
 }
-
-// One lane's row.
-struct Row {
-    Real* distances;
-    int* indices;
-
-    __device__ bool nearer(Real distance, int than) const {
-        return bits_of(distance) < bits_of(distances[than]);
-    }
-
-    // Overwrites the entry `at`, and moves up those before it that are farther.
-    __device__ void insert(int at, Real distance, int index) const {
-        for (; at && nearer(distance, at - 1); at--)
-            distances[at] = distances[at - 1], indices[at] = indices[at - 1];
-        distances[at] = distance, indices[at] = index;
-    }
-
-    // Merges its sorted slices. The first may be short.
-    __device__ void join_slices(int length) const {
-        for (int seam = (length - 1) % SLICE + 1; seam < length; seam += SLICE)
-            for (int at = seam; at < length && nearer(distances[at], at - 1); at++)
-                insert(at, distances[at], indices[at]);
-    }
-};

@@ -1,0 +1,127 @@
+// All neighbours within a radius, in rows of up to K, for 32 queries to a warp.
+//
+// A row is as long as its count, so nothing has to be selected. Each lane queues its hits and
+// sorts them once, by their rough distances. Then the warp measures and writes them all, with a
+// lane for each hit, so that rows of any length keep it busy.
+
+#include "group.cuh"
+#include "networks.cuh"
+#include "row.cuh"
+
+// A hit is one word: its share of the squared radius, in STEPS, then its name. The query is step 0.
+constexpr int K = ITEMS, MOST_LEAVES = 128, NAMES = WARP * MOST_LEAVES;
+constexpr float STEPS = 0x1p32f / NAMES - 8;
+constexpr unsigned NO_HIT = ~0u;
+
+using Source = Candidates<MOST_LEAVES>;
+using Queues = unsigned[K + 1][WARP];  // a column for each lane; the last row takes any overflow
+
+struct alignas(16) Owner {
+    Point query;
+    long long shift;  // from a hit's place among the group's to its place in the result
+};
+
+// Returns how many hits this lane has. `self` is the name of its query, which is no hit.
+__device__ inline int queue_hits(Source& source, Group& group, unsigned self, bool leads,
+                                 Queues& queues) {
+    float scale = min(STEPS / group.bound, 1e38f);
+    int found = leads;
+    if (leads) queues[0][lane_id()] = self;
+    auto offer = [&](Candidate candidate, bool allowed) {
+        float square = rough_square(candidate, group.query);
+        // Adding 2^23 leaves the nearest whole number in the low bits.
+        unsigned step = bits_of(fmaf(square, scale, 0x1p23f + 1));
+        if (square <= group.bound && allowed)
+            queues[min(found++, K)][lane_id()] = step * NAMES + candidate.name;
+    };
+    for (int chunks = 0; source.fill(group); chunks++) {
+        if (chunks < WARP / CHUNK)  // the home leaf
+            source.for_each_in_chunk([&](Candidate c) { offer(c, c.name != self); });
+        else
+            source.for_each_in_chunk([&](Candidate c) { offer(c, true); });
+    }
+    return found;
+}
+
+// Sorts each lane's hits, and lays them end to end from `first` on, as its number and their names.
+template <int SIZE>
+__device__ inline void sort_and_pack(Queues& queues, int found, int first) {
+    unsigned hits[SIZE], *packed = queues[0] + first;
+#pragma unroll
+    for (int i = 0; i < SIZE; i++) hits[i] = i < found ? queues[i][lane_id()] : NO_HIT;
+    sort<SIZE>(hits);
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < SIZE; i++)
+        if (i < found) packed[i] = lane_id() * NAMES + hits[i] % NAMES;
+}
+
+// Returns the lanes whose rows came out of order, since near ties were sorted wrongly.
+__device__ inline unsigned write_hits(const Index& index, const Lists& lists, const Source& source,
+                                      const Owner* owners, const unsigned* packed, int count) {
+    constexpr int IN_FLIGHT = 4;
+    unsigned disordered = 0;
+    Square carried = 0;  // in lane 0, of the last hit of the round before
+    for (int first = lane_id(); first - lane_id() < count; first += IN_FLIGHT * WARP) {
+        Point points[IN_FLIGHT];
+        int rows[IN_FLIGHT], lanes[IN_FLIGHT];
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            unsigned hit = packed[min(first + i * WARP, count - 1)];
+            int leaf = source.leaf_of(hit);
+            points[i] = index.point(leaf, hit % WARP), lanes[i] = hit / NAMES;
+            rows[i] = __ldg(index.rows + WARP * leaf + hit % WARP);
+        }
+#pragma unroll
+        for (int i = 0; i < IN_FLIGHT; i++) {
+            int at = first + i * WARP;
+            Owner owner = owners[lanes[i]];
+            Square square = between(points[i], owner.query);
+            Square rotated = __shfl_sync(ALL_LANES, square, lane_id() - 1);
+            Square before = lane_id() ? rotated : carried;
+            carried = rotated;
+            if (at >= count) continue;
+            if (square < before && packed[at - 1] / NAMES == lanes[i]) disordered |= 1u << lanes[i];
+            lists.distances[owner.shift + at] = root(square);
+            lists.indices[owner.shift + at] = rows[i];
+        }
+    }
+    return warp_or(disordered);
+}
+
+// Answers the groups whose longest row, of those up to `longest`, is `shortest` to K long.
+extern "C" __global__ void __launch_bounds__(WARP, K > 64 ? 10 : 16)
+within_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,
+                Lists lists, int shortest, int longest, Tasks* tasks) {
+    __shared__ Source::Shared candidates;
+    __shared__ Queues queues;
+    __shared__ Owner owners[WARP];
+
+    Group group(index, batch);
+    int row = batch.rows[group.number], length = group.real ? lists.length(row) : 0;
+    int in_group = -warp_min(length <= longest ? -length : 0);
+    if (in_group < shortest || in_group > K) return;
+
+    Point query = batch.points[group.number];
+    float radius = group.outer(root(reach.squared(query, limit)));
+    bool searching = length && length <= K && radius < WIDEST;
+    group.set_radius(searching ? radius : -infinity());
+    Source source(candidates, group, group.home(batch));
+    unsigned self = batch.own() ? lane_id() : NO_HIT;
+    int found = queue_hits(source, group, self, searching && lists.lead, queues);
+
+    // A hit that is not in the count lies at the very edge of the ball. It is rare enough to leave.
+    bool left = length && (!searching || found != length || source.gave_up());
+    tasks->add_if(left, {group.number, float(infinity())});
+    if (left) length = 0;
+
+    int stop = warp_running_sum(length), count = __shfl_sync(ALL_LANES, stop, WARP - 1);
+    long long start = lists.start(row);
+    owners[lane_id()] = {query, start - (stop - length)};
+    if (in_group <= K / 2) sort_and_pack<K / 2>(queues, length, stop - length);
+    else sort_and_pack<K>(queues, length, stop - length);
+    __syncwarp();
+    unsigned disordered = write_hits(index, lists, source, owners, queues[0], count);
+    __syncwarp();
+    if (disordered >> lane_id() & 1) Row{lists.distances + start, lists.indices + start}.sort(length);
+}
