@@ -53,7 +53,7 @@ def test_a_gpu_array_stays_there_however_small(cupy):
     ("line", "work"),
     [
         ("build a.ply", effort.SORT),
-        ("knn a.ply -k 64 -o b.npz", 16),
+        ("knn a.ply -k 64 -o b.npz", 4 * effort.SEARCH),
         ("denoise a.ply -o b.ply", effort.SEARCH),
         ("run a.ply --step denoise --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
         ("distance few.ply a.ply -o b.ply", 2 * effort.SEARCH),

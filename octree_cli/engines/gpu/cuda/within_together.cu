@@ -90,7 +90,7 @@ __device__ inline unsigned write_hits(const Index& index, const Lists& lists, co
 }
 
 // Answers the groups whose longest row, of those up to `longest`, is `shortest` to K long.
-extern "C" __global__ void __launch_bounds__(WARP, K > 64 ? 10 : 16)
+extern "C" __global__ void __launch_bounds__(WARP, K > 64 ? 10 : __CUDA_ARCH__ == 900 ? 20 : 16)
 within_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,
                 Lists lists, int shortest, int longest, Tasks* tasks) {
     __shared__ Source::Shared candidates;
