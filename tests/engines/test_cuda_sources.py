@@ -11,7 +11,7 @@ nvrtc = pytest.importorskip("cuda.bindings.nvrtc")
 
 def variants(file, shared):
     if file == "nearest_together":
-        return [(4, 4, 1), (8, 4, 2), (4, 4, 16), (8, 4, 24), (4, 4, 104)]
+        return [(4, 4, 1), (8, 4, 2), (4, 4, 16), (8, 4, 24), (4, 4, 104), (8, 4, 200)]
     if file == "nearest_alone":
         return [(4, 4, 32), (8, 4, 32), (8, 4, 1024)]
     if file == "within_together":

@@ -17,7 +17,7 @@ from octree_cli.space.rounding import Reach
 WARP = 32
 
 _SHORT_ROW = 64
-_LONGEST_TOGETHER = 128  # a list must fit in registers
+_LONGEST_TOGETHER = {"nearest": 200, "within": 128}  # by kind; a list must fit in registers
 _WARPS_PER_PROCESSOR = 32
 _WAVES = 8  # of blocks, since queries differ much in cost
 _LONG_ROW = 1024  # the hits for a longer one are sorted in global memory, by a large block
@@ -67,9 +67,9 @@ class GpuSearch:
         """Groups go to the kernel `KIND_together`, with its `extent`, and the rest go alone."""
         *inputs, own_limit = structs.search_inputs(index, batch, limit)
         rows, tasks = structs.of_lists(lists, batch), NULL
-        if batch.is_dense_in(index) and lists.usual <= _LONGEST_TOGETHER:
+        if batch.is_dense_in(index) and lists.usual <= _LONGEST_TOGETHER[kind]:
             tasks = _no_tasks(batch)
-            _answer_together(f"{kind}_together", batch, lists, (*inputs, *extent, rows), tasks)
+            _answer_together(kind, batch, lists, (*inputs, *extent, rows), tasks)
         _answer_alone(index, batch, lists, (*inputs, own_limit, rows), tasks)
 
     def count(
@@ -106,10 +106,11 @@ def _no_tasks(batch: Batch) -> Any:
 
 
 def _answer_together(
-    name: str, batch: Batch, lists: Lists, job: tuple[Any, ...], tasks: Any
+    kind: str, batch: Batch, lists: Lists, job: tuple[Any, ...], tasks: Any
 ) -> None:
     """There is a kernel for each size of list. Where rows vary, two share the groups."""
-    longest = min(lists.longest, _LONGEST_TOGETHER)
+    name, largest = f"{kind}_together", _LONGEST_TOGETHER[kind]
+    longest = min(lists.longest, largest)
 
     def launch(shortest: int, size: int) -> None:
         together = kernel(name, name, real_size=batch.points.itemsize, items=size)
@@ -120,7 +121,7 @@ def _answer_together(
     elif longest <= _SHORT_ROW:
         launch(0, _SHORT_ROW)
     else:  # long rows are mostly few, and would leave the card idle while they finish
-        with card_of(batch.rows).beside(lambda: launch(_SHORT_ROW + 1, _LONGEST_TOGETHER)):
+        with card_of(batch.rows).beside(lambda: launch(_SHORT_ROW + 1, largest)):
             launch(0, _SHORT_ROW)
 
 

@@ -46,10 +46,12 @@ __device__ inline int queue_hits(Source& source, Group& group, unsigned self, bo
 // Sorts each lane's hits, and lays them end to end from `first` on, as its number and their names.
 template <int SIZE>
 __device__ inline void sort_and_pack(Queues& queues, int found, int first) {
-    unsigned hits[SIZE], *packed = queues[0] + first;
+    constexpr int PADDED = power_of_two_from(SIZE);  // the compiler drops the steps on padding
+    unsigned hits[PADDED], *packed = queues[0] + first;
 #pragma unroll
-    for (int i = 0; i < SIZE; i++) hits[i] = i < found ? queues[i][lane_id()] : NO_HIT;
-    sort<SIZE>(hits);
+    for (int i = 0; i < PADDED; i++)
+        hits[i] = i < SIZE && i < found ? queues[i][lane_id()] : NO_HIT;
+    sort<PADDED>(hits);
     __syncwarp();
 #pragma unroll
     for (int i = 0; i < SIZE; i++)
@@ -119,6 +121,7 @@ within_together(const __grid_constant__ Index index, Batch batch, Real limit, Re
     long long start = lists.start(row);
     owners[lane_id()] = {query, start - (stop - length)};
     if (in_group <= K / 2) sort_and_pack<K / 2>(queues, length, stop - length);
+    else if (in_group <= 3 * K / 4) sort_and_pack<3 * K / 4>(queues, length, stop - length);
     else sort_and_pack<K>(queues, length, stop - length);
     __syncwarp();
     unsigned disordered = write_hits(index, lists, source, owners, queues[0], count);
