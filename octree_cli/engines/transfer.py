@@ -77,10 +77,10 @@ def as_position(given: Any, name: str) -> NDArray[np.float64]:
     return position.astype(np.float64)
 
 
-def host_blocks(array: Array, size: int = BLOCK_BYTES) -> Iterator[NDArray[Any]]:
-    """The flat array in host blocks of `size` bytes, each valid until the next is asked for."""
+def host_blocks(array: Array) -> Iterator[NDArray[Any]]:
+    """The flattened array, in host blocks. A block is valid until the next is asked for."""
     flat = array.reshape(-1)
-    blocks = [flat[block] for block in parallel.blocks(flat.size, size // flat.itemsize)]
+    blocks = [flat[block] for block in parallel.blocks(flat.size, BLOCK_BYTES // flat.itemsize)]
     if not on_gpu(array):
         return iter(blocks)
     from octree_cli.engines.gpu.copies import download

@@ -1,15 +1,17 @@
 """Writes an .npz at the speed of the disk.
 
 `np.savez` spends most of its time on checksums and copies, and does not align the arrays. Here
-`zipfile` makes the headers and the directory, and the data goes around it.
+`zipfile` makes the headers and the directory, and the data goes around it. One thread writes:
+sixteen that fill a mapping of the file take up to four times as long.
 """
 
 import io
+import os
 import struct
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -18,14 +20,12 @@ from zlib_ng import zlib_ng
 
 from octree_cli.engines.transfer import host_blocks
 from octree_cli.runtime import parallel, progress
-from octree_cli.runtime.arrays import BLOCK_BYTES, Array
-from octree_cli.runtime.mapping import gains_from_mapping, mapped, reserve
+from octree_cli.runtime.arrays import Array
 
 ALIGNMENT = 64
 _PADDING_FIELD = 0xD935  # the extra field that zipalign uses
 _WORTH_A_THREAD = 1 << 21
 _WORTH_RESERVING = 1 << 18
-_WORTH_MAPPING, _MAPPED_BYTES = 32 << 20, 64 << 20
 _DEFLATE_LEVEL = 2
 _DEFLATE_PIECE = 1 << 19
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
@@ -55,15 +55,12 @@ def _write_member(
     member.extra = struct.pack(f"<HH{padding}x", _PADDING_FIELD, padding)
     file.write(member.FileHeader(zip64=True))
 
-    start, header = file.tell(), _npy_header(array)
-    size = len(header) + array.nbytes
-    is_reserved = not compress and array.nbytes > _WORTH_RESERVING and reserve(file, size)
-    is_mapped = is_reserved and array.nbytes > _WORTH_MAPPING and gains_from_mapping(file)
-    for block in chain([header], _blocks(array, _MAPPED_BYTES if is_mapped else BLOCK_BYTES)):
-        if is_mapped and len(block) > _WORTH_A_THREAD:
-            member.CRC = _copy_block(file, block, member.CRC)
-        else:
-            member.CRC = _write_block(file, block, compress, member.CRC)
+    start = file.tell()
+    if not compress and array.nbytes > _WORTH_RESERVING and hasattr(os, "posix_fallocate"):
+        with suppress(OSError):  # only a hint, which saves a third of the time on ext4
+            os.posix_fallocate(file.fileno(), start, array.nbytes)
+    for block in _npy_blocks(array):
+        member.CRC = _write_block(file, block, compress, member.CRC)
         member.file_size += block.nbytes
         advance(block.nbytes)
     if compress:
@@ -85,31 +82,13 @@ def _write_block(file: BinaryIO, block: NDArray[Any], compress: bool, checksum: 
     return result()
 
 
-def _copy_block(file: BinaryIO, block: NDArray[Any], checksum: int) -> int:
-    """As `_write_block`, with all threads copying into reserved space."""
-
-    def copy(part: slice) -> int:
-        with mapped(file, start + part.start, part.stop - part.start) as target:
-            np.copyto(np.frombuffer(target, np.uint8), block[part])
-        return zlib_ng.crc32(block[part].data)
-
-    file.flush()
-    start, parts = file.tell(), parallel.parts(len(block), _WORTH_A_THREAD)
-    for part, own in zip(parts, parallel.each(copy, parts), strict=True):
-        checksum = zlib_ng.crc32_combine(checksum, own, part.stop - part.start)
-    file.seek(start + len(block))
-    return checksum
-
-
-def _npy_header(array: Array) -> NDArray[np.uint8]:
+def _npy_blocks(array: Array) -> Iterator[NDArray[Any]]:
     header = io.BytesIO()
     fields = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(header, fields)
-    return np.frombuffer(header.getvalue(), np.uint8)
-
-
-def _blocks(array: Array, size: int) -> Iterator[NDArray[np.uint8]]:
-    return (np.ascontiguousarray(block).view(np.uint8) for block in host_blocks(array, size))
+    yield np.frombuffer(header.getvalue(), np.uint8)
+    for block in host_blocks(array):
+        yield np.ascontiguousarray(block).view(np.uint8)
 
 
 def _deflated(block: NDArray[Any]) -> list[bytes]:

@@ -15,7 +15,8 @@ from support.oracle import assert_tree_equals, brute_force_tree
 
 from octree_cli import DataError, OctreeError, build, load
 from octree_cli.bench import synthetic
-from octree_cli.runtime import mapping, output
+from octree_cli.engines import transfer
+from octree_cli.runtime import output
 from octree_cli.tree import lookup, npz_writer
 
 POINTS = synthetic.cloud("scan", 200)
@@ -37,27 +38,9 @@ def resave(path, **changes):
     np.savez(path, **{name: array for name, array in members.items() if array is not None})
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only there is a file filled by mapping")
-def test_threads_write_the_same_bytes_as_one(device, tmp_path, monkeypatch):
-    tree, starts = build(synthetic.cloud("scan", 20_000), 7, device=device), []
-    monkeypatch.setattr(npz_writer, "gains_from_mapping", lambda file: False)
-    tree.save(tmp_path / "one.npz")
-
-    def mapped(file, start, size):
-        starts.append(start)
-        return mapping.mapped(file, start, size)
-
-    settings = {"_WORTH_MAPPING": 0, "_MAPPED_BYTES": 1_000_000, "_WORTH_A_THREAD": 70_001}
-    for name, value in (settings | {"gains_from_mapping": bool, "mapped": mapped}).items():
-        monkeypatch.setattr(npz_writer, name, value)
-    tree.save(tmp_path / "many.npz")
-    assert len(starts) > 10
-    assert (tmp_path / "many.npz").read_bytes() == (tmp_path / "one.npz").read_bytes()
-
-
 @pytest.mark.parametrize("compress", [False, True])
 def test_numpy_and_load_read_what_was_saved(path, monkeypatch, compress):
-    monkeypatch.setattr(npz_writer, "BLOCK_BYTES", 4096)
+    monkeypatch.setattr(transfer, "BLOCK_BYTES", 4096)
     monkeypatch.setattr(npz_writer, "_DEFLATE_PIECE", 1000)
     load(path).save(path, compress=compress)
     assert_tree_equals(load(path, check=True), EXPECTED)
