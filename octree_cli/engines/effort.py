@@ -2,7 +2,7 @@
 
 from octree_cli.runtime.parallel import THREADS
 
-SORT, SEARCH, SURFACE = 1, 6, 32
+SORT, SEARCH, SURFACE = 1, 6, 200
 
 # A call must repay its launches and copies. A process must also repay the GPU's start, in which
 # every core could have worked.

@@ -71,7 +71,7 @@ def _to_mesh(points: Array, mesh: Subject, signed: bool) -> Array:
             distances = distances_to(engine, index, engine.adopt(points), signed)
             return distances.astype(dtype, copy=False)
 
-    work = effort.SURFACE * max(len(points), len(vertices))
+    work = 2 * effort.SEARCH * max(len(points), len(vertices))
     device = choice.for_work(mesh.device, work, points, vertices)
     return choice.first_that_fits(choice.for_result_in(points, device), measure, "the search")
 
