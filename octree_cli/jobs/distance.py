@@ -24,6 +24,8 @@ from octree_cli.search.triangles import distances_to, triangle_index
 from octree_cli.space.rounding import Reach, rounding_of
 from octree_cli.tree.arrays import Tree
 
+_EFFORT = 2 * effort.SEARCH
+
 _STATISTICS = "mean", "rms", "median", "p95", "max"
 _SIGNED = "signed_mean", "signed_min", "signed_max"
 _PERCENTILES = 50, 95
@@ -71,7 +73,7 @@ def _to_mesh(points: Array, mesh: Subject, signed: bool) -> Array:
             distances = distances_to(engine, index, engine.adopt(points), signed)
             return distances.astype(dtype, copy=False)
 
-    work = 2 * effort.SEARCH * max(len(points), len(vertices))
+    work = _EFFORT * max(len(points), len(vertices))
     device = choice.for_work(mesh.device, work, points, vertices)
     return choice.first_that_fits(choice.for_result_in(points, device), measure, "the search")
 
@@ -121,7 +123,7 @@ class Distance(SpatialJob):
         require_distance("tolerance", self.tolerance)
 
     def effort(self) -> int:
-        return 2 * effort.SEARCH
+        return _EFFORT
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         assert reference
