@@ -93,16 +93,24 @@ class SearchKernels(Protocol):
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         """Fill rows with the nearest neighbours, nearest first, then with infinity and -1."""
 
-    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
+    def within(
+        self, index: Index, batch: Batch, ball: Extent, lists: Lists, trails: Array | None
+    ) -> None:
         """As `nearest`, where each row has room for all that `count` finds with no `most`."""
 
-    def count(
-        self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
-    ) -> None:
-        """Count each query's neighbours, itself included, up to `most`.
+    def trails_for(self, index: Index, batch: Batch) -> Array | None:
+        """Room in which `count` notes where the neighbours lie, if `within` can use that."""
 
-        A query's own limit is the square of its reach, if that is greater.
-        """
+    def count(
+        self,
+        index: Index,
+        batch: Batch,
+        ball: Extent,
+        most: int,
+        counts: Array,
+        trails: Array | None,
+    ) -> None:
+        """Count each query's neighbours, itself included, up to `most`."""
 
     def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
         """Each query's distance, and the place of a nearest triangle, in the batch's order.

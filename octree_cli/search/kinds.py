@@ -144,26 +144,33 @@ class Ball:
         require_count("max_neighbours", self.most)
 
     def counts(self, engine: Engine, index: Index, queries: Queries) -> Array:
-        counts = engine.empty((queries.rows,), np.int32)
+        return self._counts(engine, index, queries, for_lists=False)[0]
+
+    def _counts(
+        self, engine: Engine, index: Index, queries: Queries, for_lists: bool
+    ) -> tuple[Array, list[Array | None]]:
+        """The counts, and each batch's trails."""
+        counts, trails = engine.empty((queries.rows,), np.int32), []
         if queries.dropped:
             counts.fill(int(self.exclude_self))
         most = min(int(self.most or MAX_INDEX) + int(self.exclude_self), MAX_INDEX)
-        limit = self._limit(index.points.dtype)
+        ball = self._extent(index)
         for batch in queries:
-            engine.search.count(index, batch, limit, self._reach(index), most, counts)
+            trails.append(engine.search.trails_for(index, batch) if for_lists else None)
+            engine.search.count(index, batch, ball, most, counts, trails[-1])
         if self.exclude_self:
             counts -= 1
-        return counts
+        return counts, trails
 
     def lists(self, engine: Engine, index: Index, queries: Queries) -> Neighbourhoods:
-        lists = self._lists(engine, index, self.counts(engine, index, queries))
-        ball = self._extent(index)
+        counts, trails = self._counts(engine, index, queries, for_lists=True)
+        lists, ball = self._lists(engine, index, counts), self._extent(index)
         is_cut = self.most is not None and lists.longest >= self.most
-        for batch in queries if lists.longest else ():
+        for batch, own_trails in zip(queries, trails, strict=True) if lists.longest else ():
             if is_cut:
                 engine.search.nearest(index, batch, ball.widest_limit, lists)
             else:
-                engine.search.within(index, batch, ball, lists)
+                engine.search.within(index, batch, ball, lists, own_trails)
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
 
     def shapes(

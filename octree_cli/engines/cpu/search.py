@@ -14,7 +14,6 @@ from octree_cli.engines.searching import Batch, Extent, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import read_only
-from octree_cli.space.rounding import Reach
 
 # Groups of queries differ much in cost, so each thread gets several blocks.
 _BLOCKS_PER_THREAD = 8
@@ -66,15 +65,26 @@ class CpuSearch:
 
         parallel.each_with_progress(answer, _blocks(batch, lists.usual))
 
-    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
+    def within(
+        self, index: Index, batch: Batch, ball: Extent, lists: Lists, trails: Array | None
+    ) -> None:
         self.nearest(index, batch, ball.widest_limit, lists)
 
+    def trails_for(self, index: Index, batch: Batch) -> None:
+        return None
+
     def count(
-        self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
+        self,
+        index: Index,
+        batch: Batch,
+        ball: Extent,
+        most: int,
+        counts: Array,
+        trails: Array | None,
     ) -> None:
-        index, real = for_numba(index), index.tiles.dtype.type
+        index, limit = for_numba(index), index.tiles.dtype.type(ball.limit)
         parallel.each_with_progress(
-            lambda block: count_neighbours(index, block, real(limit), reach, most, counts),
+            lambda block: count_neighbours(index, block, limit, ball.reach, most, counts),
             _blocks(batch, 1),
         )
 

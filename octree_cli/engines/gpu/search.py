@@ -9,10 +9,9 @@ import numpy as np
 from octree_cli.engines.gpu import structs
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
-from octree_cli.engines.gpu.sources import BLOCK
+from octree_cli.engines.gpu.sources import BLOCK, TRAIL_BYTES
 from octree_cli.engines.searching import TRIANGLE_TIE, Batch, Extent, Index, Lists, pieces
 from octree_cli.runtime.arrays import Array
-from octree_cli.space.rounding import Reach
 
 WARP = 32
 
@@ -51,8 +50,10 @@ class GpuSearch:
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
         self._fill(index, batch, limit, lists, "nearest", (index.points.dtype.type(limit),))
 
-    def within(self, index: Index, batch: Batch, ball: Extent, lists: Lists) -> None:
-        extent = index.points.dtype.type(ball.limit), structs.doubles(ball.reach)
+    def within(
+        self, index: Index, batch: Batch, ball: Extent, lists: Lists, trails: Array | None
+    ) -> None:
+        extent = index.points.dtype.type(ball.limit), structs.doubles(ball.reach), trails
         self._fill(index, batch, ball.widest_limit, lists, "within", extent)
 
     def _fill(
@@ -72,18 +73,29 @@ class GpuSearch:
             _answer_together(kind, batch, lists, (*inputs, *extent, rows), tasks)
         _answer_alone(index, batch, lists, (*inputs, own_limit, rows), tasks)
 
+    def trails_for(self, index: Index, batch: Batch) -> Array | None:
+        if not batch.is_dense_in(index):
+            return None
+        return cupy.ndarray((blocks_for(len(batch.rows), WARP), TRAIL_BYTES), np.uint8)
+
     def count(
-        self, index: Index, batch: Batch, limit: float, reach: Reach, most: int, counts: Array
+        self,
+        index: Index,
+        batch: Batch,
+        ball: Extent,
+        most: int,
+        counts: Array,
+        trails: Array | None,
     ) -> None:
-        real_size, job = (
-            index.points.itemsize,
-            (*structs.search_inputs(index, batch, limit), structs.doubles(reach), most, counts),
-        )
-        tasks = NULL
+        inputs = structs.search_inputs(index, batch, ball.limit)
+        job = *inputs, structs.doubles(ball.reach), most, counts
+        real_size, tasks = index.points.itemsize, NULL
         if batch.is_dense_in(index):
             tasks = _no_tasks(batch)
-            together = kernel("count", "count_together", real_size=real_size)
-            together(blocks_for(len(batch.rows), WARP), WARP, *job, tasks)
+            kernel("count", "count_together", real_size=real_size)(
+                blocks_for(len(batch.rows), WARP), WARP,
+                *job, tasks, NULL if trails is None else trails,
+            )  # fmt: skip
         alone = kernel("count", "count_alone", real_size=real_size)
         alone(_resident_warps(batch), WARP, *job, tasks)
 

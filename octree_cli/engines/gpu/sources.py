@@ -16,6 +16,7 @@ LINK_BLOCK = 216  # a multiple of a neighbour row (27) and of a family's 16-byte
 LINK_FAMILIES = 16
 RADIX_BITS = 8
 SORT_BLOCK = 512
+TRAIL_BYTES = 1024  # for each group of queries
 
 _SHAPES = {
     "MAX_DEPTH": MAX_DEPTH,
@@ -27,6 +28,7 @@ _SHAPES = {
     "LINK_FAMILIES": LINK_FAMILIES,
     "RADIX_BITS": RADIX_BITS,
     "SORT_BLOCK": SORT_BLOCK,
+    "TRAIL_BYTES": TRAIL_BYTES,
 }
 
 

@@ -1,13 +1,33 @@
 // The number of points within a radius of each query.
 
 #include "group.cuh"
+#include "trail.cuh"
 
-// For 32 queries to a warp.
+constexpr int MOST_LEAVES = 256;
+using Source = Candidates<MOST_LEAVES>;
+
+// `hit_lanes` has a word for each leaf of the walk. Those without a hit are left out.
+__device__ inline void write_trail(Trail& trail, const Source& source, const unsigned* hit_lanes,
+                                   int hits) {
+    __syncwarp();
+    int length = 0;
+    for (int slot = lane_id(); slot - lane_id() < source.leaves; slot += WARP) {
+        unsigned lanes = hit_lanes[slot], kept = __ballot_sync(ALL_LANES, lanes);
+        int at = length + __popc(kept & lanes_below());
+        if (lanes && at < Trail::LONGEST) trail.stops[at] = {source.shared.leaves[slot], lanes};
+        length += __popc(kept);
+    }
+    int most_hits = length > Trail::LONGEST ? Trail::LOST : -warp_min(-hits);
+    if (lane_id() == 0) trail.length = length, trail.most_hits = most_hits;
+}
+
+// For 32 queries to a warp. `trails` is null, or has one for each warp to write.
 extern "C" __global__ void __launch_bounds__(WARP)
 count_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,
-               int most, int* counts, Tasks* tasks) {
-    using Source = Candidates<256>;
+               int most, int* counts, Tasks* tasks, Trail* trails) {
     __shared__ Source::Shared shared;
+    __shared__ unsigned hit_lanes[MOST_LEAVES];
+    for (int slot = lane_id(); trails && slot < MOST_LEAVES; slot += WARP) hit_lanes[slot] = 0;
 
     Group group(index, batch);
     Square bound = reach.squared(batch.points[group.number], limit);
@@ -16,18 +36,29 @@ count_together(const __grid_constant__ Index index, Batch batch, Real limit, Rea
     float inner = min(group.inner(radius), WIDEST), inner_bound = inner * abs(inner);
     Source source(shared, group, group.home(batch));
 
-    float surely = 0, perhaps = 0;  // floats keep the integer units free
+    float surely = 0;  // floats keep the integer units free
+    int perhaps = 0;
     while (__any_sync(ALL_LANES, surely < most) && source.fill(group)) {
-        source.for_each_in_chunk([&](Candidate candidate) {
+        const Candidate* chunk = source.ring.chunk();
+        float hit_bits = 0, bit = 1;
+        source.ring.for_each_in_chunk([&](Candidate candidate) {
             float square = rough_square(candidate, group.query);
             if (square <= inner_bound) surely++;
-            if (square <= group.bound) perhaps++;
+            if (square <= group.bound) hit_bits += bit;
+            bit *= 2;
         });
+        perhaps += __popc(unsigned(hit_bits));
+        if (trails && warp_or(unsigned(hit_bits)) >> lane_id() & 1) {
+            unsigned name = chunk[lane_id()].name;
+            atomicOr(&hit_lanes[name / WARP], 1u << name % WARP);
+        }
     }
 
     bool seen_all = !source.gave_up() && group.outer(radius) < WIDEST;
+    if (trails)
+        write_trail(trails[blockIdx.x], source, hit_lanes, seen_all ? perhaps : Trail::LOST);
     bool answered = seen_all || surely >= most;
-    bool contested = seen_all && surely < min(perhaps, 1.f * most);
+    bool contested = seen_all && surely < min(perhaps, most);
     if (__any_sync(ALL_LANES, contested)) {
         group.set_radius(contested ? group.outer(radius) : -infinity());
         Point query = batch.points[group.number];

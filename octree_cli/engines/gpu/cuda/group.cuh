@@ -7,6 +7,7 @@
 // A block is one warp, which lets the compiler see that its lanes branch alike.
 
 #include "walk.cuh"
+#include "ring.cuh"
 
 constexpr float WIDEST = 1e19f;  // a radius whose square is still finite
 
@@ -111,30 +112,23 @@ struct Group {
     }
 };
 
-struct alignas(16) Candidate {
-    float x, y, z;
-    unsigned name;  // 32 * the count of leaves before its own + its lane in that
-};
-
-constexpr int CHUNK = 16;
-
-// Hands out the points within the group's reach, CHUNK at a time and those of the home leaf first.
+// Puts the points within the group's reach into a ring, those of the home leaf first.
 // It gives up on a group that needs MOST_LEAVES.
 template <int MOST_LEAVES>
 struct Candidates {
-    static constexpr int RING = 2 * WARP;
     struct Shared {
-        Candidate ring[RING];
+        Candidate slots[Ring::SIZE];
         int leaves[MOST_LEAVES];
     };
 
     Shared& shared;
+    Ring ring;
     Walk walk;
     int leaves = 0;
-    unsigned head = 0, tail = 0;  // count the points that have left and entered the ring
     bool ended = false;
 
-    __device__ Candidates(Shared& shared, Group& group, int home) : shared(shared) {
+    __device__ Candidates(Shared& shared, Group& group, int home)
+        : shared(shared), ring{shared.slots} {
         walk.start_above(home, group.index, group);
         if (lane_id() == home % WARP) group.turn = lane_id(), shared.leaves[0] = home;
     }
@@ -142,32 +136,17 @@ struct Candidates {
     __device__ bool gave_up() const { return leaves == MOST_LEAVES; }
     __device__ int leaf_of(unsigned name) const { return shared.leaves[name / WARP % MOST_LEAVES]; }
 
-    // Whether there is another chunk. The last is filled up with points at infinity.
+    // Whether the ring has another chunk.
     __device__ bool fill(Group& group) {
-        while (tail - head < CHUNK) {
+        while (!ring.has_chunk()) {
             if (ended) return false;
             int leaf = gave_up() ? NONE : walk.next_leaf(group.index, group);
             __syncwarp();
-            if (leaf == NONE) end();
+            if (leaf == NONE) ring.pad(), ended = true;
             else stage(group, leaf);
             __syncwarp();
         }
         return true;
-    }
-
-    template <typename Visit>
-    __device__ void for_each_in_chunk(Visit visit) {
-        constexpr int AT_ONCE = 4;
-        const Candidate* chunk = shared.ring + head % RING;
-        head += CHUNK;
-#pragma unroll
-        for (int first = 0; first < CHUNK; first += AT_ONCE) {
-            Candidate some[AT_ONCE];
-#pragma unroll
-            for (int i = 0; i < AT_ONCE; i++) some[i] = chunk[first + i];
-#pragma unroll
-            for (int i = 0; i < AT_ONCE; i++) visit(some[i]);
-        }
     }
 
     // Goes through the candidates within the group's present reach again, for a closer look.
@@ -188,18 +167,9 @@ private:
     __device__ void stage(const Group& group, int leaf) {
         float3 p = group.local(group.index.point(leaf, lane_id()));
         bool near = group.reaches(p, p);
-        unsigned lanes = __ballot_sync(ALL_LANES, near), name = WARP * leaves + lane_id();
-        unsigned at = tail + __popc(lanes & lanes_below());
-        if (near) shared.ring[at % RING] = {p.x, p.y, p.z, name};
+        unsigned name = WARP * leaves + lane_id();
+        ring.add({p.x, p.y, p.z, name}, near, __ballot_sync(ALL_LANES, near));
         if (lane_id() == 0) shared.leaves[leaves] = leaf;
-        tail += __popc(lanes);
         leaves++;
-    }
-
-    __device__ void end() {
-        unsigned spare = (head - tail) % CHUNK;
-        if (lane_id() < spare) shared.ring[(tail + lane_id()) % RING] = {float(infinity())};
-        tail += spare;
-        ended = true;
     }
 };

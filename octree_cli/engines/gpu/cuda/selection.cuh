@@ -30,12 +30,13 @@ struct Selection {
     // Takes in all candidates but `self`, and shrinks the group's radii from `widest` as it goes.
     __device__ void fill(Source& source, Group& group, unsigned self, bool active, float widest) {
         constexpr int HOME_CHUNKS = WARP / CHUNK;
+        Ring& ring = source.ring;
         for (int chunks = 1;; chunks++) {
             bool more = source.fill(group);
             if (more && chunks <= HOME_CHUNKS)
-                source.for_each_in_chunk([&](Candidate c) { offer(c, group, c.name != self); });
+                ring.for_each_in_chunk([&](Candidate c) { offer(c, group, c.name != self); });
             else if (more)
-                source.for_each_in_chunk([&](Candidate c) { offer(c, group, true); });
+                ring.for_each_in_chunk([&](Candidate c) { offer(c, group, true); });
 
             bool needs_radius = chunks == HOME_CHUNKS && isinf(widest);
             int kept = !more || needs_radius ? 0 : MERGED;

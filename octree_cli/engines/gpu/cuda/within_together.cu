@@ -1,19 +1,19 @@
 // All neighbours within a radius, in rows of up to K, for 32 queries to a warp.
 //
-// A row is as long as its count, so nothing has to be selected. Each lane queues its hits and
-// sorts them once, by their rough distances. Then the warp measures and writes them all, with a
-// lane for each hit, so that rows of any length keep it busy.
+// A row is as long as its count, so nothing has to be selected. Each lane queues its hits along
+// the count's trail and sorts them once, by their rough distances. Then the warp measures and
+// writes them all, with a lane for each hit, so that rows of any length keep it busy.
 
 #include "group.cuh"
 #include "networks.cuh"
 #include "row.cuh"
+#include "trail.cuh"
 
 // A hit is one word: its share of the squared radius, in STEPS, then its name. The query is step 0.
-constexpr int K = ITEMS, MOST_LEAVES = 128, NAMES = WARP * MOST_LEAVES;
+constexpr int K = ITEMS, NAMES = WARP * (Trail::LONGEST + 1);
 constexpr float STEPS = 0x1p32f / NAMES - 8;
 constexpr unsigned NO_HIT = ~0u;
 
-using Source = Candidates<MOST_LEAVES>;
 using Queues = unsigned[K + 1][WARP];  // a column for each lane; the last row takes any overflow
 
 struct alignas(16) Owner {
@@ -22,8 +22,8 @@ struct alignas(16) Owner {
 };
 
 // Returns how many hits this lane has. `self` is the name of its query, which is no hit.
-__device__ inline int queue_hits(Source& source, Group& group, unsigned self, bool leads,
-                                 Queues& queues) {
+__device__ inline int queue_hits(const Group& group, const Trail::Stop* stops, int length,
+                                 unsigned self, bool leads, Ring ring, Queues& queues) {
     float scale = min(STEPS / group.bound, 1e38f);
     int found = leads;
     if (leads) queues[0][lane_id()] = self;
@@ -34,11 +34,22 @@ __device__ inline int queue_hits(Source& source, Group& group, unsigned self, bo
         if (square <= group.bound && allowed)
             queues[min(found++, K)][lane_id()] = step * NAMES + candidate.name;
     };
-    for (int chunks = 0; source.fill(group); chunks++) {
-        if (chunks < WARP / CHUNK)  // the home leaf
-            source.for_each_in_chunk([&](Candidate c) { offer(c, c.name != self); });
-        else
-            source.for_each_in_chunk([&](Candidate c) { offer(c, true); });
+
+    Point ahead = group.index.point(stops[0].leaf, lane_id());
+    for (int stop = 0; stop < length; stop++) {
+        float3 p = group.local(ahead);
+        ahead = group.index.point(stops[min(stop + 1, length - 1)].leaf, lane_id());
+        unsigned lanes = stops[stop].lanes, name = WARP * stop + lane_id();
+        ring.add({p.x, p.y, p.z, name}, lanes >> lane_id() & 1, lanes);
+        if (stop + 1 == length) ring.pad();
+        __syncwarp();
+        while (ring.has_chunk()) {
+            if (ring.head < WARP)  // the home leaf
+                ring.for_each_in_chunk([&](Candidate c) { offer(c, c.name != self); });
+            else
+                ring.for_each_in_chunk([&](Candidate c) { offer(c, true); });
+        }
+        __syncwarp();
     }
     return found;
 }
@@ -59,8 +70,9 @@ __device__ inline void sort_and_pack(Queues& queues, int found, int first) {
 }
 
 // Returns the lanes whose rows came out of order, since near ties were sorted wrongly.
-__device__ inline unsigned write_hits(const Index& index, const Lists& lists, const Source& source,
-                                      const Owner* owners, const unsigned* packed, int count) {
+__device__ inline unsigned write_hits(const Index& index, const Lists& lists,
+                                      const Trail::Stop* stops, const Owner* owners,
+                                      const unsigned* packed, int count) {
     constexpr int IN_FLIGHT = 4;
     unsigned disordered = 0;
     Square carried = 0;  // in lane 0, of the last hit of the round before
@@ -70,7 +82,7 @@ __device__ inline unsigned write_hits(const Index& index, const Lists& lists, co
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++) {
             unsigned hit = packed[min(first + i * WARP, count - 1)];
-            int leaf = source.leaf_of(hit);
+            int leaf = stops[hit % NAMES / WARP].leaf;
             points[i] = index.point(leaf, hit % WARP), lanes[i] = hit / NAMES;
             rows[i] = __ldg(index.rows + WARP * leaf + hit % WARP);
         }
@@ -94,10 +106,20 @@ __device__ inline unsigned write_hits(const Index& index, const Lists& lists, co
 // Answers the groups whose longest row, of those up to `longest`, is `shortest` to K long.
 extern "C" __global__ void __launch_bounds__(WARP, K > 64 ? 10 : __CUDA_ARCH__ == 900 ? 20 : 16)
 within_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,
-                Lists lists, int shortest, int longest, Tasks* tasks) {
-    __shared__ Source::Shared candidates;
+                const Trail* __restrict__ trails, Lists lists, int shortest, int longest,
+                Tasks* tasks) {
+    __shared__ Trail::Stop stops[Trail::LONGEST];
     __shared__ Queues queues;
-    __shared__ Owner owners[WARP];
+    __shared__ union {
+        Candidate slots[Ring::SIZE];
+        Owner owners[WARP];
+    } shared;
+
+    const Trail& trail = trails[blockIdx.x];
+    if (trail.most_hits < shortest) return;  // sooner than from the rows, which lie far apart
+    int stop_count = trail.most_hits == Trail::LOST ? 0 : trail.length;
+    for (int i = lane_id(); i < stop_count; i += WARP) stops[i] = trail.stops[i];
+    __syncwarp();
 
     Group group(index, batch);
     int row = batch.rows[group.number], length = group.real ? lists.length(row) : 0;
@@ -106,25 +128,27 @@ within_together(const __grid_constant__ Index index, Batch batch, Real limit, Re
 
     Point query = batch.points[group.number];
     float radius = group.outer(root(reach.squared(query, limit)));
-    bool searching = length && length <= K && radius < WIDEST;
-    group.set_radius(searching ? radius : -infinity());
-    Source source(candidates, group, group.home(batch));
+    bool searching = length && length <= K && stop_count;
+    group.bound = searching ? radius * radius : -infinity();
     unsigned self = batch.own() ? lane_id() : NO_HIT;
-    int found = queue_hits(source, group, self, searching && lists.lead, queues);
+    bool leads = searching && lists.lead;
+    int found = 0;
+    if (stop_count)
+        found = queue_hits(group, stops, stop_count, self, leads, {shared.slots}, queues);
 
     // A hit that is not in the count lies at the very edge of the ball. It is rare enough to leave.
-    bool left = length && (!searching || found != length || source.gave_up());
+    bool left = length && found != length;
     tasks->add_if(left, {group.number, float(infinity())});
     if (left) length = 0;
 
     int stop = warp_running_sum(length), count = __shfl_sync(ALL_LANES, stop, WARP - 1);
     long long start = lists.start(row);
-    owners[lane_id()] = {query, start - (stop - length)};
+    shared.owners[lane_id()] = {query, start - (stop - length)};
     if (in_group <= K / 2) sort_and_pack<K / 2>(queues, length, stop - length);
     else if (in_group <= 3 * K / 4) sort_and_pack<3 * K / 4>(queues, length, stop - length);
     else sort_and_pack<K>(queues, length, stop - length);
     __syncwarp();
-    unsigned disordered = write_hits(index, lists, source, owners, queues[0], count);
+    unsigned disordered = write_hits(index, lists, stops, shared.owners, queues[0], count);
     __syncwarp();
     if (disordered >> lane_id() & 1) Row{lists.distances + start, lists.indices + start}.sort(length);
 }
