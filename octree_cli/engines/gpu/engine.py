@@ -15,7 +15,7 @@ from octree_cli.engines.gpu.forest import GpuForest
 from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.orientation import GpuOrientation
-from octree_cli.engines.gpu.search import GpuSearch
+from octree_cli.engines.gpu.search import WARP, GpuSearch
 from octree_cli.engines.gpu.sort import sort_by_keys
 from octree_cli.engines.gpu.sources import BLOCK, SPANS
 from octree_cli.engines.gpu.surfaces import GpuSurfaces
@@ -26,7 +26,7 @@ from octree_cli.space.lattice import CellNumbering, Lattice
 from octree_cli.space.morton import Cube, key_dtype
 from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK
 
-_SPAN_BLOCKS = SPANS * 32 // BLOCK
+_SPAN_BLOCKS = SPANS * WARP // BLOCK
 _WORTH_A_STREAM = 1 << 21  # points
 
 
@@ -86,10 +86,14 @@ class GpuEngine:
 
     def bounds(self, points: Array) -> Bounds:
         blocks = card_of(points).striding_blocks(len(points))
-        parts = Reply((7, blocks), np.float64)
+        parts = self.empty((7, blocks), np.float64)
         bounds = kernel("bounds", "bounds", real_size=points.itemsize)
-        bounds(blocks, BLOCK, points, len(points), parts.pointer)
-        return Bounds.of_parts(parts.get())
+        bounds(blocks, BLOCK, points, len(points), parts)
+        reply = Reply((7,), np.float64)
+        join = kernel("bounds", "join_bounds", real_size=points.itemsize)
+        join(7, WARP, parts, blocks, reply.pointer)
+        *corners, finite = reply.get().tolist()
+        return Bounds(corners[:3], corners[3:], int(finite))
 
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False

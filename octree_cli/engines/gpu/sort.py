@@ -29,13 +29,14 @@ def sort_by_keys(
     items = sources.sort_items(key_size, card.shared_memory)
     tile = SORT_BLOCK * items
     passes, tiles = blocks_for(bits, RADIX_BITS), blocks_for(count, tile)
-    tally = cupy.zeros((passes + 1 + passes * tiles) << RADIX_BITS, np.uint32)
+    tally_bytes = 4 * (passes + 1 + passes * tiles) << RADIX_BITS
+    tally = cupy.cuda.alloc(tally_bytes)
+    tally.memset_async(0, tally_bytes)
 
     # The spare pairs lie in a block as large as the points, which the gather takes over.
     result = cupy.ndarray((count,), dtype), cupy.ndarray((count,), np.int32)
     block = cupy.cuda.alloc(points.nbytes)
-    spare_rows = cupy.ndarray(count, np.int32, block + count * key_size)
-    spare = cupy.ndarray(count, dtype, block), spare_rows
+    spare = block, block + count * key_size
     source, target = (spare, result) if passes % 2 else (result, spare)
 
     sizes = {"real_size": points.itemsize, "key_size": key_size, "items": int(hilbert)}
@@ -50,4 +51,4 @@ def sort_by_keys(
             shared=tile * (key_size + 4),
         )  # fmt: skip
         source, target, count = target, source, finite
-    return result[0][:finite], result[1][:finite]
+    return result if finite == len(points) else (result[0][:finite], result[1][:finite])

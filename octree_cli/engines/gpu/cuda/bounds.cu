@@ -8,7 +8,13 @@ __device__ inline double combine(int field, double a, double b) {
     return field < 3 ? fmin(a, b) : field < 6 ? fmax(a, b) : a + b;
 }
 
-// Each block writes one column of `parts` (FIELDS x blocks); the host combines the columns.
+__device__ inline double combine_lanes(int field, double value) {
+    for (int step = WARP / 2; step; step /= 2)
+        value = combine(field, value, __shfl_xor_sync(ALL_LANES, value, step));
+    return value;
+}
+
+// Each block writes one column of `parts` (FIELDS x blocks).
 __device__ inline void find_bounds(const Point* __restrict__ points, int n, double* parts) {
     const double inf = __longlong_as_double(0x7ff0000000000000);
     double own[FIELDS] = {inf, inf, inf, -inf, -inf, -inf, 0};
@@ -27,9 +33,7 @@ __device__ inline void find_bounds(const Point* __restrict__ points, int n, doub
     __shared__ double of_warp[BLOCK / WARP][FIELDS];
 #pragma unroll
     for (int field = 0; field < FIELDS; field++) {
-        double value = own[field];
-        for (int step = WARP / 2; step; step /= 2)
-            value = combine(field, value, __shfl_xor_sync(ALL_LANES, value, step));
+        double value = combine_lanes(field, own[field]);
         if (lane_id() == 0) of_warp[warp_id()][field] = value;
     }
     __syncthreads();
@@ -44,6 +48,19 @@ __device__ inline void find_bounds(const Point* __restrict__ points, int n, doub
 extern "C" __global__ void __launch_bounds__(BLOCK)
 bounds(const Point* __restrict__ points, int n, double* parts) {
     find_bounds(points, n, parts);
+}
+
+// Combines the columns, with a warp for each field. NumPy would take several times as long.
+extern "C" __global__ void __launch_bounds__(WARP)
+join_bounds(const double* __restrict__ parts, int columns, double* reply) {
+    int field = blockIdx.x;
+    const double* row = parts + field * columns;
+    double value = field < 6 ? row[0] : 0;
+#pragma unroll 8
+    for (int column = lane_id(); column < columns; column += WARP)
+        value = combine(field, value, row[column]);
+    value = combine_lanes(field, value);
+    if (lane_id() == 0) reply[field] = value;
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
