@@ -30,6 +30,7 @@ count_together(const __grid_constant__ Index index, Batch batch, Real limit, Rea
     for (int slot = lane_id(); trails && slot < MOST_LEAVES; slot += WARP) hit_lanes[slot] = 0;
 
     Group group(index, batch);
+    group.nearest_first = false;
     Square bound = reach.squared(batch.points[group.number], limit);
     float radius = root(bound);
     group.set_radius(group.outer(radius));

@@ -26,6 +26,7 @@ struct Group {
     static constexpr unsigned CLOSED = ~0u;
 
     const Index& index;
+    bool nearest_first = true;  // which pays only if radii shrink on the way
     int number;  // of this lane's query in the batch; spare lanes repeat the last
     bool real;   // not a spare lane
     Point origin;
@@ -74,9 +75,12 @@ struct Group {
 
     // Nearest to the neediest query first, and of the boxes that hold it, the tightest.
     __device__ void rank_child(bool open) {
-        float3 far = span(neediest, child);
-        float order = rough_square(clamped(neediest, child), neediest) +
-                      rough_square(far.x, far.y, far.z) / 256;
+        float order = 0;
+        if (nearest_first) {
+            float3 far = span(neediest, child);
+            order = rough_square(clamped(neediest, child), neediest) +
+                    rough_square(far.x, far.y, far.z) / 256;
+        }
         unsigned after_home = max(bits_of(order) / WARP, 1u) * WARP | lane_id();
         turn = open & reaches(child.low, child.high) ? after_home : CLOSED;
     }
