@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from octree_cli.engines import choice
-from octree_cli.engines.base import Engine
+from octree_cli.engines.base import Engine, bounds_then_sort
 from octree_cli.engines.transfer import host_blocks
 from octree_cli.runtime.arrays import Array
 from octree_cli.tree.arrays import Tree
@@ -41,6 +41,8 @@ class Timing:
 
 class _StageTimer:
     """Stands in for an engine, and times the stages of a build by the methods that it calls."""
+
+    sort_in_bounds = bounds_then_sort
 
     def __init__(self, engine: Engine) -> None:
         self._engine, self._starts = engine, dict[str, float]()

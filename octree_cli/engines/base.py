@@ -70,6 +70,14 @@ class Engine(Protocol):
         With `hilbert`, which is for the greatest depth, they are Hilbert keys instead.
         """
 
+    def sort_in_bounds(
+        self, points: Array, depth: int, around: Callable[[Bounds], Cube]
+    ) -> tuple[Cube, Array, Array]:
+        """As `bounds_then_sort`. `around` must give `Cube.around` the bounds, or raise an error.
+
+        A GPU then need not wait for the host between the two steps.
+        """
+
     def sort_by_cell(
         self, points: Array, finite: int, lattice: Lattice, numbering: CellNumbering
     ) -> tuple[Array, Array]:
@@ -87,6 +95,14 @@ class Engine(Protocol):
 
     def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
         """Fill the neighbour table. `offsets` are those of the levels."""
+
+
+def bounds_then_sort(
+    engine: Engine, points: Array, depth: int, around: Callable[[Bounds], Cube]
+) -> tuple[Cube, Array, Array]:
+    """The cube for the points' bounds, and what `sort_by_key` gives in it."""
+    cube = around(bounds := engine.bounds(points))
+    return cube, *engine.sort_by_key(points, bounds.finite, cube, depth)
 
 
 def gathered(engine: Engine, points: Array, rows: Array) -> Array:

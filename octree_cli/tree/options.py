@@ -41,11 +41,14 @@ class Options:
             None if cube is None else _as_cube(cube),
         )
 
+    @property
+    def fixed_depth(self) -> int | None:
+        """The tree's depth, unless it depends on the points or the cube."""
+        return self.depth or (MAX_DEPTH if self.leaf_size and not self.cell_size else None)
+
     def depth_in(self, cube: Cube) -> int | None:
         """The tree's depth, or None if it is to be fitted to the points."""
-        if self.cell_size:
-            return cube.level_of(self.cell_size)
-        return self.depth or (MAX_DEPTH if self.leaf_size else None)
+        return cube.level_of(self.cell_size) if self.cell_size else self.fixed_depth
 
     def _check_cube(self, cube: Cube) -> None:
         if not (all(map(math.isfinite, cube.origin)) and 0 < cube.size < math.inf):

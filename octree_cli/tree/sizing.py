@@ -18,7 +18,7 @@ from octree_cli.space.morton import key_dtype
 
 
 def level_offsets(splits_per_level: list[int]) -> list[int]:
-    return [0, *accumulate((8 * splits for splits in splits_per_level), initial=1)]
+    return [0, *accumulate([8 * splits for splits in splits_per_level], initial=1)]
 
 
 def fitting_depth(offsets: list[int], points: int) -> int:

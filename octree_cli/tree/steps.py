@@ -11,6 +11,7 @@ from octree_cli.engines.nodes import Nodes, Splits
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
 from octree_cli.space.adjacency import COLUMNS
+from octree_cli.space.bounds import Bounds
 from octree_cli.space.morton import Cube, key_dtype
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.cube import Piece, cube_for
@@ -19,18 +20,12 @@ from octree_cli.tree.sizing import Size, fitting_depth, level_offsets, room_for
 
 
 def make_tree(engine: Engine, points: Array, options: Options) -> Tree:
-    bounds = engine.bounds(points).not_empty(len(points))
-    whole, finite = Piece(0, bounds, lambda: points), bounds.finite
-    cube = cube_for([whole], options, points.dtype)
-
-    sort = partial(engine.sort_by_key, points, finite, cube)
-    depth = options.depth_in(cube)
-    depth, keys, point_index = (depth, *sort(depth)) if depth else _fit_depth(engine, sort)
+    depth, cube, keys, point_index = _sort(engine, points, options)
 
     with engine.gathering(points, point_index) as sorted_points:
         splits = engine.count_splits(keys, depth, options.leaf_size)
         offsets = level_offsets(splits.per_level)
-        size = Size(finite, 3 * points.itemsize, offsets, options.neighbours)
+        size = Size(len(keys), 3 * points.itemsize, offsets, options.neighbours)
         with room_for(size, engine, options.disk):
             nodes = make_nodes(engine, keys, depth, options.leaf_size, splits)
             neighbours = _link_neighbours(engine, nodes, offsets) if options.neighbours else None
@@ -48,6 +43,22 @@ def make_tree(engine: Engine, points: Array, options: Options) -> Tree:
         **nodes._asdict(),
         verified=True,
     )
+
+
+def _sort(engine: Engine, points: Array, options: Options) -> tuple[int, Cube, Array, Array]:
+    """The tree's depth and cube, and the sorted keys and rows of the finite points."""
+
+    def cube_of(bounds: Bounds) -> Cube:
+        whole = Piece(0, bounds.not_empty(len(points)), lambda: points)
+        return cube_for([whole], options, points.dtype)
+
+    if (depth := options.fixed_depth) and not options.cube:
+        return depth, *engine.sort_in_bounds(points, depth, cube_of)
+    cube = cube_of(bounds := engine.bounds(points))
+    sort = partial(engine.sort_by_key, points, bounds.finite, cube)
+    depth = options.depth_in(cube)
+    depth, keys, rows = (depth, *sort(depth)) if depth else _fit_depth(engine, sort)
+    return depth, cube, keys, rows
 
 
 def sorted_points(

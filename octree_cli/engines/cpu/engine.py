@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from octree_cli.engines.base import bounds_then_sort
 from octree_cli.engines.cpu import nodes as node_kernels
 from octree_cli.engines.cpu import points as point_kernels
 from octree_cli.engines.cpu.neighbours import link_families
@@ -118,6 +119,8 @@ class CpuEngine:
                 point_kernels.to_hilbert(keys, hilbert_table())
 
         return self._sort(points, finite, key_dtype(depth), 3 * depth, make_keys)
+
+    sort_in_bounds = bounds_then_sort
 
     def sort_by_cell(
         self, points: Array, finite: int, lattice: Lattice, numbering: CellNumbering

@@ -24,9 +24,14 @@ class Reply:
         pinned = cupy.cuda.alloc_pinned_memory(math.prod(shape) * np.dtype(dtype).itemsize)
         self.pointer: int = pinned.ptr
         self._array: NDArray[Any] = np.ndarray(shape, dtype, pinned)
+        self._sent = cupy.cuda.get_current_stream()
+
+    def mark_as_sent(self) -> None:
+        """`get` will not wait for work that is queued after this."""
+        self._sent = self._sent.record()
 
     def get(self) -> NDArray[Any]:
-        cupy.cuda.get_current_stream().synchronize()
+        self._sent.synchronize()
         return self._array
 
 

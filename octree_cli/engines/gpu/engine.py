@@ -16,7 +16,7 @@ from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
 from octree_cli.engines.gpu.orientation import GpuOrientation
 from octree_cli.engines.gpu.search import WARP, GpuSearch
-from octree_cli.engines.gpu.sort import sort_by_keys
+from octree_cli.engines.gpu.sort import Keys
 from octree_cli.engines.gpu.sources import BLOCK, SPANS
 from octree_cli.engines.gpu.surfaces import GpuSurfaces
 from octree_cli.engines.nodes import Nodes, Splits
@@ -27,7 +27,8 @@ from octree_cli.space.morton import Cube, key_dtype
 from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK
 
 _SPAN_BLOCKS = SPANS * WARP // BLOCK
-_WORTH_A_STREAM = 1 << 21  # points
+_BOUNDS_FIELDS = 7
+_WORTH_A_STREAM = 1 << 19  # points
 
 
 class GpuEngine:
@@ -85,31 +86,33 @@ class GpuEngine:
         return lambda: cupy.cuda.get_current_stream().wait_event(event)
 
     def bounds(self, points: Array) -> Bounds:
-        blocks = card_of(points).striding_blocks(len(points))
-        parts = self.empty((7, blocks), np.float64)
-        bounds = kernel("bounds", "bounds", real_size=points.itemsize)
-        bounds(blocks, BLOCK, points, len(points), parts)
-        reply = Reply((7,), np.float64)
-        join = kernel("bounds", "join_bounds", real_size=points.itemsize)
-        join(7, WARP, parts, blocks, reply.pointer)
-        *corners, finite = reply.get().tolist()
-        return Bounds(corners[:3], corners[3:], int(finite))
+        return _BoundsSoon(points).get()
 
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
     ) -> tuple[Array, Array]:
         table = card_of(points).hilbert_table if hilbert else NULL
-        rule = *cube.origin, cube.size, depth, table
-        return sort_by_keys(
-            points, finite, key_dtype(depth), 3 * depth, "morton_keys", rule, hilbert
+        rule = *cube.origin, cube.size, depth, table, NULL
+        return Keys(points, key_dtype(depth), 3 * depth, "morton_keys", rule, hilbert).sorted(
+            finite
         )
+
+    def sort_in_bounds(
+        self, points: Array, depth: int, around: Callable[[Bounds], Cube]
+    ) -> tuple[Cube, Array, Array]:
+        coming = _BoundsSoon(points)
+        rule = 0.0, 0.0, 0.0, 0.0, depth, NULL, coming.on_card
+        unsorted = Keys(points, key_dtype(depth), 3 * depth, "morton_keys", rule)
+        bounds = coming.get()
+        keys, rows = unsorted.sorted(bounds.finite)
+        return around(bounds), keys, rows
 
     def sort_by_cell(
         self, points: Array, finite: int, lattice: Lattice, numbering: CellNumbering
     ) -> tuple[Array, Array]:
         slacks = LEAST_SLACK, MOST_CELL_SLACK
         rule = *lattice, *slacks, *numbering.first, numbering.stride, numbering.layer_bits
-        return sort_by_keys(points, finite, numbering.key_dtype, numbering.bits, "cell_keys", rule)
+        return Keys(points, numbering.key_dtype, numbering.bits, "cell_keys", rule).sorted(finite)
 
     def count_splits(self, keys: Array, depth: int, leaf_size: int) -> Splits:
         table = self.empty((depth * SPANS + depth,), np.int32)
@@ -127,7 +130,7 @@ class GpuEngine:
 
         def launch() -> None:
             gather = kernel("gather", "gather", real_size=points.itemsize)
-            blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, 3 if is_large else 8)
+            blocks = card.striding_blocks(len(rows) // sources.GATHER_ITEMS, 6 if is_large else 8)
             gather(blocks, BLOCK, points, rows, len(rows), ordered)
 
         if is_large:  # it waits on memory, and the node kernels on arithmetic and on the host
@@ -142,15 +145,35 @@ class GpuEngine:
     ) -> None:
         total = sum(splits.per_level)
         listed = self.empty((total, 3), np.int32)
-        tree = (keys, len(keys), depth, leaf_size)
+        tree = keys, len(keys), depth, leaf_size, splits.before_span
         list_splits = kernel("nodes", "list_splits", key_size=keys.itemsize)
-        list_splits(_SPAN_BLOCKS, BLOCK, *tree, splits.before_span, listed)
+        list_splits(_SPAN_BLOCKS, BLOCK, *tree, listed)
         emit = kernel("nodes", "emit_nodes", key_size=keys.itemsize)
-        emit(blocks_for(2 * total), BLOCK, *tree, listed, total, *nodes)
+        grid = 2 * total // (BLOCK * sources.EMIT_SLICES) + depth, sources.EMIT_SLICES
+        emit(grid, BLOCK, *tree, listed, *nodes)
 
     def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
         families, depth = offsets[-1] // 8, len(offsets) - 2
         kernel("neighbours", "link_nodes", key_size=nodes.keys.itemsize)(
             blocks_for(families, sources.LINK_FAMILIES), sources.LINK_BLOCK,
-            families, depth, nodes.keys, nodes.first_child, *card_of(neighbours).tables, neighbours,
+            families, depth, nodes.keys, nodes.parent, nodes.first_child,
+            *card_of(neighbours).tables, neighbours,
         )  # fmt: skip
+
+
+class _BoundsSoon:
+    """Queues the kernels that find the bounds. Later kernels can read them `on_card`."""
+
+    def __init__(self, points: Array) -> None:
+        blocks, real_size = card_of(points).striding_blocks(len(points)), points.itemsize
+        self.on_card = cupy.cuda.alloc(8 * _BOUNDS_FIELDS * (1 + blocks))
+        parts = self.on_card + 8 * _BOUNDS_FIELDS
+        kernel("bounds", "bounds", real_size=real_size)(blocks, BLOCK, points, len(points), parts)
+        self._reply = Reply((_BOUNDS_FIELDS,), np.float64)
+        join = kernel("bounds", "join_bounds", real_size=real_size)
+        join(_BOUNDS_FIELDS, WARP, parts, blocks, self.on_card, self._reply.pointer)
+        self._reply.mark_as_sent()
+
+    def get(self) -> Bounds:
+        *corners, finite = self._reply.get().tolist()
+        return Bounds(corners[:3], corners[3:], int(finite))

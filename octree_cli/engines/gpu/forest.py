@@ -7,7 +7,7 @@ from octree_cli.engines.forest import ForestSplits, Table
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import blocks_for, kernel
 from octree_cli.engines.gpu.search import WARP
-from octree_cli.engines.gpu.sort import sort_by_keys
+from octree_cli.engines.gpu.sort import Keys
 from octree_cli.engines.gpu.sources import BLOCK, LINK_BLOCK, LINK_FAMILIES
 from octree_cli.engines.nodes import Nodes
 from octree_cli.runtime.arrays import Array
@@ -34,7 +34,7 @@ class GpuForest:
         has_room = key_bits + number_bits <= _KEY_BITS
         bits, rule = key_bits + number_bits * has_room, (table, has_room << key_bits)
         dtype, grid = np.uint32 if bits < 32 else np.uint64, _grid(trees["rows"], _POINTS_PER_BLOCK)
-        keys, rows = sort_by_keys(points, finite, dtype, bits, "forest_keys", rule, grid=grid)
+        keys, rows = Keys(points, dtype, bits, "forest_keys", rule, grid=grid).sorted(finite)
         if not has_room:
             numbers = cupy.asarray(trees["first_row"]).searchsorted(rows, side="right")
             order = cupy.argsort(numbers.astype(np.int32), kind="stable")

@@ -12,10 +12,13 @@ BLOCK = 256
 GATHER_ITEMS = 2  # points for each thread
 SPANS = 8192  # warps that share the search for splits
 SCAN_BLOCK = 1024
+EMIT_SLICES = 16
 LINK_BLOCK = 216  # a multiple of a neighbour row (27) and of a family's 16-byte stores (54)
 LINK_FAMILIES = 16
+LINK_ROUND = 4096  # blocks whose reads are fetched together
 RADIX_BITS = 8
 SORT_BLOCK = 512
+_MOST_SORT_ITEMS = 16  # more do not fit in registers
 TRAIL_BYTES = 1024  # for each group of queries
 
 _SHAPES = {
@@ -26,6 +29,7 @@ _SHAPES = {
     "SCAN_BLOCK": SCAN_BLOCK,
     "LINK_BLOCK": LINK_BLOCK,
     "LINK_FAMILIES": LINK_FAMILIES,
+    "LINK_ROUND": LINK_ROUND,
     "RADIX_BITS": RADIX_BITS,
     "SORT_BLOCK": SORT_BLOCK,
     "TRAIL_BYTES": TRAIL_BYTES,
@@ -39,7 +43,8 @@ def options(file: str) -> tuple[str, ...]:
 def sort_items(key_size: int, shared_memory: int) -> int:
     """Pairs for each thread of the sort, where a block may have `shared_memory` bytes."""
     counters, largest_tile = 10 << 10, 72 << 10
-    return min(shared_memory - counters, largest_tile) // (SORT_BLOCK * (key_size + 4))
+    fitting = min(shared_memory - counters, largest_tile) // (SORT_BLOCK * (key_size + 4))
+    return min(fitting, _MOST_SORT_ITEMS)
 
 
 def source(file: str, real_size: int, key_size: int, items: int) -> str:

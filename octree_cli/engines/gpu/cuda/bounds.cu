@@ -19,7 +19,7 @@ __device__ inline void find_bounds(const Point* __restrict__ points, int n, doub
     const double inf = __longlong_as_double(0x7ff0000000000000);
     double own[FIELDS] = {inf, inf, inf, -inf, -inf, -inf, 0};
 
-    for_each_point(points, n, [&](long long, Point p) {
+    for_each_point(points, n, [&](unsigned, Point p) {
         if (!p.finite()) return;
         double position[3] = {widen(p.x), widen(p.y), widen(p.z)};
 #pragma unroll
@@ -50,9 +50,9 @@ bounds(const Point* __restrict__ points, int n, double* parts) {
     find_bounds(points, n, parts);
 }
 
-// Combines the columns, with a warp for each field. NumPy would take several times as long.
+// Combines the columns, with a warp for each field, for both the card and the host.
 extern "C" __global__ void __launch_bounds__(WARP)
-join_bounds(const double* __restrict__ parts, int columns, double* reply) {
+join_bounds(const double* __restrict__ parts, int columns, double* joined, double* reply) {
     int field = blockIdx.x;
     const double* row = parts + field * columns;
     double value = field < 6 ? row[0] : 0;
@@ -60,7 +60,7 @@ join_bounds(const double* __restrict__ parts, int columns, double* reply) {
     for (int column = lane_id(); column < columns; column += WARP)
         value = combine(field, value, row[column]);
     value = combine_lanes(field, value);
-    if (lane_id() == 0) reply[field] = value;
+    if (lane_id() == 0) joined[field] = reply[field] = value;
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)

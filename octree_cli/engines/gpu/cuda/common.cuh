@@ -9,6 +9,10 @@ __device__ inline int warp_id() { return threadIdx.x / WARP; }
 __device__ inline unsigned lanes_below() { return (1u << lane_id()) - 1; }
 __device__ inline long long thread_id() { return (long long)blockIdx.x * blockDim.x + threadIdx.x; }
 
+__device__ inline void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // The sum of `value` over this lane and those below it.
 __device__ inline int warp_running_sum(int value) {
 #pragma unroll
@@ -77,17 +81,19 @@ struct Point {
 };
 
 // Calls `visit(row, point)` for this thread's share of the points, with several loads in flight.
-template <typename Visit>
+// Going BACKWARDS, a kernel starts on what the one before it left in the cache.
+template <bool BACKWARDS = false, typename Visit>
 __device__ inline void for_each_point(const Point* __restrict__ points, int n, Visit visit) {
     constexpr int IN_FLIGHT = 4;
-    long long stride = (long long)gridDim.x * BLOCK;
-    for (long long row = thread_id(); row < n; row += IN_FLIGHT * stride) {
+    unsigned stride = gridDim.x * BLOCK, end = (n + WARP - 1u) / WARP * WARP, last = end - 1;
+    for (unsigned turn = thread_id(); turn < end; turn += IN_FLIGHT * stride) {
+        auto row = [&](int i) { return BACKWARDS ? last - turn - i * stride : turn + i * stride; };
         Point batch[IN_FLIGHT];
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) batch[i] = points[min(row + i * stride, n - 1ll)];
+        for (int i = 0; i < IN_FLIGHT; i++) batch[i] = points[min(row(i), n - 1u)];
 #pragma unroll
         for (int i = 0; i < IN_FLIGHT; i++)
-            if (row + i * stride < n) visit(row + i * stride, batch[i]);
+            if (row(i) < n) visit(row(i), batch[i]);
     }
 }
 

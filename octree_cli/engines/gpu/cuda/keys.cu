@@ -18,8 +18,8 @@ __device__ inline unsigned long long spread(unsigned long long bits) {
 }
 
 __device__ inline Key morton_key(Grid grid, Point p, double x0, double y0, double z0) {
-    return spread(grid.cell(p.x, x0)) << 2 | spread(grid.cell(p.y, y0)) << 1 |
-           spread(grid.cell(p.z, z0));
+    auto [x, y, z] = grid.cell(p, x0, y0, z0);
+    return spread(Key(x)) << 2 | spread(Key(y)) << 1 | spread(Key(z));
 }
 
 constexpr bool HILBERT = ITEMS;
@@ -44,16 +44,16 @@ __device__ inline void make_keys(const Point* __restrict__ points, int n, int pa
                                  Key* __restrict__ keys, int* digit_counts, KeyOf key_of) {
     constexpr int MAX_PASSES = sizeof(Key) * 8 / RADIX_BITS;
     __shared__ int counts[MAX_PASSES * RADIX];
-    for (int i = threadIdx.x; i < passes * RADIX; i += BLOCK) counts[i] = 0;
+    for (int i = threadIdx.x; i < MAX_PASSES * RADIX; i += BLOCK) counts[i] = 0;
     __syncthreads();
 
-    for_each_point(points, n, [&](long long row, Point p) {
+    for_each_point<true>(points, n, [&](unsigned row, Point p) {
         Key key = DROPPED;
         if (p.finite()) {
             key = key_of(p);
 #pragma unroll
-            for (int pass = 0; pass < MAX_PASSES; pass++)
-                if (pass < passes) atomicAdd(&counts[pass * RADIX + radix_digit(key, pass)], 1);
+            for (int pass = 0; pass < MAX_PASSES; pass++)  // a branch would cost more
+                atomicAdd(&counts[pass * RADIX + radix_digit(key, pass)], 1);
         }
         keys[row] = key;
     });
@@ -63,10 +63,16 @@ __device__ inline void make_keys(const Point* __restrict__ points, int n, int pa
         if (counts[i]) atomicAdd(&digit_counts[i], counts[i]);
 }
 
+// With `corners`, which `join_bounds` wrote, the cube is that of `Cube.around` them.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 morton_keys(const Point* __restrict__ points, int n, int passes, Key* __restrict__ keys,
             int* digit_counts, double x0, double y0, double z0, double size, int depth,
-            const unsigned short* __restrict__ hilbert_table) {
+            const unsigned short* __restrict__ hilbert_table, const double* __restrict__ corners) {
+    if (corners) {
+        x0 = corners[0], y0 = corners[1], z0 = corners[2];
+        size = max(max(corners[3] - x0, corners[4] - y0), corners[5] - z0);
+        if (size == 0) size = 1;
+    }
     __shared__ unsigned short table[HILBERT ? TABLE_SIZE : 1];
     if (HILBERT)
         for (int i = threadIdx.x; i < TABLE_SIZE; i += BLOCK) table[i] = hilbert_table[i];

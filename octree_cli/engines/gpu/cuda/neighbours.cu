@@ -66,8 +66,10 @@ __device__ inline void link(int block, int families, int depth, const Key* __res
     if (count) {
         Descent descents[ROUNDS];
 #pragma unroll
-        for (int i = 0; i < ROUNDS; i++)
-            descents[i].start(keys[node + 8 * min(family_in(i), count - 1) + 1], column, depth);
+        for (int i = 0; i < ROUNDS; i++) {
+            int second = node + 8 * min(family_in(i), count - 1) + 1;
+            descents[i].start(__ldcs(keys + second), column, depth);
+        }
 #pragma unroll 1
         for (int bit = descents[ROUNDS - 1].bits - 3; bit >= 0; bit -= 3)
 #pragma unroll
@@ -89,14 +91,32 @@ __device__ inline void link(int block, int families, int depth, const Key* __res
         };
         int4 four = {neighbour(uncle.x, octant.x), neighbour(uncle.y, octant.y),
                      neighbour(uncle.z, octant.z), neighbour(uncle.w, octant.w)};
-        rows[family * WRITERS + entry] = four;
+        __stcs(rows + family * WRITERS + entry, four);  // first to leave the cache
+    }
+}
+
+// Each read amid the table's writes makes the memory turn around, which slows them by a fifth. So
+// the first blocks of a round fetch what a whole round will read, in one burst and a little early.
+__device__ inline void prefetch_round(int families, const Key* keys, const int* parent,
+                                      const int* first_child) {
+    constexpr long long NODES = 8 * LINK_FAMILIES * LINK_ROUND, EARLY = NODES / 4;
+    constexpr int KEYS_IN_LINE = 128 / sizeof(Key), INTS_IN_LINE = 128 / sizeof(int);
+    int line = blockIdx.x % LINK_ROUND * LINK_BLOCK + threadIdx.x;
+    if (line >= NODES / KEYS_IN_LINE) return;
+    long long first = blockIdx.x / LINK_ROUND * NODES + EARLY;
+    long long last = min(first + NODES, 8ll * families);
+    if (long long node = first + line * KEYS_IN_LINE; node < last) {
+        prefetch(keys + node);
+        long long uncle = 1ll * parent[first] + line * INTS_IN_LINE;
+        if (uncle < parent[last]) prefetch(first_child + uncle);
     }
 }
 
 extern "C" __global__ void __launch_bounds__(LINK_BLOCK)
-link_nodes(int families, int depth, const Key* __restrict__ keys,
+link_nodes(int families, int depth, const Key* __restrict__ keys, const int* __restrict__ parent,
            const int* __restrict__ first_child, const uchar4* __restrict__ parent_table,
            const uchar4* __restrict__ child_table, int* neighbours) {
+    prefetch_round(families, keys, parent, first_child);
     link(blockIdx.x, families, depth, keys, first_child, parent_table, child_table, neighbours);
 }
 

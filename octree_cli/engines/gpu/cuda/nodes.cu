@@ -117,20 +117,40 @@ struct alignas(16) Four {
     __device__ void store(T* target) const { *reinterpret_cast<Four*>(target) = *this; }
 };
 
-// Two threads a split, each for four of its children.
-__device__ inline void emit(long long thread, const Key* __restrict__ keys, int n, int depth,
+// Each lane has four nodes from `node` on. The children of the warp's nodes are consecutive, so
+// it lists the nodes that have any, and writes them as one dense run.
+__device__ inline void set_parents(unsigned working, int node, Four<int> children, int* parent) {
+    __shared__ int of_warps[BLOCK / WARP][4 * WARP];
+    int* listed = of_warps[warp_id()];
+    unsigned least = ~0u;  // -1 is the greatest
+    int count = 0;
+#pragma unroll
+    for (int child : children.of) {
+        least = min(least, child);
+        count += __popc(__ballot_sync(working, child > 0));
+    }
+    if (!count) return;
+    int first = __shfl_sync(working, least, __ffs(__ballot_sync(working, least != ~0u)) - 1);
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        if (children.of[i] > 0) listed[(children.of[i] - first) / 8] = node + i;
+    __syncwarp(working);
+    for (int half = lane_id(); half < 2 * count; half += __popc(working)) {
+        int own = listed[half / 2];
+        Four<int>{own, own, own, own}.store(parent + first + 4 * half);
+    }
+    __syncwarp(working);
+}
+
+// Two threads a split, each for four of its children. `split_count` may end any level.
+__device__ inline void emit(unsigned thread, const Key* __restrict__ keys, int n, int depth,
                             int leaf_size, const Split* __restrict__ splits, int split_count,
                             Key* node_keys, int* first_point, int* point_count, int* parent,
                             int* first_child) {
-    auto set_parent = [&](int child, int node) {
-        Four<int> same = {node, node, node, node};
-        same.store(parent + child);
-        same.store(parent + child + 4);
-    };
     if (thread == 0) {
         node_keys[0] = 0, first_point[0] = 0, point_count[0] = n, parent[0] = -1;
         first_child[0] = split_count ? 1 : -1;
-        if (split_count) set_parent(1, 0);
+        for (int child = 1; split_count && child <= 8; child++) parent[child] = 0;
     }
 
     int index = thread / 2, upper = threadIdx.x % 2;
@@ -169,22 +189,32 @@ __device__ inline void emit(long long thread, const Key* __restrict__ keys, int 
     int below = split.first_below + (upper ? splits_of_lower : 0);
     int node = 1 + 8 * index + 4 * upper;
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-        children.of[i] = has_children(i) ? 1 + 8 * below++ : -1;
-        if (has_children(i)) set_parent(children.of[i], node + i);
-    }
+    for (int i = 0; i < 4; i++) children.of[i] = has_children(i) ? 1 + 8 * below++ : -1;
     own_keys.store(node_keys + node);
     starts.store(first_point + node);
     counts.store(point_count + node);
     children.store(first_child + node);
+    set_parents(working, node, children, parent);
 }
 
-extern "C" __global__ void __launch_bounds__(BLOCK)
+// Row y of the grid has the y-th slice of each level. The levels then read a stretch of the keys
+// at about the same time, so that it comes from memory only once.
+extern "C" __global__ void __launch_bounds__(BLOCK, __CUDA_ARCH__ == 900 ? 8 : 4)
 emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
-           const Split* __restrict__ splits, int split_count, Key* node_keys, int* first_point,
-           int* point_count, int* parent, int* first_child) {
-    emit(thread_id(), keys, n, depth, leaf_size, splits, split_count, node_keys, first_point,
-         point_count, parent, first_child);
+           const int* __restrict__ span_splits, const Split* __restrict__ splits, Key* node_keys,
+           int* first_point, int* point_count, int* parent, int* first_child) {
+    // Lane l works out the part of the row that belongs to level l.
+    int on_level = lane_id() < depth ? span_splits[depth * SPANS + lane_id()] : 0;
+    int blocks = 2u * on_level / (BLOCK * gridDim.y) + (lane_id() < depth);
+    int level_end = warp_running_sum(on_level), blocks_end = warp_running_sum(blocks);
+    int block = blockIdx.y * blocks + blockIdx.x - (blocks_end - blocks);
+    int first_thread = 2 * (level_end - on_level) + block * BLOCK;
+
+    int level = __popc(__ballot_sync(ALL_LANES, blocks_end <= blockIdx.x));
+    if (level >= depth) return;
+    emit(__shfl_sync(ALL_LANES, first_thread, level) + threadIdx.x, keys, n, depth, leaf_size,
+         splits, __shfl_sync(ALL_LANES, level_end, level), node_keys, first_point, point_count,
+         parent, first_child);
 }
 
 // A block counts and scans one tree. `span_splits` is trees x MAX_DEPTH x WARP.

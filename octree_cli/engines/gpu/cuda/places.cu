@@ -15,7 +15,7 @@ locate(const Point* __restrict__ positions, int n, double x0, double y0, double 
     int node = -1;
     if (within(p.x, x0) && within(p.y, y0) && within(p.z, z0)) {
         Grid grid = {size, 0x1p31 / size, depth};
-        Key x = grid.cell(p.x, x0), y = grid.cell(p.y, y0), z = grid.cell(p.z, z0);
+        auto [x, y, z] = grid.cell(p, x0, y0, z0);
         node = 0;
         for (int bit = depth - 1, first; bit >= 0 && (first = first_child[node]) >= 0; bit--)
             node = first + ((x >> bit & 1) << 2 | (y >> bit & 1) << 1 | (z >> bit & 1));
@@ -27,7 +27,7 @@ locate(const Point* __restrict__ positions, int n, double x0, double y0, double 
 extern "C" __global__ void __launch_bounds__(BLOCK)
 mark_inside(const Point* __restrict__ points, const int* __restrict__ rows, int n, double x0,
             double y0, double z0, double x1, double y1, double z1, bool* __restrict__ marks) {
-    for_each_point(points, n, [&](long long place, Point p) {
+    for_each_point(points, n, [&](unsigned place, Point p) {
         double x = widen(p.x), y = widen(p.y), z = widen(p.z);
         if (x >= x0 && x <= x1 && y >= y0 && y <= y1 && z >= z0 && z <= z1)
             marks[rows ? rows[place] : place] = true;

@@ -69,6 +69,12 @@ __device__ inline void sort_and_pack(Queues& queues, int found, int first) {
         if (i < found) packed[i] = lane_id() * NAMES + hits[i] % NAMES;
 }
 
+// The ends of a row share their sectors with other rows, which a write would have to wait for.
+template <typename T>
+__device__ inline void prefetch_ends(const T* row, int length) {
+    if (length) prefetch(row), prefetch(row + length - 1);
+}
+
 // Returns the lanes whose rows came out of order, since near ties were sorted wrongly.
 __device__ inline unsigned write_hits(const Index& index, const Lists& lists,
                                       const Trail::Stop* stops, const Owner* owners,
@@ -104,7 +110,7 @@ __device__ inline unsigned write_hits(const Index& index, const Lists& lists,
 }
 
 // Answers the groups whose longest row, of those up to `longest`, is `shortest` to K long.
-extern "C" __global__ void __launch_bounds__(WARP, K > 64 ? 10 : __CUDA_ARCH__ == 900 ? 20 : 16)
+extern "C" __global__ void __launch_bounds__(WARP, K > 64 ? 10 : 16)
 within_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,
                 const Trail* __restrict__ trails, Lists lists, int shortest, int longest,
                 Tasks* tasks) {
@@ -143,6 +149,7 @@ within_together(const __grid_constant__ Index index, Batch batch, Real limit, Re
 
     int stop = warp_running_sum(length), count = __shfl_sync(ALL_LANES, stop, WARP - 1);
     long long start = lists.start(row);
+    prefetch_ends(lists.distances + start, length), prefetch_ends(lists.indices + start, length);
     shared.owners[lane_id()] = {query, start - (stop - length)};
     if (in_group <= K / 2) sort_and_pack<K / 2>(queues, length, stop - length);
     else if (in_group <= 3 * K / 4) sort_and_pack<3 * K / 4>(queues, length, stop - length);
