@@ -115,7 +115,7 @@ class _Trees(Sequence[Tree]):
 def _builder(device: str, options: Options, *clouds: Array) -> str:
     """Copying a whole neighbour table from the GPU takes longer than making it on the CPU."""
     is_large_result = options.neighbours and not options.leaf_size
-    return choice.for_work(device, 0, *clouds) if is_large_result else device
+    return choice.for_work(device, False, *clouds) if is_large_result else device
 
 
 def _wanted(fields: Wanted) -> bool | tuple[str, ...]:

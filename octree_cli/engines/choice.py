@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 
-from octree_cli.engines import effort
 from octree_cli.engines.base import Engine
 from octree_cli.engines.gpu.probe import gpu_engine, gpu_is_usable
 from octree_cli.runtime.arrays import Array, on_gpu
@@ -33,10 +32,10 @@ def choose(device: str) -> Engine:
     return cpu_engine()
 
 
-def for_work(device: str, work: int, *arrays: Array) -> str:
-    """The device to use. "auto" leaves host arrays on the CPU if the `work` is small."""
-    is_small = work < effort.LEAST_FOR_A_CALL and not any(map(on_gpu, arrays))
-    return "cpu" if device == "auto" and is_small else device
+def for_work(device: str, is_large: bool, *arrays: Array) -> str:
+    """The device to use. "auto" leaves host arrays on the CPU unless the work `is_large`."""
+    stays = device == "auto" and not is_large and not any(map(on_gpu, arrays))
+    return "cpu" if stays else device
 
 
 def for_result_in(destination: Array, device: str) -> str:

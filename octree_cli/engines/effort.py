@@ -1,15 +1,26 @@
-"""Whether work is large enough for a GPU. Its size is its points times an effort for each."""
+"""Whether work is large enough for a GPU. The sizes are where it draws level on an H100 machine."""
 
 from octree_cli.runtime.parallel import THREADS
 
+# A call must repay its launches and copies. These are the fewest points that do.
+LEAST_TO_SEARCH = 2_000
+LEAST_FOR_MANY_STEPS = 4_000  # a search and more: a second cloud, statistics or a solver
+LEAST_TO_SPACE = 12_000
+LEAST_TO_SORT = 32_000
+
+# A process must also repay the GPU's start, in which every core could have worked. Its work is
+# its points times an effort for each.
+LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
 SORT, SEARCH, SURFACE = 1, 6, 200
 
-# A call must repay its launches and copies. A process must also repay the GPU's start, in which
-# every core could have worked.
-LEAST_FOR_A_CALL = 21_000
-LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
+_USUAL_K = 16
 
 
 def of_search(k: int | None) -> int:
     """Of a search for the `k` nearest, or with None for those within a radius."""
-    return max(SEARCH, SEARCH * (k or 0) // 16)
+    return max(SEARCH, SEARCH * (k or 0) // _USUAL_K)
+
+
+def least_for(k: int | None, usual: int = LEAST_TO_SEARCH) -> int:
+    """Long lists repay a call sooner."""
+    return usual * SEARCH // of_search(k)

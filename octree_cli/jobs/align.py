@@ -64,8 +64,8 @@ def align(
                 other, triangles = _reference(engine, engine.adopt(targets), theirs.faces, around)
             return Fitting(engine, scan, other, triangles).run(rigid, search)
 
-    work = effort.SEARCH * max(len(points), len(targets))
-    device = choice.for_work(ours.device, work, points, targets)
+    is_large = max(len(points), len(targets)) >= effort.LEAST_FOR_MANY_STEPS
+    device = choice.for_work(ours.device, is_large, points, targets)
     return choice.first_that_fits(device, fit, "the alignment")
 
 

@@ -77,7 +77,8 @@ class Denoise(SpatialJob):
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         rule = self._near_enough if self.r is None else self._with_enough_neighbours
-        is_kept = subject.search(rule) if subject.rows else np.zeros(0, np.bool_)
+        least = effort.least_for(self.k, effort.LEAST_FOR_MANY_STEPS)
+        is_kept = subject.search(rule, None, least) if subject.rows else np.zeros(0, np.bool_)
         return {"is_kept": subject.beside_points(is_kept)}
 
     def across(self, parts: Parts) -> Facts:

@@ -24,8 +24,6 @@ from octree_cli.search.triangles import distances_to, triangle_index
 from octree_cli.space.rounding import Reach, rounding_of
 from octree_cli.tree.arrays import Tree
 
-_EFFORT = 2 * effort.SEARCH
-
 _STATISTICS = "mean", "rms", "median", "p95", "max"
 _SIGNED = "signed_mean", "signed_min", "signed_max"
 _PERCENTILES = 50, 95
@@ -73,8 +71,8 @@ def _to_mesh(points: Array, mesh: Subject, signed: bool) -> Array:
             distances = distances_to(engine, index, engine.adopt(points), signed)
             return distances.astype(dtype, copy=False)
 
-    work = _EFFORT * max(len(points), len(vertices))
-    device = choice.for_work(mesh.device, work, points, vertices)
+    is_large = max(len(points), len(vertices)) >= effort.LEAST_TO_SEARCH
+    device = choice.for_work(mesh.device, is_large, points, vertices)
     return choice.first_that_fits(choice.for_result_in(points, device), measure, "the search")
 
 
@@ -123,7 +121,7 @@ class Distance(SpatialJob):
         require_distance("tolerance", self.tolerance)
 
     def effort(self) -> int:
-        return _EFFORT
+        return 2 * effort.SEARCH
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         assert reference

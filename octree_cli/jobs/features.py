@@ -68,7 +68,8 @@ class Features(SpatialJob):
         values = {}
         for suffix, search in self._searches().items():
             describe = partial(_describe, search, source.metric, subject)
-            found = source.search(describe, queries) if subject.rows else []
+            least = effort.least_for(self.k)
+            found = source.search(describe, queries, least) if subject.rows else []
             for name, column in zip(_TYPES, found or _missing_columns(subject.rows), strict=True):
                 values[name + suffix] = subject.beside_points(column)
         return values

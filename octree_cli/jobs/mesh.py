@@ -74,7 +74,8 @@ class Meshing:
             normals = subject.normals
         if normals is not None and len(normals) != subject.rows:
             raise DataError(f"there are {subject.rows:,} points and {len(normals):,} normals")
-        surface, cell_size, rows = subject.work(partial(self._surface, normals), effort.SURFACE)
+        solve = partial(self._surface, normals)
+        surface, cell_size, rows = subject.work(solve, effort.LEAST_FOR_MANY_STEPS)
         colours = colours_of(cloud, to_host(surface.nearest)) if isinstance(cloud, Cloud) else None
         vertices = subject.beside_points(subject.stored(surface.vertices, surface.nearest))
         mesh = Mesh(vertices, surface.faces, colours)

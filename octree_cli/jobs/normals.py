@@ -87,9 +87,11 @@ class EstimateNormals(SpatialJob):
         """`centroid` is that of the whole cloud, if the subject is a part."""
         normals, curvature = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
         if subject.rows and self.consistent:
-            normals, curvature = subject.search(partial(self._consistent, subject.frame.up))
+            orient = partial(self._consistent, subject.frame.up)
+            normals, curvature = subject.search(orient, None, effort.LEAST_FOR_MANY_STEPS)
         elif subject.rows:
-            normals, curvature = subject.search(partial(self._estimate, subject.metric, centroid))
+            estimate = partial(self._estimate, subject.metric, centroid)
+            normals, curvature = subject.search(estimate, None, effort.least_for(self.k))
         if subject.metric and subject.rows:
             normals = subject.metric.local_directions(to_host(normals), subject.in_input_order())
             if self.towards is None and not (self.outward or self.consistent):

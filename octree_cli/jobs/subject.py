@@ -94,10 +94,13 @@ class Subject:
         return unit_normals(by_row)
 
     def search[Result](
-        self, search: Callable[[Engine, Index, Queries], Result], queries: Array | None = None
+        self,
+        search: Callable[[Engine, Index, Queries], Result],
+        queries: Array | None = None,
+        least_for_gpu: int = effort.LEAST_TO_SEARCH,
     ) -> Result:
         """Run a search among the points. By default each of them is a query."""
-        return self._whole_searcher.run(search, queries, self.device)
+        return self._whole_searcher.run(search, queries, self.device, least_for_gpu)
 
     def index_on(self, engine: Engine) -> Index:
         return self._whole_searcher.index_on(engine)
@@ -107,12 +110,11 @@ class Subject:
         return self._searcher.nearest(Nearest(k), queries, self.device)
 
     def work[Result](
-        self, work: Callable[[Engine, Array], Result], each: int = effort.SORT
+        self, work: Callable[[Engine, Array], Result], least_for_gpu: int = effort.LEAST_TO_SORT
     ) -> Result:
         """Run `work(engine, points)`, with the points on that engine, in the input's order.
 
         Their coordinates are true lengths, with z up. `stored` turns such positions back.
-        `each` is the effort for a point.
         """
         points = self.frame.in_lengths(self.in_input_order())
         require_indexable(len(points))
@@ -121,7 +123,7 @@ class Subject:
             with engine.working_on(points):
                 return work(engine, engine.adopt(points))
 
-        device = choice.for_work(self.device, each * len(points), points)
+        device = choice.for_work(self.device, len(points) >= least_for_gpu, points)
         device = choice.for_result_in(points, device)
         return choice.first_that_fits(device, work_on, "the job")
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
+from octree_cli.engines import effort
 from octree_cli.engines.base import Engine, gathered
 from octree_cli.jobs.cells import group_by_cell
 from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, kept_and_removed
@@ -66,7 +67,7 @@ class Thin(SpatialJob):
             if self.centroid:
                 found.append(subject.in_input_order())
         elif self.spacing is not None:
-            found = [subject.work(partial(spaced_rows, float(self.spacing)))]
+            found = [subject.work(partial(spaced_rows, float(self.spacing)), effort.LEAST_TO_SPACE)]
         else:
             cube = subject.frame.cube
             rows, *centroids = subject.work(partial(self._one_for_each_cell, cube))

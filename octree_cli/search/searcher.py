@@ -49,7 +49,8 @@ class Searcher:
         self._lock = threading.Lock()
 
     def nearest(self, kind: Nearest, queries: Array | None, device: str) -> tuple[Array, Array]:
-        return self.run(kind.table, queries, device)
+        usual = effort.LEAST_TO_SEARCH if queries is None else effort.LEAST_FOR_MANY_STEPS
+        return self.run(kind.table, queries, device, effort.least_for(kind.k, usual))
 
     def counts(self, kind: Ball, queries: Array | None, device: str) -> Array:
         return self.run(kind.counts, queries, device)
@@ -62,6 +63,7 @@ class Searcher:
         search: Callable[[Engine, Index, Queries], Result],
         queries: Array | None,
         device: str,
+        least_for_gpu: int = effort.LEAST_TO_SEARCH,
     ) -> Result:
         """`queries` come from `as_points`, or are None for the cloud's own points."""
 
@@ -81,7 +83,7 @@ class Searcher:
                 return search(engine, index, ForeignQueries(engine, index, points, bounds))
 
         arrays = [own for own in (self._targets.points, queries) if own is not None]
-        device = choice.for_work(device, effort.SEARCH * max(map(len, arrays)), *arrays)
+        device = choice.for_work(device, max(map(len, arrays)) >= least_for_gpu, *arrays)
         device = choice.for_result_in(arrays[-1], device)
         return choice.first_that_fits(device, run_on, "the search")
 

@@ -17,7 +17,7 @@ from octree_cli.tree.steps import make_tree
 
 def build_somewhere(points: Array, options: Options, device: str) -> Tree:
     """The tree, in the memory of the engine that built it."""
-    device = choice.for_work(device, effort.SORT * len(points), points)
+    device = choice.for_work(device, len(points) >= effort.LEAST_TO_SORT, points)
     return choice.first_that_fits(device, lambda on: build_on(on, points, options), "the tree")
 
 
@@ -41,7 +41,7 @@ def build_each[AnyTree: Tree](
     clouds: Sequence[Array], options: Options, device: str, kind: type[AnyTree]
 ) -> list[Callable[[], AnyTree]]:
     """Builds all the trees. Each function gives one: on a GPU only if its cloud is there."""
-    device = choice.for_work(device, effort.SORT * sum(map(len, clouds)), *clouds)
+    device = choice.for_work(device, sum(map(len, clouds)) >= effort.LEAST_TO_SORT, *clouds)
     choice.choose(device)
     trees: dict[int, Callable[[], AnyTree]] = {}
     for numbers in forest.groups(clouds):

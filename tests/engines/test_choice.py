@@ -4,19 +4,25 @@ import laspy
 import numpy as np
 import pytest
 
-from octree_cli import Cloud, build, build_many, distance, mesh, normals, thin
+from octree_cli import Cloud, build, build_many, denoise, distance, mesh, normals, thin
 from octree_cli.bench import synthetic
 from octree_cli.cli import options
 from octree_cli.engines import choice, effort
 from octree_cli.jobs.inputs import Inputs
 
 CALLS = {
-    "build": (effort.SORT, lambda points: build(points, 3, neighbours=False)),
-    "build_many": (effort.SORT, lambda points: build_many(np.array_split(points, 2), 3, 8)),
-    "thin": (effort.SORT, lambda points: thin(points, 0.1)),
-    "normals": (effort.SEARCH, normals),
-    "distance": (effort.SEARCH, lambda points: distance(points, points[:10])),
-    "mesh": (effort.SURFACE, lambda points: mesh(points, points, 3)),
+    "build": (effort.LEAST_TO_SORT, lambda points: build(points, 3, neighbours=False)),
+    "build_many": (
+        effort.LEAST_TO_SORT,
+        lambda points: build_many(np.array_split(points, 2), 3, 8),
+    ),
+    "thin": (effort.LEAST_TO_SORT, lambda points: thin(points, 0.1)),
+    "spacing": (effort.LEAST_TO_SPACE, lambda points: thin(points, spacing=0.1)),
+    "normals": (effort.LEAST_TO_SEARCH, normals),
+    "long lists": (effort.LEAST_TO_SEARCH // 4, lambda points: normals(points, 64)),
+    "denoise": (effort.LEAST_FOR_MANY_STEPS, denoise),
+    "distance": (effort.LEAST_FOR_MANY_STEPS, lambda points: distance(points, points[:10])),
+    "mesh": (effort.LEAST_FOR_MANY_STEPS, lambda points: mesh(points, points, 3)),
 }
 
 
@@ -31,8 +37,8 @@ def asked(monkeypatch):
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
-    each, call = CALLS[name]
-    points = synthetic.cloud("scan", -(-effort.LEAST_FOR_A_CALL // each))
+    least, call = CALLS[name]
+    points = synthetic.cloud("scan", least)
     call(points[1:])
     assert asked == []
     call(points)
@@ -40,7 +46,7 @@ def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
 
 
 def test_a_host_array_gets_its_neighbour_table_from_the_cpu(asked):
-    points = synthetic.cloud("scan", effort.LEAST_FOR_A_CALL)
+    points = synthetic.cloud("scan", effort.LEAST_TO_SORT)
     assert build(points).device == build_many([points, points])[0].device == "auto"
     assert asked == []
 
@@ -62,12 +68,12 @@ def test_a_gpu_array_stays_there_however_small(cupy):
     ],
 )
 def test_a_command_starts_a_gpu_from_a_size_on(octree, asked, monkeypatch, line, work):
-    Cloud(synthetic.cloud("scan", 500)).write("a.ply")
+    count = effort.LEAST_TO_SORT
+    Cloud(synthetic.cloud("scan", count)).write("a.ply")
     Cloud(np.eye(3)).write("few.ply")
-    monkeypatch.setattr(effort, "LEAST_FOR_A_CALL", 0)
-    monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", 500 * work + 1)
+    monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", count * work + 1)
     assert (octree(line).code, asked) == (0, [])
-    monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", 500 * work)
+    monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", count * work)
     assert (octree(line).code, asked[:2]) == (0, ["wake", "look"])
 
 

@@ -9,7 +9,7 @@ from octree_cli import DeviceError, build
 from octree_cli.engines import choice, effort
 from octree_cli.engines.gpu import probe
 
-LARGE = np.zeros((effort.LEAST_FOR_A_CALL, 3))
+LARGE = np.zeros((effort.LEAST_TO_SORT, 3))
 
 
 @pytest.fixture

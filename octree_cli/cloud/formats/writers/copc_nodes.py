@@ -57,7 +57,7 @@ def sort(las: LasPoints, cube: Cube, device: str) -> Sorted:
     def sort_on(engine: Engine) -> tuple[Array, Array]:
         return engine.sort_by_key(engine.adopt(points), len(points), cube, MAX_DEPTH)
 
-    device = choice.for_work(device, effort.SORT * len(points))
+    device = choice.for_work(device, len(points) >= effort.LEAST_TO_SORT)
     return Sorted(*map(to_host, choice.first_that_fits(device, sort_on, "sorting the points")))
 
 
