@@ -6,9 +6,8 @@ from typing import Any, overload
 from octree_cli.api.tree import ShardedTree, Tree
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.formats.paths import cloud_files
-from octree_cli.engines import choice
 from octree_cli.engines.transfer import as_points
-from octree_cli.runtime.arrays import Array, on_gpu
+from octree_cli.runtime.arrays import on_gpu
 from octree_cli.runtime.errors import DataError, StrPath, naming
 from octree_cli.runtime.limits import WORKER_TIMEOUT
 from octree_cli.survey.request import ClusterSettings, Request
@@ -46,7 +45,7 @@ def build(
     """
     options = Options.of(depth, leaf_size, neighbours, cell_size, cube)
     names, coordinates = _field_names(points, _wanted(fields)), as_points(points)
-    tree = build_somewhere(coordinates, options, _builder(device, options, coordinates))
+    tree = build_somewhere(coordinates, options, device)
     return _finished(tree if on_gpu(coordinates) else tree.to_host(), device, points, names)
 
 
@@ -76,8 +75,7 @@ def build_many(
         except DataError:
             with naming(cloud_name(number)):
                 raise
-    builder = _builder(device, options, *coordinates)
-    trees = _Trees(build_each(coordinates, options, builder, Tree), device)
+    trees = _Trees(build_each(coordinates, options, device, Tree), device)
     for number, cloud in enumerate(clouds):
         if isinstance(cloud, Cloud):
             _finished(trees[number], device, cloud, names[number])
@@ -110,12 +108,6 @@ class _Trees(Sequence[Tree]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return list, (self[:],)
-
-
-def _builder(device: str, options: Options, *clouds: Array) -> str:
-    """Copying a whole neighbour table from the GPU takes longer than making it on the CPU."""
-    is_large_result = options.neighbours and not options.leaf_size
-    return choice.for_work(device, False, *clouds) if is_large_result else device
 
 
 def _wanted(fields: Wanted) -> bool | tuple[str, ...]:

@@ -80,7 +80,7 @@ def align(
         matrix_file = None if matrix is None else stack.enter_context(replacing(matrix))
         outputs = stack.enter_context(opening(planned, out))
         theirs = Inputs([reference], columns)
-        device = options.settled(device, effort.SEARCH, inputs, theirs)
+        device = options.settled(device, effort.FIT, inputs, theirs)
         outputs, cloud = outputs.on(device), inputs.bare(selection)
         target = theirs.mesh() if theirs.are_meshes() else theirs.tree_or_cloud()
         with naming(f"{inputs.name} and {theirs.name}"), progress.task("working"):

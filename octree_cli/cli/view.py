@@ -65,7 +65,6 @@ def view(
     from octree_cli.cloud.merging import group_name
     from octree_cli.cloud.selection import Selection
     from octree_cli.drawing.view import View
-    from octree_cli.engines import effort
     from octree_cli.jobs.inputs import Inputs
     from octree_cli.runtime.output import replacing
 
@@ -73,7 +72,7 @@ def view(
     job = View(out, level, node, colour, colour_range, viewpoint, not no_cells)
     with replacing(out) as file:
         inputs, faces = Inputs(sources, columns), None
-        device = options.settled(device, 0 if inputs.tree else effort.SORT, inputs)
+        device = options.settled(device, 0, inputs)  # drawing takes the time, not the tree
         cloud: Any
         if job.is_picture and all(inputs.have_faces()):
             cloud, faces = inputs.with_triangles(selection)

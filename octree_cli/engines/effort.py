@@ -5,13 +5,13 @@ from octree_cli.runtime.parallel import THREADS
 # A call must repay its launches and copies. These are the fewest points that do.
 LEAST_TO_SEARCH = 2_000
 LEAST_FOR_MANY_STEPS = 4_000  # a search and more: a second cloud, statistics or a solver
-LEAST_TO_SPACE = 12_000
+LEAST_TO_BUILD = 10_000  # or to thin by spacing
 LEAST_TO_SORT = 32_000
 
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
-SORT, SEARCH, SURFACE = 1, 6, 200
+SORT, DISTANCE, SEARCH, FIT, SURFACE = 1, 3, 5, 15, 200
 
 _USUAL_K = 16
 
@@ -24,3 +24,8 @@ def of_search(k: int | None) -> int:
 def least_for(k: int | None, usual: int = LEAST_TO_SEARCH) -> int:
     """Long lists repay a call sooner."""
     return usual * SEARCH // of_search(k)
+
+
+def least_to_build(full_depth: int | None) -> int:
+    """Of a tree with neighbours and no leaf size, a small cloud has many nodes below level 6."""
+    return LEAST_TO_BUILD // max(1, 2 * (full_depth or 0) - 11)

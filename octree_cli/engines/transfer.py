@@ -14,7 +14,6 @@ from octree_cli.runtime.arrays import (
     coordinate_dtype,
     on_gpu,
     on_its_device,
-    parallel_copy,
 )
 from octree_cli.runtime.checks import refusal
 from octree_cli.runtime.errors import DataError
@@ -95,9 +94,9 @@ def to_host(array: Array) -> NDArray[Any]:
         with array.device:
             return np.asarray(array.get())
     memory.require(array.nbytes, "copying from the GPU")
+    from octree_cli.engines.gpu.copies import download_into
+
     host = np.empty(array.shape, array.dtype)
-    unfilled = host.reshape(-1)
-    for block in host_blocks(array):
-        parallel_copy(unfilled, block)
-        unfilled = unfilled[len(block) :]
+    with array.device:
+        download_into(host.reshape(-1), array.ravel())
     return host

@@ -60,6 +60,9 @@ class Thin(SpatialJob):
         require_size("cell_size", self.cell_size)
         require_count("level", self.level, 0, MAX_DEPTH)
 
+    def effort(self) -> int:
+        return effort.SORT if self.spacing is None else effort.SEARCH
+
     def kept(self, subject: Subject) -> list[Array]:
         """The kept rows, followed with `centroid` by their cells' centroids."""
         if not subject.rows:
@@ -67,7 +70,7 @@ class Thin(SpatialJob):
             if self.centroid:
                 found.append(subject.in_input_order())
         elif self.spacing is not None:
-            found = [subject.work(partial(spaced_rows, float(self.spacing)), effort.LEAST_TO_SPACE)]
+            found = [subject.work(partial(spaced_rows, float(self.spacing)), effort.LEAST_TO_BUILD)]
         else:
             cube = subject.frame.cube
             rows, *centroids = subject.work(partial(self._one_for_each_cell, cube))

@@ -17,8 +17,13 @@ from octree_cli.tree.steps import make_tree
 
 def build_somewhere(points: Array, options: Options, device: str) -> Tree:
     """The tree, in the memory of the engine that built it."""
-    device = choice.for_work(device, len(points) >= effort.LEAST_TO_SORT, points)
+    device = choice.for_work(device, len(points) >= _least_for_gpu(options), points)
     return choice.first_that_fits(device, lambda on: build_on(on, points, options), "the tree")
+
+
+def _least_for_gpu(options: Options) -> int:
+    is_full = options.neighbours and not options.leaf_size
+    return effort.least_to_build(options.depth if is_full else None)
 
 
 def build_on(engine: Engine, points: Array, options: Options) -> Tree:
@@ -41,7 +46,7 @@ def build_each[AnyTree: Tree](
     clouds: Sequence[Array], options: Options, device: str, kind: type[AnyTree]
 ) -> list[Callable[[], AnyTree]]:
     """Builds all the trees. Each function gives one: on a GPU only if its cloud is there."""
-    device = choice.for_work(device, sum(map(len, clouds)) >= effort.LEAST_TO_SORT, *clouds)
+    device = choice.for_work(device, sum(map(len, clouds)) >= _least_for_gpu(options), *clouds)
     choice.choose(device)
     trees: dict[int, Callable[[], AnyTree]] = {}
     for numbers in forest.groups(clouds):

@@ -11,13 +11,14 @@ from octree_cli.engines import choice, effort
 from octree_cli.jobs.inputs import Inputs
 
 CALLS = {
-    "build": (effort.LEAST_TO_SORT, lambda points: build(points, 3, neighbours=False)),
+    "deep build": (effort.LEAST_TO_BUILD // 9, lambda points: build(points, 10)),
+    "build": (effort.LEAST_TO_BUILD, lambda points: build(points, 3, neighbours=False)),
     "build_many": (
-        effort.LEAST_TO_SORT,
+        effort.LEAST_TO_BUILD,
         lambda points: build_many(np.array_split(points, 2), 3, 8),
     ),
     "thin": (effort.LEAST_TO_SORT, lambda points: thin(points, 0.1)),
-    "spacing": (effort.LEAST_TO_SPACE, lambda points: thin(points, spacing=0.1)),
+    "spacing": (effort.LEAST_TO_BUILD, lambda points: thin(points, spacing=0.1)),
     "normals": (effort.LEAST_TO_SEARCH, normals),
     "long lists": (effort.LEAST_TO_SEARCH // 4, lambda points: normals(points, 64)),
     "denoise": (effort.LEAST_FOR_MANY_STEPS, denoise),
@@ -45,12 +46,6 @@ def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
     assert "look" in asked
 
 
-def test_a_host_array_gets_its_neighbour_table_from_the_cpu(asked):
-    points = synthetic.cloud("scan", effort.LEAST_TO_SORT)
-    assert build(points).device == build_many([points, points])[0].device == "auto"
-    assert asked == []
-
-
 def test_a_gpu_array_stays_there_however_small(cupy):
     assert isinstance(build(cupy.eye(3)).keys, cupy.ndarray)
 
@@ -62,7 +57,7 @@ def test_a_gpu_array_stays_there_however_small(cupy):
         ("knn a.ply -k 64 -o b.npz", 4 * effort.SEARCH),
         ("denoise a.ply -o b.ply", effort.SEARCH),
         ("run a.ply --step denoise --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
-        ("distance few.ply a.ply -o b.ply", 2 * effort.SEARCH),
+        ("distance few.ply a.ply -o b.ply", effort.DISTANCE),
         ("convert a.ply -o b.copc.laz", effort.SORT),
         ("mesh a.ply -d 3 -o b.ply", effort.SURFACE),
     ],

@@ -1,4 +1,4 @@
-"""Copies between host and GPU, through two small pinned buffers.
+"""Copies between host and GPU, through small pinned buffers.
 
 A copy to or from ordinary memory is several times slower than one through pinned memory, and
 pinning a whole array costs more than it saves. While one buffer is in transit, the host works
@@ -14,7 +14,10 @@ import cupyx
 import numpy as np
 from numpy.typing import NDArray
 
+from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import BLOCK_BYTES, Array, parallel_copy
+
+_THREAD_BLOCK_BYTES = 2 << 20
 
 
 class Reply:
@@ -60,6 +63,22 @@ def download(blocks: list[Array]) -> Iterator[NDArray[Any]]:
             yield arrived
     finally:
         stream.synchronize()  # a buffer must not go back to the pool while it is being filled
+
+
+def download_into(host: NDArray[Any], array: Array) -> None:
+    """Both are flat. Each thread fetches a part, since page faults are slower than the bus."""
+    stream, step = cupy.cuda.get_current_stream(), _THREAD_BLOCK_BYTES // array.itemsize
+    stream.synchronize()  # to other threads, the default stream may be another
+
+    def fetch(part: slice) -> None:
+        with array.device:
+            buffer = cupyx.empty_pinned(step, array.dtype)
+            for block in parallel.blocks(part.stop - part.start, step):
+                arriving = buffer[: block.stop - block.start]
+                array[part][block].get(stream, out=arriving)
+                host[part][block] = arriving
+
+    parallel.each(fetch, parallel.parts(len(host), step))
 
 
 def upload(host: NDArray[Any]) -> Array:
