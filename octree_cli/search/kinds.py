@@ -144,17 +144,16 @@ class Ball:
         require_count("max_neighbours", self.most)
 
     def counts(self, engine: Engine, index: Index, queries: Queries) -> Array:
-        return self._counts(engine, index, queries, for_lists=False)[0]
+        return self._counts(engine, index, queries, self._extent(index), for_lists=False)[0]
 
     def _counts(
-        self, engine: Engine, index: Index, queries: Queries, for_lists: bool
+        self, engine: Engine, index: Index, queries: Queries, ball: Extent, for_lists: bool
     ) -> tuple[Array, list[Array | None]]:
         """The counts, and each batch's trails."""
         counts, trails = engine.empty((queries.rows,), np.int32), []
         if queries.dropped:
             counts.fill(int(self.exclude_self))
         most = min(int(self.most or MAX_INDEX) + int(self.exclude_self), MAX_INDEX)
-        ball = self._extent(index)
         for batch in queries:
             trails.append(engine.search.trails_for(index, batch) if for_lists else None)
             engine.search.count(index, batch, ball, most, counts, trails[-1])
@@ -163,8 +162,9 @@ class Ball:
         return counts, trails
 
     def lists(self, engine: Engine, index: Index, queries: Queries) -> Neighbourhoods:
-        counts, trails = self._counts(engine, index, queries, for_lists=True)
-        lists, ball = self._lists(engine, index, counts), self._extent(index)
+        ball = self._extent(index)
+        counts, trails = self._counts(engine, index, queries, ball, for_lists=True)
+        lists = self._lists(engine, index, counts)
         is_cut = self.most is not None and lists.longest >= self.most
         for batch, own_trails in zip(queries, trails, strict=True) if lists.longest else ():
             if is_cut:
@@ -212,7 +212,7 @@ class Ball:
         """The least squared distance whose root is over the radius, both rounded to `dtype`."""
         with np.errstate(over="ignore", under="ignore"):
             radius, infinity = dtype.type(self.radius), dtype.type(math.inf)
-            limit = np.nextafter(radius * radius, -infinity).clip(0)
+            limit = np.nextafter(radius * radius, dtype.type(0))
             while limit < infinity and np.sqrt(limit) <= radius:
                 limit = np.nextafter(limit, infinity)
         return float(limit)

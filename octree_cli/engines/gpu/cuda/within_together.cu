@@ -75,7 +75,26 @@ __device__ inline void prefetch_ends(const T* row, int length) {
     if (length) prefetch(row), prefetch(row + length - 1);
 }
 
-// Returns the lanes whose rows came out of order, since near ties were sorted wrongly.
+// Rough distances leave near ties in any order, and a scan on a grid of millimetres has many.
+// This is an odd-even sort of the lanes' hits, in which only those of one owner trade places.
+__device__ inline void settle_ties(Square& square, int& row, int owner) {
+    for (bool traded = true; __any_sync(ALL_LANES, traded);) {
+        traded = false;
+#pragma unroll
+        for (int parity = 0; parity < 2; parity++) {
+            bool is_lower = lane_id() % 2 == parity;
+            int other = min(max(lane_id() + (is_lower ? 1 : -1), 0), WARP - 1);
+            Square their_square = __shfl_sync(ALL_LANES, square, other);
+            int their_row = __shfl_sync(ALL_LANES, row, other);
+            bool is_reversed = is_lower ? their_square < square : square < their_square;
+            if (__shfl_sync(ALL_LANES, owner, other) == owner && is_reversed)
+                square = their_square, row = their_row, traded = true;
+        }
+    }
+}
+
+// Each round of 32 hits is written in order. Returns the lanes whose rows are out of order where
+// two rounds meet.
 __device__ inline unsigned write_hits(const Index& index, const Lists& lists,
                                       const Trail::Stop* stops, const Owner* owners,
                                       const unsigned* packed, int count) {
@@ -97,11 +116,18 @@ __device__ inline unsigned write_hits(const Index& index, const Lists& lists,
             int at = first + i * WARP;
             Owner owner = owners[lanes[i]];
             Square square = between(points[i], owner.query);
-            Square rotated = __shfl_sync(ALL_LANES, square, lane_id() - 1);
-            Square before = lane_id() ? rotated : carried;
+            Square rotated;
+            auto comes_late = [&] {
+                rotated = __shfl_sync(ALL_LANES, square, lane_id() - 1);
+                bool is_nearer = at < count && square < (lane_id() ? rotated : carried);
+                return is_nearer && packed[at - 1] / NAMES == lanes[i];
+            };
+            if (__any_sync(ALL_LANES, comes_late())) {
+                settle_ties(square, rows[i], at < count ? lanes[i] : NONE);
+                if (comes_late()) disordered |= 1u << lanes[i];
+            }
             carried = rotated;
             if (at >= count) continue;
-            if (square < before && packed[at - 1] / NAMES == lanes[i]) disordered |= 1u << lanes[i];
             lists.distances[owner.shift + at] = root(square);
             lists.indices[owner.shift + at] = rows[i];
         }
@@ -157,5 +183,6 @@ within_together(const __grid_constant__ Index index, Batch batch, Real limit, Re
     __syncwarp();
     unsigned disordered = write_hits(index, lists, stops, shared.owners, queues[0], count);
     __syncwarp();
-    if (disordered >> lane_id() & 1) Row{lists.distances + start, lists.indices + start}.sort(length);
+    Row own = {lists.distances + start, lists.indices + start};
+    if (disordered >> lane_id() & 1) own.join_slices(WARP - (stop - length) % WARP, WARP, length);
 }
