@@ -49,6 +49,9 @@ class Engine(Protocol):
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array: ...
 
+    def empty_nodes(self, count: int, key_type: DTypeLike) -> Nodes:
+        """Each array has `LEAD` spare rows before it."""
+
     def reserve(self, size: int) -> None:
         """Raise MemoryError if `size` bytes are not free, which `empty` may not notice."""
 

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from octree_cli.runtime.arrays import Array
 
+# Siblings start at node 1. With so many spare rows before node 0, they start on a cache line.
+LEAD = 31
+
 
 class Splits(NamedTuple):
     """How many nodes have children. Engines count them in spans of the sorted keys."""

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from octree_cli.engines.base import Engine, gathered
-from octree_cli.engines.nodes import Nodes, Splits
+from octree_cli.engines.nodes import LEAD, Nodes, Splits
 from octree_cli.runtime.arrays import Array, namespace
 from octree_cli.runtime.limits import MAX_DEPTH, MAX_DEPTH_OF_SHORT_KEYS
 from octree_cli.space.adjacency import COLUMNS
@@ -70,22 +69,15 @@ def sorted_points(
 
 
 def make_nodes(engine: Engine, keys: Array, depth: int, leaf_size: int, splits: Splits) -> Nodes:
-    count = 1 + 8 * sum(splits.per_level)
-    dtypes = key_dtype(depth), np.int32, np.int32, np.int32, np.int32
-    nodes = Nodes(*(_per_node(engine, count, dtype) for dtype in dtypes))
+    nodes = engine.empty_nodes(1 + 8 * sum(splits.per_level), key_dtype(depth))
     engine.emit_nodes(keys, depth, leaf_size, splits, nodes)
     return nodes
 
 
 def _link_neighbours(engine: Engine, nodes: Nodes, offsets: list[int]) -> Array:
-    neighbours = _per_node(engine, offsets[-1], np.int32, COLUMNS)
+    neighbours = engine.empty((LEAD + offsets[-1], COLUMNS), np.int32)[LEAD:]
     engine.link(nodes, offsets, neighbours)
     return neighbours
-
-
-def _per_node(engine: Engine, count: int, dtype: DTypeLike, *columns: int) -> Array:
-    # Siblings start at node 1; with 31 rows before node 0 they start on a cache line.
-    return engine.empty((31 + count, *columns), dtype)[31:]
 
 
 def _fit_depth(

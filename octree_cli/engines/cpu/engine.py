@@ -19,7 +19,7 @@ from octree_cli.engines.cpu.neighbours import link_families
 from octree_cli.engines.cpu.sort import sort
 from octree_cli.engines.forest import ForestKernels
 from octree_cli.engines.jobs import JobKernels
-from octree_cli.engines.nodes import Nodes, Splits
+from octree_cli.engines.nodes import LEAD, Nodes, Splits
 from octree_cli.engines.orienting import OrientationKernels
 from octree_cli.engines.searching import SearchKernels
 from octree_cli.engines.surfaces import SurfaceKernels
@@ -93,6 +93,9 @@ class CpuEngine:
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return np.empty(shape, dtype)
+
+    def empty_nodes(self, count: int, key_type: DTypeLike) -> Nodes:
+        return Nodes(*(np.empty(LEAD + count, kind)[LEAD:] for kind in (key_type, *[np.int32] * 4)))
 
     def reserve(self, size: int) -> None:
         if memory.room_if_short_of(size) is not None:

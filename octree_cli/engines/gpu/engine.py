@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import cupy
@@ -19,7 +20,7 @@ from octree_cli.engines.gpu.search import WARP, GpuSearch
 from octree_cli.engines.gpu.sort import Keys
 from octree_cli.engines.gpu.sources import BLOCK, SPANS
 from octree_cli.engines.gpu.surfaces import GpuSurfaces
-from octree_cli.engines.nodes import Nodes, Splits
+from octree_cli.engines.nodes import LEAD, Nodes, Splits
 from octree_cli.runtime.arrays import Array, on_its_device
 from octree_cli.space.bounds import Bounds
 from octree_cli.space.lattice import CellNumbering, Lattice
@@ -28,7 +29,10 @@ from octree_cli.space.rounding import LEAST_SLACK, MOST_CELL_SLACK
 
 _SPAN_BLOCKS = SPANS * WARP // BLOCK
 _BOUNDS_FIELDS = 7
-_WORTH_A_STREAM = 1 << 19  # points
+_WORTH_A_STREAM = 1 << 21  # points
+
+# A small gather waits here for `count_splits`, after which the card would idle for the host.
+_for_an_idle_card = ContextVar[list[Callable[[], None]]]("for_an_idle_card")
 
 
 class GpuEngine:
@@ -72,6 +76,14 @@ class GpuEngine:
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         return cupy.ndarray(shape, dtype)
 
+    def empty_nodes(self, count: int, key_type: DTypeLike) -> Nodes:
+        """In one block, since five would keep the card waiting."""
+        rows = LEAD + count + -(LEAD + count) % 32
+        block = cupy.cuda.alloc(rows * (16 + (key_size := np.dtype(key_type).itemsize)))
+        keys = cupy.ndarray(count, key_type, block + (16 * rows + key_size * LEAD))
+        starts = range(4 * LEAD, 16 * rows, 4 * rows)
+        return Nodes(keys, *[cupy.ndarray(count, np.int32, block + start) for start in starts])
+
     def reserve(self, size: int) -> None:
         """A GPU does not overcommit: `empty` itself fails."""
 
@@ -93,9 +105,8 @@ class GpuEngine:
     ) -> tuple[Array, Array]:
         table = card_of(points).hilbert_table if hilbert else NULL
         rule = *cube.origin, cube.size, depth, table, NULL
-        return Keys(points, key_dtype(depth), 3 * depth, "morton_keys", rule, hilbert).sorted(
-            finite
-        )
+        unsorted = Keys(points, key_dtype(depth), 3 * depth, "morton_keys", rule, hilbert)
+        return unsorted.sorted(finite)
 
     def sort_in_bounds(
         self, points: Array, depth: int, around: Callable[[Bounds], Cube]
@@ -121,6 +132,9 @@ class GpuEngine:
         per_level = Reply((depth,), np.int32)
         scan = kernel("nodes", "scan_splits", key_size=keys.itemsize)
         scan(depth, sources.SCAN_BLOCK, table, per_level.pointer)
+        if launches := _for_an_idle_card.get(None):
+            per_level.mark_as_sent()
+            launches.pop()()
         return Splits(per_level.get().tolist(), table)
 
     @contextmanager
@@ -136,8 +150,13 @@ class GpuEngine:
         if is_large:  # it waits on memory, and the node kernels on arithmetic and on the host
             with card.beside(launch):
                 yield ordered
-        else:  # the host has time to launch it once the card has work
+            return
+        waiting = _for_an_idle_card.set(launches := [launch])
+        try:
             yield ordered
+        finally:
+            _for_an_idle_card.reset(waiting)
+        if launches:
             launch()
 
     def emit_nodes(
@@ -162,16 +181,16 @@ class GpuEngine:
 
 
 class _BoundsSoon:
-    """Queues the kernels that find the bounds. Later kernels can read them `on_card`."""
+    """Queues the kernel that finds the bounds. Later kernels can read them `on_card`."""
 
     def __init__(self, points: Array) -> None:
-        blocks, real_size = card_of(points).striding_blocks(len(points)), points.itemsize
+        card = card_of(points)
+        blocks = card.striding_blocks(len(points))
         self.on_card = cupy.cuda.alloc(8 * _BOUNDS_FIELDS * (1 + blocks))
-        parts = self.on_card + 8 * _BOUNDS_FIELDS
-        kernel("bounds", "bounds", real_size=real_size)(blocks, BLOCK, points, len(points), parts)
         self._reply = Reply((_BOUNDS_FIELDS,), np.float64)
-        join = kernel("bounds", "join_bounds", real_size=real_size)
-        join(_BOUNDS_FIELDS, WARP, parts, blocks, self.on_card, self._reply.pointer)
+        kernel("bounds", "bounds", real_size=points.itemsize)(
+            blocks, BLOCK, points, len(points), card.counter(), self.on_card, self._reply.pointer
+        )
         self._reply.mark_as_sent()
 
     def get(self) -> Bounds:

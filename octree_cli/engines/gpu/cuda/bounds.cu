@@ -45,19 +45,23 @@ __device__ inline void find_bounds(const Point* __restrict__ points, int n, doub
     }
 }
 
+// The last block to finish combines the columns, for both the card and the host. `finished` starts
+// at zero and is left so.
 extern "C" __global__ void __launch_bounds__(BLOCK)
-bounds(const Point* __restrict__ points, int n, double* parts) {
+bounds(const Point* __restrict__ points, int n, unsigned* finished, double* joined, double* reply) {
+    double* parts = joined + FIELDS;
     find_bounds(points, n, parts);
-}
+    if (threadIdx.x < FIELDS) __threadfence();
+    __syncthreads();
+    bool is_last = threadIdx.x == 0 && atomicInc(finished, gridDim.x - 1) == gridDim.x - 1;
+    if (!__syncthreads_or(is_last) || warp_id() >= FIELDS) return;
 
-// Combines the columns, with a warp for each field, for both the card and the host.
-extern "C" __global__ void __launch_bounds__(WARP)
-join_bounds(const double* __restrict__ parts, int columns, double* joined, double* reply) {
-    int field = blockIdx.x;
-    const double* row = parts + field * columns;
+    __threadfence();
+    int field = warp_id();
+    const double* row = parts + field * gridDim.x;
     double value = field < 6 ? row[0] : 0;
 #pragma unroll 8
-    for (int column = lane_id(); column < columns; column += WARP)
+    for (int column = lane_id(); column < gridDim.x; column += WARP)
         value = combine(field, value, row[column]);
     value = combine_lanes(field, value);
     if (lane_id() == 0) joined[field] = reply[field] = value;

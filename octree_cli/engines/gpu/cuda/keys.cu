@@ -63,7 +63,7 @@ __device__ inline void make_keys(const Point* __restrict__ points, int n, int pa
         if (counts[i]) atomicAdd(&digit_counts[i], counts[i]);
 }
 
-// With `corners`, which `join_bounds` wrote, the cube is that of `Cube.around` them.
+// With `corners`, which `bounds` wrote, the cube is that of `Cube.around` them.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 morton_keys(const Point* __restrict__ points, int n, int passes, Key* __restrict__ keys,
             int* digit_counts, double x0, double y0, double z0, double size, int depth,

@@ -199,7 +199,7 @@ __device__ inline void emit(unsigned thread, const Key* __restrict__ keys, int n
 
 // Row y of the grid has the y-th slice of each level. The levels then read a stretch of the keys
 // at about the same time, so that it comes from memory only once.
-extern "C" __global__ void __launch_bounds__(BLOCK, __CUDA_ARCH__ == 900 ? 8 : 4)
+extern "C" __global__ void __launch_bounds__(BLOCK)
 emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
            const int* __restrict__ span_splits, const Split* __restrict__ splits, Key* node_keys,
            int* first_point, int* point_count, int* parent, int* first_child) {
