@@ -45,9 +45,9 @@ class Card:
         """Run `launch` on a side stream. Work queued after the context waits for it."""
         main = cupy.cuda.get_current_stream()
         self._side_stream.wait_event(main.record())
-        with self._side_stream:
-            launch()
         try:
+            with self._side_stream:
+                launch()
             yield
         finally:
             main.wait_event(self._side_stream.record())

@@ -1,6 +1,7 @@
 """The GPU's side of a search: warps answer 32 queries at once, and then the rest singly."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import cupy
@@ -48,30 +49,13 @@ class GpuSearch:
             work(block)
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
-        self._fill(index, batch, limit, lists, "nearest", (index.points.dtype.type(limit),))
+        _fill(index, batch, limit, lists, "nearest", (index.points.dtype.type(limit),))
 
     def within(
         self, index: Index, batch: Batch, ball: Extent, lists: Lists, trails: Array | None
     ) -> None:
         extent = index.points.dtype.type(ball.limit), structs.doubles(ball.reach), trails
-        self._fill(index, batch, ball.widest_limit, lists, "within", extent)
-
-    def _fill(
-        self,
-        index: Index,
-        batch: Batch,
-        limit: float,
-        lists: Lists,
-        kind: str,
-        extent: tuple[Any, ...],
-    ) -> None:
-        """Groups go to the kernel `KIND_together`, with its `extent`, and the rest go alone."""
-        *inputs, own_limit = structs.search_inputs(index, batch, limit)
-        rows, tasks = structs.of_lists(lists, batch), NULL
-        if batch.is_dense_in(index) and lists.usual <= _LONGEST_TOGETHER[kind]:
-            tasks = _no_tasks(batch)
-            _answer_together(kind, batch, lists, (*inputs, *extent, rows), tasks)
-        _answer_alone(index, batch, lists, (*inputs, own_limit, rows), tasks)
+        _fill(index, batch, ball.widest_limit, lists, "within", extent)
 
     def trails_for(self, index: Index, batch: Batch) -> Array | None:
         if not batch.is_dense_in(index):
@@ -117,43 +101,53 @@ def _no_tasks(batch: Batch) -> Any:
     return tasks
 
 
-def _answer_together(
-    kind: str, batch: Batch, lists: Lists, job: tuple[Any, ...], tasks: Any
+def _fill(
+    index: Index, batch: Batch, limit: float, lists: Lists, kind: str, extent: tuple[Any, ...]
 ) -> None:
-    """There is a kernel for each size of list. Where rows vary, two share the groups."""
+    """Groups go to the kernel `KIND_together`, with its `extent`, and the rest go alone.
+
+    There is a kernel for each size of list. Where rows vary, two share the groups.
+    """
+    *inputs, own_limit = structs.search_inputs(index, batch, limit)
     name, largest = f"{kind}_together", _LONGEST_TOGETHER[kind]
-    longest = min(lists.longest, largest)
+    rows, longest = structs.of_lists(lists, batch), min(lists.longest, largest)
+    alone = partial(_answer_alone, index, batch, (*inputs, own_limit, rows))
 
-    def launch(shortest: int, size: int) -> None:
+    def answer(shortest: int, size: int) -> None:
+        tasks = _no_tasks(batch)
         together = kernel(name, name, real_size=batch.points.itemsize, items=size)
-        together(blocks_for(len(batch.rows), WARP), WARP, *job, shortest, longest, tasks)
+        groups = blocks_for(len(batch.rows), WARP)
+        together(groups, WARP, *inputs, *extent, rows, shortest, longest, tasks)
+        alone(lists.longest if size >= longest else size, tasks)
 
-    if lists.offsets is None:
-        launch(0, 1 << (longest - 1).bit_length() if longest <= 8 else 8 * blocks_for(longest, 8))
+    if not batch.is_dense_in(index) or lists.usual > largest:
+        alone(lists.longest, NULL)
+    elif lists.offsets is None:
+        answer(0, 1 << (longest - 1).bit_length() if longest <= 8 else 8 * blocks_for(longest, 8))
     elif longest <= _SHORT_ROW:
-        launch(0, _SHORT_ROW)
+        answer(0, _SHORT_ROW)
     else:  # long rows are mostly few, and would leave the card idle while they finish
-        with card_of(batch.rows).beside(lambda: launch(_SHORT_ROW + 1, largest)):
-            launch(0, _SHORT_ROW)
+        with card_of(batch.rows).beside(lambda: answer(_SHORT_ROW + 1, largest)):
+            answer(0, _SHORT_ROW)
 
 
 def _answer_alone(
-    index: Index, batch: Batch, lists: Lists, job: tuple[Any, ...], tasks: Any
+    index: Index, batch: Batch, job: tuple[Any, ...], longest: int, tasks: Any
 ) -> None:
-    """The `tasks`, or else the whole batch."""
+    """The `tasks`, or else the whole batch. No row is longer than `longest`."""
     real_size, warps = index.points.itemsize, _resident_warps(batch)
-    longest = min(lists.longest, _LONG_ROW)
-    room = _room(index, longest)
+    in_shared = min(longest, _LONG_ROW)
+    room = _room(index, in_shared)
     kernel("nearest_alone", "nearest_alone", real_size=real_size, items=WARP)(
-        min(_WAVES * warps, len(batch.rows)), WARP, *job, 1, longest, tasks, NULL, room,
+        min(_WAVES * warps, len(batch.rows)), WARP, *job, 1, in_shared, tasks, NULL, room,
         shared=2 * room * (real_size + 4 + 2),  # two copies of a hit, and its bucket and turn
     )  # fmt: skip
-    if lists.longest > _LONG_ROW:
-        room = _room(index, lists.longest)
+    if longest > _LONG_ROW:
+        room = _room(index, longest)
         blocks = min(warps, blocks_for(_SPILL_BYTES, 2 * room * real_size))
         spill = cupy.empty((blocks, 2, room), index.points.dtype)
         kernel("nearest_alone", "nearest_alone", real_size=real_size, items=_LONG_ROW_BLOCK)(
-            blocks, _LONG_ROW_BLOCK, *job, _LONG_ROW + 1, lists.longest, tasks, spill, room
+            blocks, _LONG_ROW_BLOCK, *job, _LONG_ROW + 1, longest, tasks, spill, room
         )
 
 

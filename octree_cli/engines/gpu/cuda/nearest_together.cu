@@ -28,7 +28,7 @@ __device__ inline void settle_ties(Group& group, const Source& source, const Sel
     });
 }
 
-// Answers the groups whose longest row, of those up to `longest`, is `shortest` to K long.
+// Answers the groups whose longest row, or `longest` if that is less, is `shortest` to K long.
 extern "C" __global__ void __launch_bounds__(WARP, RESIDENT < MOST_BLOCKS ? RESIDENT : MOST_BLOCKS)
 nearest_together(const __grid_constant__ Index index, Batch batch, Real limit, Lists lists,
                  int shortest, int longest, Tasks* tasks) {
@@ -40,7 +40,7 @@ nearest_together(const __grid_constant__ Index index, Batch batch, Real limit, L
 
     Group group(index, batch);
     int row = batch.rows[group.number], length = lists.length(row), wanted = length - lists.lead;
-    int in_group = -warp_min(length <= longest ? -length : 0);
+    int in_group = min(-warp_min(-length), longest);
     if (in_group < shortest || in_group > K) return;
 
     float radius = root(bits_of(limit));

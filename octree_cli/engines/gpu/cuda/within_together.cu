@@ -135,7 +135,7 @@ __device__ inline unsigned write_hits(const Index& index, const Lists& lists,
     return warp_or(disordered);
 }
 
-// Answers the groups whose longest row, of those up to `longest`, is `shortest` to K long.
+// Answers the groups whose longest row, or `longest` if that is less, is `shortest` to K long.
 extern "C" __global__ void __launch_bounds__(WARP, K > 64 ? 10 : 16)
 within_together(const __grid_constant__ Index index, Batch batch, Real limit, Reach reach,
                 const Trail* __restrict__ trails, Lists lists, int shortest, int longest,
@@ -155,7 +155,7 @@ within_together(const __grid_constant__ Index index, Batch batch, Real limit, Re
 
     Group group(index, batch);
     int row = batch.rows[group.number], length = group.real ? lists.length(row) : 0;
-    int in_group = -warp_min(length <= longest ? -length : 0);
+    int in_group = min(-warp_min(-length), longest);
     if (in_group < shortest || in_group > K) return;
 
     Point query = batch.points[group.number];
@@ -165,7 +165,7 @@ within_together(const __grid_constant__ Index index, Batch batch, Real limit, Re
     unsigned self = batch.own() ? lane_id() : NO_HIT;
     bool leads = searching && lists.lead;
     int found = 0;
-    if (stop_count)
+    if (__any_sync(ALL_LANES, searching))
         found = queue_hits(group, stops, stop_count, self, leads, {shared.slots}, queues);
 
     // A hit that is not in the count lies at the very edge of the ball. It is rare enough to leave.
