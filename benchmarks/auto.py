@@ -11,12 +11,26 @@ from benchmarks.timing import Call, Line, race_processes, time_call
 from octree_cli.engines.gpu.probe import gpu_is_usable
 
 CLOUDS, SIZES = ["terrain"], ["100k", "1M"]
+_JOBS = (
+    "normals",
+    "denoise",
+    "thin",
+    "thin-spacing",
+    "cluster",
+    "features",
+    "distance",
+    "change",
+    "align",
+    "mesh",
+)
+_COMMANDS = "build", "knn", "copc", "view", *_JOBS
 _CALLS = {
     "build": lambda s: Call(partial(octree_cli.build, s.points, 10)),
-    "k16": partial(search.call, "k16"),
-    **{name: jobs.CASES[name] for name in ("normals", "denoise", "thin", "features")},
+    "build-default": lambda s: Call(partial(octree_cli.build, s.points)),
+    **{name: partial(search.call, name) for name in ("k16", "lists")},
+    **{name: jobs.CASES[name] for name in _JOBS},
 }
-CASES = [*_CALLS, *(f"command-{name}" for name in ("build", "denoise", "normals", "mesh"))]
+CASES = [*_CALLS, *(f"command-{name}" for name in _COMMANDS)]
 
 
 def measure(name, sample, options):

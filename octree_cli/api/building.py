@@ -12,7 +12,7 @@ from octree_cli.runtime.errors import DataError, StrPath, naming
 from octree_cli.runtime.limits import WORKER_TIMEOUT
 from octree_cli.survey.request import ClusterSettings, Request
 from octree_cli.tree import arrays
-from octree_cli.tree.builder import build_each, build_somewhere
+from octree_cli.tree.builder import build_each, build_somewhere, device_for_host_trees
 from octree_cli.tree.fields import Wanted, chosen_names, store
 from octree_cli.tree.forest import cloud_name
 from octree_cli.tree.options import Options
@@ -45,7 +45,8 @@ def build(
     """
     options = Options.of(depth, leaf_size, neighbours, cell_size, cube)
     names, coordinates = _field_names(points, _wanted(fields)), as_points(points)
-    tree = build_somewhere(coordinates, options, device)
+    builder = device_for_host_trees(device, options, coordinates)
+    tree = build_somewhere(coordinates, options, builder)
     return _finished(tree if on_gpu(coordinates) else tree.to_host(), device, points, names)
 
 
@@ -75,7 +76,8 @@ def build_many(
         except DataError:
             with naming(cloud_name(number)):
                 raise
-    trees = _Trees(build_each(coordinates, options, device, Tree), device)
+    builder = device_for_host_trees(device, options, *coordinates)
+    trees = _Trees(build_each(coordinates, options, builder, Tree), device)
     for number, cloud in enumerate(clouds):
         if isinstance(cloud, Cloud):
             _finished(trees[number], device, cloud, names[number])
@@ -111,6 +113,8 @@ class _Trees(Sequence[Tree]):
 
 
 def _wanted(fields: Wanted) -> bool | tuple[str, ...]:
+    if isinstance(fields, bool):
+        return fields
     if isinstance(fields, str):
         return (fields,)
     return tuple(fields) if isinstance(fields, Iterable) else bool(fields)

@@ -93,10 +93,12 @@ class Engine(Protocol):
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes
-    ) -> None:
-        """Fill the node arrays of all levels."""
+    ) -> Array | None:
+        """Fill the node arrays of all levels. Returns any notes of its own that speed up `link`."""
 
-    def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
+    def link(
+        self, nodes: Nodes, notes: Array | None, offsets: list[int], neighbours: Array
+    ) -> None:
         """Fill the neighbour table. `offsets` are those of the levels."""
 
 

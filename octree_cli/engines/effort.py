@@ -8,6 +8,10 @@ LEAST_FOR_MANY_STEPS = 4_000  # a search and more: a second cloud, statistics or
 LEAST_TO_BUILD = 10_000  # or to thin by spacing
 LEAST_TO_SORT = 32_000
 
+# In a build, so many nodes count as a point. A larger tree than this, with more nodes than
+# points, takes longer to copy back than to make on the CPU.
+NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 4, 800_000
+
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
@@ -24,8 +28,3 @@ def of_search(k: int | None) -> int:
 def least_for(k: int | None, usual: int = LEAST_TO_SEARCH) -> int:
     """Long lists repay a call sooner."""
     return usual * SEARCH // of_search(k)
-
-
-def least_to_build(full_depth: int | None) -> int:
-    """Of a tree with neighbours and no leaf size, a small cloud has many nodes below level 6."""
-    return LEAST_TO_BUILD // max(1, 2 * (full_depth or 0) - 11)

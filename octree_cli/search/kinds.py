@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -178,7 +179,7 @@ class Ball:
     ) -> Iterator[Fitted]:
         """From the moments of the index's nodes, so that no neighbour is listed."""
         moments = node_moments(engine, index)
-        ball = self._limit(index.points.dtype), self._reach(index)
+        ball = _limit(float(self.radius), index.points.dtype), self._reach(index)
         for batch in queries:
             shapes = _no_shapes(engine, batch, in_full)
             counts = engine.jobs.fit_to_balls(index, moments, batch, *ball, shapes)
@@ -203,19 +204,21 @@ class Ball:
 
     def _extent(self, index: Index) -> Extent:
         reach, dtype = self._reach(index), index.points.dtype
-        limit = self._limit(dtype)
+        limit = _limit(float(self.radius), dtype)
         widest = float(reach.at(index.magnitude + 2 * reach.most))
         with np.errstate(over="ignore"):
             return Extent(limit, reach, max(limit, float(dtype.type(widest * widest))))
 
-    def _limit(self, dtype: np.dtype[np.floating]) -> float:
-        """The least squared distance whose root is over the radius, both rounded to `dtype`."""
-        with np.errstate(over="ignore", under="ignore"):
-            radius, infinity = dtype.type(self.radius), dtype.type(math.inf)
-            limit = np.nextafter(radius * radius, dtype.type(0))
-            while limit < infinity and np.sqrt(limit) <= radius:
-                limit = np.nextafter(limit, infinity)
-        return float(limit)
+
+@lru_cache
+def _limit(r: float, dtype: np.dtype[np.floating]) -> float:
+    """The least squared distance whose root is over the radius, both rounded to `dtype`."""
+    with np.errstate(over="ignore", under="ignore"):
+        radius, infinity = dtype.type(r), dtype.type(math.inf)
+        limit = np.nextafter(radius * radius, dtype.type(0))
+        while limit < infinity and np.sqrt(limit) <= radius:
+            limit = np.nextafter(limit, infinity)
+    return float(limit)
 
 
 def by_place(index: Index) -> Index:

@@ -2,8 +2,6 @@
 
 from itertools import pairwise
 
-import numpy as np
-
 from octree_cli.runtime.arrays import on_its_device
 from octree_cli.search.order import CROWD
 from octree_cli.search.searcher import Targets
@@ -23,12 +21,14 @@ def targets_of(tree: Tree) -> Targets:
 
 def _fills_a_volume(tree: Tree) -> bool:
     """There, the jumps of Morton order cost a search more than a sort along the Hilbert curve."""
-    sizes = np.diff(tree.level_offsets).tolist()
+    sizes = [stop - start for start, stop in pairwise(tree.level_offsets.tolist())]
     return any(size >= _MANY_NODES and below > 6 * size for size, below in pairwise(sizes))
 
 
 def _fullest_cell(tree: Tree) -> int:
     """No cell at the tree's depth has more points than this."""
-    deepest = tree.point_count[int(tree.level_offsets[-2]) :]
-    with on_its_device(deepest):
-        return max(tree.leaf_size, int(deepest.max()) if len(deepest) else 0)
+    first, end = tree.level_offsets[-2:].tolist()
+    if first == end:
+        return tree.leaf_size
+    with on_its_device(deepest := tree.point_count[first:]):
+        return max(tree.leaf_size, int(deepest.max()))

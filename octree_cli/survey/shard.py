@@ -69,7 +69,7 @@ def describe(
 ) -> tuple[Shard, Nodes]:
     """A shard of sorted points, and its nodes. Their `first_point` is that of the whole tree."""
     padded, before, splits = _splits(engine, spec, span, keys)
-    made = make_nodes(engine, padded, spec.depth, spec.leaf_size, splits)
+    made, _ = make_nodes(engine, padded, spec.depth, spec.leaf_size, splits)
     made = Nodes(*map(to_host, made))
     ends = np.array([span.start, span.stop], np.uint64)
     own = [

@@ -7,7 +7,7 @@ from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.runtime.arrays import Array, on_gpu, on_its_device
 from octree_cli.runtime.errors import OutOfMemoryError, TooLargeError, naming
-from octree_cli.runtime.limits import require_indexable
+from octree_cli.runtime.limits import MAX_DEPTH, require_indexable
 from octree_cli.tree import forest
 from octree_cli.tree.arrays import Tree
 from octree_cli.tree.options import Options
@@ -17,13 +17,32 @@ from octree_cli.tree.steps import make_tree
 
 def build_somewhere(points: Array, options: Options, device: str) -> Tree:
     """The tree, in the memory of the engine that built it."""
-    device = choice.for_work(device, len(points) >= _least_for_gpu(options), points)
+    device = _device_for(device, options, points)
     return choice.first_that_fits(device, lambda on: build_on(on, points, options), "the tree")
 
 
-def _least_for_gpu(options: Options) -> int:
-    is_full = options.neighbours and not options.leaf_size
-    return effort.least_to_build(options.depth if is_full else None)
+def device_for_host_trees(device: str, options: Options, *clouds: Array) -> str:
+    """The device to use if the trees of host arrays must end in host memory too."""
+    if any(map(on_gpu, clouds)):
+        return device
+    points, nodes = _expected_size(options, clouds)
+    return choice.for_work(device, nodes <= max(points, effort.MOST_NODES_TO_COPY))
+
+
+def _device_for(device: str, options: Options, *clouds: Array) -> str:
+    if any(map(on_gpu, clouds)):
+        return device
+    points, nodes = _expected_size(options, clouds)
+    work = points + nodes // effort.NODES_FOR_A_POINT
+    return choice.for_work(device, work >= effort.LEAST_TO_BUILD)
+
+
+def _expected_size(options: Options, clouds: Sequence[Array]) -> tuple[int, int]:
+    """The points, and the nodes as of surfaces, or 0 where they are little of the work."""
+    points, depth = sum(map(len, clouds)), MAX_DEPTH if options.cell_size else options.depth
+    if options.leaf_size or not (depth and options.neighbours):
+        return points, 0
+    return points, 8 * sum(min(points, len(clouds) * 4**level) for level in range(1, depth + 1))
 
 
 def build_on(engine: Engine, points: Array, options: Options) -> Tree:
@@ -46,7 +65,7 @@ def build_each[AnyTree: Tree](
     clouds: Sequence[Array], options: Options, device: str, kind: type[AnyTree]
 ) -> list[Callable[[], AnyTree]]:
     """Builds all the trees. Each function gives one: on a GPU only if its cloud is there."""
-    device = choice.for_work(device, sum(map(len, clouds)) >= _least_for_gpu(options), *clouds)
+    device = _device_for(device, options, *clouds)
     choice.choose(device)
     trees: dict[int, Callable[[], AnyTree]] = {}
     for numbers in forest.groups(clouds):

@@ -23,8 +23,9 @@ class Options:
     def __post_init__(self) -> None:
         require_count("depth", self.depth, 1, MAX_DEPTH)
         require_count("leaf_size", self.leaf_size, 0)
-        require_size("cell_size", self.cell_size)
-        at_most_one(depth=self.depth, cell_size=self.cell_size)
+        if self.cell_size is not None:
+            require_size("cell_size", self.cell_size)
+            at_most_one(depth=self.depth, cell_size=self.cell_size)
         if self.cube:
             self._check_cube(self.cube)
 

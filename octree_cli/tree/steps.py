@@ -26,8 +26,9 @@ def make_tree(engine: Engine, points: Array, options: Options) -> Tree:
         offsets = level_offsets(splits.per_level)
         size = Size(len(keys), 3 * points.itemsize, offsets, options.neighbours)
         with room_for(size, engine, options.disk):
-            nodes = make_nodes(engine, keys, depth, options.leaf_size, splits)
-            neighbours = _link_neighbours(engine, nodes, offsets) if options.neighbours else None
+            nodes, neighbours = make_nodes(
+                engine, keys, depth, options.leaf_size, splits, options.neighbours
+            )
 
     return Tree(
         depth=depth,
@@ -68,16 +69,18 @@ def sorted_points(
     return keys, rows, gathered(engine, points, rows)
 
 
-def make_nodes(engine: Engine, keys: Array, depth: int, leaf_size: int, splits: Splits) -> Nodes:
-    nodes = engine.empty_nodes(1 + 8 * sum(splits.per_level), key_dtype(depth))
-    engine.emit_nodes(keys, depth, leaf_size, splits, nodes)
-    return nodes
-
-
-def _link_neighbours(engine: Engine, nodes: Nodes, offsets: list[int]) -> Array:
-    neighbours = engine.empty((LEAD + offsets[-1], COLUMNS), np.int32)[LEAD:]
-    engine.link(nodes, offsets, neighbours)
-    return neighbours
+def make_nodes(
+    engine: Engine, keys: Array, depth: int, leaf_size: int, splits: Splits, links: bool = False
+) -> tuple[Nodes, Array | None]:
+    """The node arrays, and with `links` the neighbour table."""
+    count = 1 + 8 * sum(splits.per_level)
+    nodes = engine.empty_nodes(count, key_dtype(depth))
+    notes = engine.emit_nodes(keys, depth, leaf_size, splits, nodes)
+    if not links:
+        return nodes, None
+    neighbours = engine.empty((LEAD + count, COLUMNS), np.int32)[LEAD:]
+    engine.link(nodes, notes, level_offsets(splits.per_level), neighbours)
+    return nodes, neighbours
 
 
 def _fit_depth(

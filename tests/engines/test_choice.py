@@ -11,7 +11,6 @@ from octree_cli.engines import choice, effort
 from octree_cli.jobs.inputs import Inputs
 
 CALLS = {
-    "deep build": (effort.LEAST_TO_BUILD // 9, lambda points: build(points, 10)),
     "build": (effort.LEAST_TO_BUILD, lambda points: build(points, 3, neighbours=False)),
     "build_many": (
         effort.LEAST_TO_BUILD,
@@ -44,6 +43,17 @@ def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
     assert asked == []
     call(points)
     assert "look" in asked
+
+
+@pytest.mark.parametrize(
+    ("count", "depth", "is_wanted"),
+    [(500, 10, False), (2000, 10, True), (40_000, 10, False), (40_000, 6, True)],
+)
+def test_a_tree_of_many_nodes_comes_from_a_gpu_only_while_it_is_small(
+    asked, count, depth, is_wanted
+):
+    assert build(synthetic.cloud("scan", count), depth).device == "auto"
+    assert bool(asked) == is_wanted
 
 
 def test_a_gpu_array_stays_there_however_small(cupy):

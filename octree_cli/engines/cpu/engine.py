@@ -179,7 +179,7 @@ class CpuEngine:
             parallel.parts(total, _SMALLEST_PART_IN_FAMILIES),
         )
 
-    def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
+    def link(self, nodes: Nodes, notes: None, offsets: list[int], neighbours: Array) -> None:
         def link(first: int, families: slice) -> None:
             start, stop = first + 8 * families.start, first + 8 * families.stop
             link_families(start, stop, nodes.parent, nodes.first_child, neighbours.reshape(-1))

@@ -3,19 +3,15 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property
-from itertools import cycle
-from typing import Any
 
 import cupy
-import numpy as np
 
 from octree_cli.engines.gpu.copies import upload
 from octree_cli.engines.gpu.launch import blocks_for
+from octree_cli.engines.gpu.replies import Replies
 from octree_cli.runtime.arrays import Array
 from octree_cli.space import hilbert, marching
 from octree_cli.space.adjacency import CHILD_TABLE, PARENT_TABLE
-
-_COUNTERS = 256  # more than there are threads that wait for a kernel at once
 
 
 class Card:
@@ -24,8 +20,7 @@ class Card:
         self.processors: int = attributes["MultiProcessorCount"]
         self.shared_memory: int = attributes["MaxSharedMemoryPerBlockOptin"]
         self._side_stream = cupy.cuda.Stream(non_blocking=True)
-        counters = upload(np.zeros(_COUNTERS, np.uint32))
-        self._counters = cycle([counters.data + 4 * number for number in range(_COUNTERS)])
+        self.replies = Replies()
         self.tables = upload(PARENT_TABLE), upload(CHILD_TABLE)
 
     @cached_property
@@ -35,10 +30,6 @@ class Card:
     @cached_property
     def marching_cases(self) -> Array:
         return upload(marching.cases())
-
-    def counter(self) -> Any:
-        """A word that is zero, for a kernel that leaves it so. That saves clearing one."""
-        return next(self._counters)
 
     @contextmanager
     def beside(self, launch: Callable[[], None]) -> Iterator[None]:

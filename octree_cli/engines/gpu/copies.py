@@ -5,37 +5,17 @@ pinning a whole array costs more than it saves. While one buffer is in transit, 
 on the other.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
 import cupy
 import cupyx
-import numpy as np
 from numpy.typing import NDArray
 
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import BLOCK_BYTES, Array, parallel_copy
 
 _THREAD_BLOCK_BYTES = 2 << 20
-
-
-class Reply:
-    """A few numbers that a kernel writes straight to the host, which saves a copy."""
-
-    def __init__(self, shape: tuple[int, ...], dtype: type[np.number[Any]]) -> None:
-        pinned = cupy.cuda.alloc_pinned_memory(math.prod(shape) * np.dtype(dtype).itemsize)
-        self.pointer: int = pinned.ptr
-        self._array: NDArray[Any] = np.ndarray(shape, dtype, pinned)
-        self._sent = cupy.cuda.get_current_stream()
-
-    def mark_as_sent(self) -> None:
-        """`get` will not wait for work that is queued after this."""
-        self._sent = self._sent.record()
-
-    def get(self) -> NDArray[Any]:
-        self._sent.synchronize()
-        return self._array
 
 
 def download(blocks: list[Array]) -> Iterator[NDArray[Any]]:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from octree_cli.engines.gpu import sources
 from octree_cli.engines.gpu.card import card_of
-from octree_cli.engines.gpu.copies import Reply, upload
+from octree_cli.engines.gpu.copies import upload
 from octree_cli.engines.gpu.forest import GpuForest
 from octree_cli.engines.gpu.jobs import GpuJobs
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
@@ -98,7 +98,7 @@ class GpuEngine:
         return lambda: cupy.cuda.get_current_stream().wait_event(event)
 
     def bounds(self, points: Array) -> Bounds:
-        return _BoundsSoon(points).get()
+        return _BoundsSoon(points).take()
 
     def sort_by_key(
         self, points: Array, finite: int, cube: Cube, depth: int, hilbert: bool = False
@@ -114,7 +114,7 @@ class GpuEngine:
         coming = _BoundsSoon(points)
         rule = 0.0, 0.0, 0.0, 0.0, depth, NULL, coming.on_card
         unsorted = Keys(points, key_dtype(depth), 3 * depth, "morton_keys", rule)
-        bounds = coming.get()
+        bounds = coming.take()
         keys, rows = unsorted.sorted(bounds.finite)
         return around(bounds), keys, rows
 
@@ -129,13 +129,13 @@ class GpuEngine:
         table = self.empty((depth * SPANS + depth,), np.int32)
         count = kernel("nodes", "count_splits", key_size=keys.itemsize)
         count(_SPAN_BLOCKS, BLOCK, keys, len(keys), depth, leaf_size, table)
-        per_level = Reply((depth,), np.int32)
+        per_level = card_of(keys).replies.new()
         scan = kernel("nodes", "scan_splits", key_size=keys.itemsize)
         scan(depth, sources.SCAN_BLOCK, table, per_level.pointer)
         if launches := _for_an_idle_card.get(None):
             per_level.mark_as_sent()
             launches.pop()()
-        return Splits(per_level.get().tolist(), table)
+        return Splits(per_level.take(depth, np.int32), table)
 
     @contextmanager
     def gathering(self, points: Array, rows: Array) -> Iterator[Array]:
@@ -161,7 +161,7 @@ class GpuEngine:
 
     def emit_nodes(
         self, keys: Array, depth: int, leaf_size: int, splits: Splits, nodes: Nodes
-    ) -> None:
+    ) -> Array:
         total = sum(splits.per_level)
         listed = self.empty((total, 3), np.int32)
         tree = keys, len(keys), depth, leaf_size, splits.before_span
@@ -169,13 +169,15 @@ class GpuEngine:
         list_splits(_SPAN_BLOCKS, BLOCK, *tree, listed)
         emit = kernel("nodes", "emit_nodes", key_size=keys.itemsize)
         grid = 2 * total // (BLOCK * sources.EMIT_SLICES) + depth, sources.EMIT_SLICES
-        emit(grid, BLOCK, *tree, listed, *nodes)
+        second_keys = self.empty((total,), keys.dtype)
+        emit(grid, BLOCK, *tree, listed, *nodes, second_keys)
+        return second_keys
 
-    def link(self, nodes: Nodes, offsets: list[int], neighbours: Array) -> None:
+    def link(self, nodes: Nodes, notes: Array, offsets: list[int], neighbours: Array) -> None:
         families, depth = offsets[-1] // 8, len(offsets) - 2
         kernel("neighbours", "link_nodes", key_size=nodes.keys.itemsize)(
             blocks_for(families, sources.LINK_FAMILIES), sources.LINK_BLOCK,
-            families, depth, nodes.keys, nodes.parent, nodes.first_child,
+            families, depth, notes, nodes.parent, nodes.first_child,
             *card_of(neighbours).tables, neighbours,
         )  # fmt: skip
 
@@ -187,12 +189,12 @@ class _BoundsSoon:
         card = card_of(points)
         blocks = card.striding_blocks(len(points))
         self.on_card = cupy.cuda.alloc(8 * _BOUNDS_FIELDS * (1 + blocks))
-        self._reply = Reply((_BOUNDS_FIELDS,), np.float64)
+        self._reply = reply = card.replies.new()
         kernel("bounds", "bounds", real_size=points.itemsize)(
-            blocks, BLOCK, points, len(points), card.counter(), self.on_card, self._reply.pointer
+            blocks, BLOCK, points, len(points), reply.counter, self.on_card, reply.pointer
         )
-        self._reply.mark_as_sent()
+        reply.mark_as_sent()
 
-    def get(self) -> Bounds:
-        *corners, finite = self._reply.get().tolist()
+    def take(self) -> Bounds:
+        *corners, finite = self._reply.take(_BOUNDS_FIELDS, np.float64)
         return Bounds(corners[:3], corners[3:], int(finite))

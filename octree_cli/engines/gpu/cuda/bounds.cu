@@ -60,7 +60,7 @@ bounds(const Point* __restrict__ points, int n, unsigned* finished, double* join
     int field = warp_id();
     const double* row = parts + field * gridDim.x;
     double value = field < 6 ? row[0] : 0;
-#pragma unroll 8
+#pragma unroll 16
     for (int column = lane_id(); column < gridDim.x; column += WARP)
         value = combine(field, value, row[column]);
     value = combine_lanes(field, value);

@@ -50,7 +50,9 @@ struct Descent {
 
 // A block stages the cousins of LINK_FAMILIES families, then writes their rows as one dense run.
 // A thread always writes the same four entries of a family, so its table lookups are made once.
-__device__ inline void link(int block, int families, int depth, const Key* __restrict__ keys,
+// The keys of the families' second nodes lie STRIDE apart.
+template <int STRIDE>
+__device__ inline void link(int block, int families, int depth, const Key* __restrict__ second_keys,
                             const int* __restrict__ first_child,
                             const uchar4* __restrict__ parent_table,
                             const uchar4* __restrict__ child_table, int* neighbours) {
@@ -67,8 +69,8 @@ __device__ inline void link(int block, int families, int depth, const Key* __res
         Descent descents[ROUNDS];
 #pragma unroll
         for (int i = 0; i < ROUNDS; i++) {
-            int second = node + 8 * min(family_in(i), count - 1) + 1;
-            descents[i].start(__ldcs(keys + second), column, depth);
+            int family = LINK_FAMILIES * block + min(family_in(i), count - 1);
+            descents[i].start(second_keys[STRIDE * family], column, depth);
         }
 #pragma unroll 1
         for (int bit = descents[ROUNDS - 1].bits - 3; bit >= 0; bit -= 3)
@@ -97,27 +99,26 @@ __device__ inline void link(int block, int families, int depth, const Key* __res
 
 // Each read amid the table's writes makes the memory turn around, which slows them by a fifth. So
 // the first blocks of a round fetch what a whole round will read, in one burst and a little early.
-__device__ inline void prefetch_round(int families, const Key* keys, const int* parent,
+__device__ inline void prefetch_round(int families, const Key* second_keys, const int* parent,
                                       const int* first_child) {
-    constexpr long long NODES = 8 * LINK_FAMILIES * LINK_ROUND, EARLY = NODES / 4;
+    constexpr int FAMILIES = LINK_FAMILIES * LINK_ROUND, EARLY = FAMILIES / 4;
     constexpr int KEYS_IN_LINE = 128 / sizeof(Key), INTS_IN_LINE = 128 / sizeof(int);
     int line = blockIdx.x % LINK_ROUND * LINK_BLOCK + threadIdx.x;
-    if (line >= NODES / KEYS_IN_LINE) return;
-    long long first = blockIdx.x / LINK_ROUND * NODES + EARLY;
-    long long last = min(first + NODES, 8ll * families);
-    if (long long node = first + line * KEYS_IN_LINE; node < last) {
-        prefetch(keys + node);
-        long long uncle = 1ll * parent[first] + line * INTS_IN_LINE;
-        if (uncle < parent[last]) prefetch(first_child + uncle);
-    }
+    int first = blockIdx.x / LINK_ROUND * FAMILIES + EARLY, end = min(first + FAMILIES, families);
+    if (line >= 8 * FAMILIES / INTS_IN_LINE || first >= end) return;
+    if (int family = first + line * KEYS_IN_LINE; family < end) prefetch(second_keys + family);
+    long long uncle = 1ll * parent[8 * first + 1] + line * INTS_IN_LINE;
+    if (uncle < parent[8 * end]) prefetch(first_child + uncle);
 }
 
 extern "C" __global__ void __launch_bounds__(LINK_BLOCK)
-link_nodes(int families, int depth, const Key* __restrict__ keys, const int* __restrict__ parent,
-           const int* __restrict__ first_child, const uchar4* __restrict__ parent_table,
-           const uchar4* __restrict__ child_table, int* neighbours) {
-    prefetch_round(families, keys, parent, first_child);
-    link(blockIdx.x, families, depth, keys, first_child, parent_table, child_table, neighbours);
+link_nodes(int families, int depth, const Key* __restrict__ second_keys,
+           const int* __restrict__ parent, const int* __restrict__ first_child,
+           const uchar4* __restrict__ parent_table, const uchar4* __restrict__ child_table,
+           int* neighbours) {
+    prefetch_round(families, second_keys, parent, first_child);
+    link<1>(blockIdx.x, families, depth, second_keys, first_child, parent_table, child_table,
+            neighbours);
 }
 
 extern "C" __global__ void __launch_bounds__(LINK_BLOCK)
@@ -127,8 +128,8 @@ forest_link_nodes(const Tree* __restrict__ trees, const Key* __restrict__ keys,
     const Tree& tree = trees[blockIdx.y];
     long long root = tree.first_node;
     for (int block = blockIdx.x; 8ll * LINK_FAMILIES * block < tree.nodes; block += gridDim.x) {
-        link(block, tree.nodes / 8, tree.depth, keys + root, first_child + root, parent_table,
-             child_table, neighbours + root * COLUMNS);
+        link<8>(block, tree.nodes / 8, tree.depth, keys + root + 2, first_child + root,
+                parent_table, child_table, neighbours + root * COLUMNS);
         __syncthreads();
     }
 }

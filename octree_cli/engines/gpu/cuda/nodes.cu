@@ -146,7 +146,7 @@ __device__ inline void set_parents(unsigned working, int node, Four<int> childre
 __device__ inline void emit(unsigned thread, const Key* __restrict__ keys, int n, int depth,
                             int leaf_size, const Split* __restrict__ splits, int split_count,
                             Key* node_keys, int* first_point, int* point_count, int* parent,
-                            int* first_child) {
+                            int* first_child, Key* second_keys = nullptr) {
     if (thread == 0) {
         node_keys[0] = 0, first_point[0] = 0, point_count[0] = n, parent[0] = -1;
         first_child[0] = split_count ? 1 : -1;
@@ -190,6 +190,7 @@ __device__ inline void emit(unsigned thread, const Key* __restrict__ keys, int n
     int node = 1 + 8 * index + 4 * upper;
 #pragma unroll
     for (int i = 0; i < 4; i++) children.of[i] = has_children(i) ? 1 + 8 * below++ : -1;
+    if (second_keys && !upper) second_keys[index] = own_keys.of[1];
     own_keys.store(node_keys + node);
     starts.store(first_point + node);
     counts.store(point_count + node);
@@ -199,10 +200,11 @@ __device__ inline void emit(unsigned thread, const Key* __restrict__ keys, int n
 
 // Row y of the grid has the y-th slice of each level. The levels then read a stretch of the keys
 // at about the same time, so that it comes from memory only once.
+// `second_keys` gets the key of each family's second node, which is all that `link_nodes` needs.
 extern "C" __global__ void __launch_bounds__(BLOCK)
 emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
            const int* __restrict__ span_splits, const Split* __restrict__ splits, Key* node_keys,
-           int* first_point, int* point_count, int* parent, int* first_child) {
+           int* first_point, int* point_count, int* parent, int* first_child, Key* second_keys) {
     // Lane l works out the part of the row that belongs to level l.
     int on_level = lane_id() < depth ? span_splits[depth * SPANS + lane_id()] : 0;
     int blocks = 2u * on_level / (BLOCK * gridDim.y) + (lane_id() < depth);
@@ -214,7 +216,7 @@ emit_nodes(const Key* __restrict__ keys, int n, int depth, int leaf_size,
     if (level >= depth) return;
     emit(__shfl_sync(ALL_LANES, first_thread, level) + threadIdx.x, keys, n, depth, leaf_size,
          splits, __shfl_sync(ALL_LANES, level_end, level), node_keys, first_point, point_count,
-         parent, first_child);
+         parent, first_child, second_keys);
 }
 
 // A block counts and scans one tree. `span_splits` is trees x MAX_DEPTH x WARP.

@@ -111,25 +111,36 @@ __device__ inline unsigned write_hits(const Index& index, const Lists& lists,
             points[i] = index.point(leaf, hit % WARP), lanes[i] = hit / NAMES;
             rows[i] = __ldg(index.rows + WARP * leaf + hit % WARP);
         }
+        Square squares[IN_FLIGHT], last;
 #pragma unroll
-        for (int i = 0; i < IN_FLIGHT; i++) {
-            int at = first + i * WARP;
-            Owner owner = owners[lanes[i]];
-            Square square = between(points[i], owner.query);
-            Square rotated;
-            auto comes_late = [&] {
-                rotated = __shfl_sync(ALL_LANES, square, lane_id() - 1);
-                bool is_nearer = at < count && square < (lane_id() ? rotated : carried);
-                return is_nearer && packed[at - 1] / NAMES == lanes[i];
-            };
-            if (__any_sync(ALL_LANES, comes_late())) {
-                settle_ties(square, rows[i], at < count ? lanes[i] : NONE);
-                if (comes_late()) disordered |= 1u << lanes[i];
+        for (int i = 0; i < IN_FLIGHT; i++) squares[i] = between(points[i], owners[lanes[i]].query);
+
+        // The owners of this lane's hits that are nearer than the one before them.
+        auto owners_of_late = [&] {
+            unsigned late = 0;
+            last = carried;
+#pragma unroll
+            for (int i = 0, at = first; i < IN_FLIGHT; i++, at += WARP) {
+                Square rotated = __shfl_sync(ALL_LANES, squares[i], lane_id() - 1);
+                bool is_nearer = at < count && squares[i] < (lane_id() ? rotated : last);
+                if (is_nearer && packed[at - 1] / NAMES == lanes[i]) late |= 1u << lanes[i];
+                last = rotated;
             }
-            carried = rotated;
+            return late;
+        };
+        if (__any_sync(ALL_LANES, owners_of_late())) {
+#pragma unroll
+            for (int i = 0; i < IN_FLIGHT; i++)
+                settle_ties(squares[i], rows[i], first + i * WARP < count ? lanes[i] : NONE);
+            disordered |= owners_of_late();
+        }
+        carried = last;
+
+#pragma unroll
+        for (int i = 0, at = first; i < IN_FLIGHT; i++, at += WARP) {
             if (at >= count) continue;
-            lists.distances[owner.shift + at] = root(square);
-            lists.indices[owner.shift + at] = rows[i];
+            long long place = owners[lanes[i]].shift + at;
+            lists.distances[place] = root(squares[i]), lists.indices[place] = rows[i];
         }
     }
     return warp_or(disordered);
