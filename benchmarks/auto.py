@@ -11,6 +11,7 @@ from benchmarks.timing import Call, Line, race_processes, time_call
 from octree_cli.engines.gpu.probe import gpu_is_usable
 
 CLOUDS, SIZES = ["terrain"], ["100k", "1M"]
+_ROUNDS = 3  # the engines take turns, and each counts with its best median
 _JOBS = (
     "normals",
     "denoise",
@@ -36,11 +37,10 @@ CASES = [*_CALLS, *(f"command-{name}" for name in _COMMANDS)]
 def measure(name, sample, options):
     engines = ["cpu", "gpu"] if gpu_is_usable() else ["cpu"]
     if name in _CALLS:
-        ours = _CALLS[name](sample).ours
-        times = {
-            device: time_call(partial(ours, device=device), engines[-1], options.runs)
-            for device in [*engines, "auto"]
-        }
+        ours, times = _CALLS[name](sample).ours, {}
+        for device in [*engines, "auto"] * _ROUNDS:
+            time = time_call(partial(ours, device=device), engines[-1], options.runs)
+            times[device] = min(time, times.get(device, time))
     else:
         line = partial(commands.our_command, name.removeprefix("command-"), sample)
         lines = {device: line(device) for device in [*engines, "auto"]}
