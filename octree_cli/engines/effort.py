@@ -15,7 +15,7 @@ NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 4, 800_000
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
-SORT, DISTANCE, SEARCH, FIT, SURFACE = 1, 3, 5, 15, 200
+SORT, DISTANCE, SEARCH, FIT, SURFACE = 1, 4, 7, 20, 200
 
 _USUAL_K = 16
 

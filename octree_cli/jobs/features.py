@@ -60,7 +60,7 @@ class Features(SpatialJob):
             raise refusal("r", "different radii", " ".join(map(str, self.r)))
 
     def effort(self) -> int:
-        return effort.of_search(self.k) * 2 * max(len(self.r), 1)
+        return effort.of_search(self.k) * max(len(self.r), 1)
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         source = reference or subject
