@@ -1,6 +1,7 @@
 """The alignment of two scans: ICP from coarse cells to the points themselves."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -66,18 +67,31 @@ class Fitting:
         # A fit goes through these stages, and is judged on the last.
         self._stages, self._judged_cell = [self._coarse, self._middle], cell
         self._noise = _ROUGHNESSES * min(map(_usual_roughness, (middle, their_middle)))
-        if _is_blurred(reference.fine, their_middle, least_cell):
-            scales, sample = (cell, least_cell / 2, least_cell / 20), _sampled(source.fine, most)
-            theirs = Level.of(engine, reference.fine.index, reference.fine.patches, _OVER_A_STEP)
-            self._stages.append(Stage(*sample, theirs, *scales, least_cell / 1000))
-            noise = _ROUGHNESSES * max(map(_usual_roughness, (source.fine, reference.fine)))
-            self._judged_cell, self._noise = least_cell, min(noise, self._noise)
+        self._is_blurred = _is_blurred(reference.fine, their_middle, least_cell)
+        if self._is_blurred:
+            self._add_points_stage(least_cell, most)
+
+    def _add_points_stage(self, least_cell: float, most: int) -> None:
+        ours, theirs = self._source.fine, self._reference.fine
+        (points, normals), roughness = _sampled(ours, most), _usual_roughness(theirs)
+        if _usual_radius(ours) > max(least_cell, 2 * _usual_radius(theirs)):
+            normals = normals * np.float32(0)  # a sparse source's patches are blurred too
+        else:
+            roughness = max(roughness, _usual_roughness(ours))
+        level = Level.of(self._engine, theirs.index, theirs.patches, _OVER_A_STEP)
+        scales = self._cell, least_cell / 2, least_cell / 20, least_cell / 1000
+        self._stages.append(Stage(points, normals, level, *scales))
+        self._judged_cell, self._noise = least_cell, min(_ROUGHNESSES * roughness, self._noise)
 
     def run(self, initial: Matrix, search: bool) -> Alignment:
         """The best fit from `initial` or from guessed poses. An AlignmentError if none matches."""
         into, out_of = motion.shift(self._source.centre), motion.shift(self._reference.centre)
         start = np.linalg.inv(out_of) @ initial @ into
         fit, verdict = self._fit_from(start)
+        if self._is_blurred:  # cells may have led away from a good start
+            direct, other = self._fit_from(start, self._stages[-1:])
+            if other.beats(verdict):
+                fit, verdict = direct, other
         if search or not verdict.is_a_match:
             guessed = [own for own in self._guesses() if search or self._is_near(own, start)]
             for other_fit, other in map(self._fit_from, guessed):
@@ -105,10 +119,10 @@ class Fitting:
         names = motion_names(free, self._body.at(fit.pose))
         return Alignment(matrix, rms, overlap, fit.iterations, names)
 
-    def _fit_from(self, start: Matrix) -> tuple[Fit, Verdict]:
+    def _fit_from(self, start: Matrix, stages: Sequence[Stage] = ()) -> tuple[Fit, Verdict]:
         """The fit ahead of the last stage, and the verdict on it."""
         fit = Fit(start)
-        for stage in self._stages:
+        for stage in stages or self._stages:
             fit = iterate(self._engine, stage, self._body, fit)
         sample, planes = Sample.of(self._engine, stage, fit.pose), stage.reference.planes
         return fit, judge(sample, self._tolerances(sample), planes, self._area_ratio)
@@ -146,6 +160,10 @@ class Fitting:
 
 def _usual_roughness(level: Level) -> float:
     return median(np.nan_to_num(to_host(level.patches.roughness[spread(level.index.rows)])))
+
+
+def _usual_radius(level: Level) -> float:
+    return median(to_host(level.patches.radii[spread(level.index.rows)]))
 
 
 def _sampled(level: Level, most: int) -> tuple[Array, Array]:

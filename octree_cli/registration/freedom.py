@@ -9,6 +9,7 @@ from octree_cli.registration.sample import Sample, unit_and_length, well_trusted
 # A motion's stiffness is the mean squared share of it that goes along the normals. It is free if
 # that is tiny, or if too little of it is common to both clouds' normals: the rest is their noise.
 _LEAST_STIFFNESS, _LEAST_COMMON = 1e-5, 0.3
+_NOISE_IN_HEIGHTS = 4  # noise tilts two patches apart by less than so many median heights a reach
 _UNDOING_STEPS = 8
 _RESISTING = 0.25  # the squared share of a motion along a normal
 _MOSTLY_A_SHIFT = 0.2  # the share of a motion that may be a turn about the source's centre
@@ -19,8 +20,7 @@ def free_twists(sample: Sample, chosen: NDArray[np.bool_]) -> Matrix:
     points, trust = sample.points[chosen], sample.trust[chosen]
     theirs = sample.their_normals[chosen]
     twists = Body.of(points).twists(NO_TWISTS)
-    # A normal of the source that is not to be trusted is no second opinion.
-    own = np.where(sample.is_trusted[chosen, None], sample.normals[chosen], theirs)
+    own = _second_opinions(sample, chosen)
     ours, others = (jacobian(points, normals) @ twists for normals in (own, theirs))
     common = (ours.T * trust) @ others / trust.sum()
     stiffness, motions = np.linalg.eigh((common + common.T) / 2)
@@ -28,6 +28,19 @@ def free_twists(sample: Sample, chosen: NDArray[np.bool_]) -> Matrix:
     return np.asarray(
         twists @ motions[:, stiffness < np.maximum(_LEAST_STIFFNESS, _LEAST_COMMON * noisy)]
     )
+
+
+def _second_opinions(sample: Sample, chosen: NDArray[np.bool_]) -> Matrix:
+    """For the chosen pairs, normals that share the reference's shape and not its noise.
+
+    They are the source's where it has good ones, and else the reference's a little to one side.
+    Where those differ by more than noise can explain, the reference's own normal stands.
+    """
+    theirs, beside = sample.their_normals[chosen], sample.normals_beside[chosen]
+    most_tilt = _NOISE_IN_HEIGHTS * np.median(sample.heights[chosen]) / sample.their_reaches[chosen]
+    is_shape = np.linalg.norm(theirs - beside, axis=1) > most_tilt
+    of_reference = np.where(is_shape[:, None], theirs, beside)
+    return np.where(sample.is_trusted[chosen, None], sample.normals[chosen], of_reference)
 
 
 def share_resisting(points: Matrix, normals: Matrix, free: Matrix) -> float:

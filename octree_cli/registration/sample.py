@@ -15,6 +15,7 @@ from octree_cli.runtime.arrays import namespace
 from octree_cli.space.vectors import row_dots
 
 _SAMPLES = 2048
+_ASIDE = 1.5  # reaches, at which two patches share too few points for their noise to agree
 _TRUSTED = 0.7  # the least trust in a normal that counts as good
 _AGREEING = 0.85  # the cosine between normals that agree
 
@@ -30,6 +31,7 @@ class Sample(NamedTuple):
     trust: Matrix  # in the reference's normal
     own_trust: Matrix
     their_reaches: Matrix
+    normals_beside: Matrix  # the reference's, a little to one side
 
     @classmethod
     def of(cls, engine: Engine, stage: Stage, pose: Matrix) -> Self:
@@ -46,7 +48,9 @@ class Sample(NamedTuple):
         is_covered = distances**2 - heights**2 <= reaches**2 + (REACH_PER_HEIGHT * heights) ** 2
         own *= np.copysign(1, row_dots(own, theirs))[:, None]
         is_covered &= trust > 0
-        return cls(points, own, theirs, heights, is_covered, trust, own_trust, reaches)
+        beside = _normals_at(engine, stage, targets + _ASIDE * reaches[:, None] * _tangents(theirs))
+        beside *= np.copysign(1, row_dots(beside, theirs))[:, None]
+        return cls(points, own, theirs, heights, is_covered, trust, own_trust, reaches, beside)
 
     @property
     def is_trusted(self) -> NDArray[np.bool_]:
@@ -67,6 +71,17 @@ class Sample(NamedTuple):
         """Whether each point is `near` the reference, with no trusted normal that disagrees."""
         is_turned: NDArray[np.bool_] = row_dots(self.normals, self.their_normals) < _AGREEING
         return self.near(tolerances) & ~(is_turned & self.is_trusted)
+
+
+def _tangents(normals: Matrix) -> Matrix:
+    """Unit vectors in all directions, and the same ones on every run."""
+    directions = np.random.default_rng(0).normal(size=normals.shape)
+    return unit_and_length(np.cross(normals, directions))[0]
+
+
+def _normals_at(engine: Engine, stage: Stage, positions: Matrix) -> Matrix:
+    _, nearest = stage.reference.nearest(engine, engine.adopt(positions.astype(stage.points.dtype)))
+    return unit_and_length(to_host(stage.reference.planes.normals[nearest]).astype(np.float64))[0]
 
 
 def well_trusted(trust: Matrix) -> NDArray[np.bool_]:

@@ -166,6 +166,24 @@ def test_pitched_roofs_give_the_true_pose_or_none(device):
         align(town_from_the_air(1, 0.6, plan=1), reference, device=device)
 
 
+@pytest.mark.parametrize("count", [150, 1500, 10_000])
+def test_a_sparse_source_over_a_town_gives_the_true_pose_or_none(device, count):
+    truth, reference = town_from_the_air(1, 0.6)[:count], town_from_the_air(2, 0.6)
+    found = align(source := truth + (4, -3, 2), reference, device=device)
+    assert found.free == []
+    assert miss(found, source, truth) < 0.1
+    with pytest.raises(AlignmentError, match="do not match"):
+        align(town_from_the_air(1, 0.6, plan=1)[:count], reference, device=device)
+
+
+def test_the_noise_of_a_plane_does_not_hold_a_sparse_source(device):
+    random = np.random.default_rng(0)
+    plane = np.column_stack([random.uniform(0, 100, (20_300, 2)), random.normal(0, 0.05, 20_300)])
+    found = align(source := plane[:300] + (2, -1, 1), plane[300:], device=device)
+    assert len(found.free) == 3
+    assert miss(found, source, source - (0, 0, 1)) < 0.05
+
+
 MISMATCHES = {
     "other shapes": lambda: (sphere(8000)[0], torus(8000)[0]),
     "other sizes": lambda: (1.15 * lumpy(8000, 0), lumpy(8000, 1)),
