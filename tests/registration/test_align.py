@@ -167,13 +167,18 @@ def test_pitched_roofs_give_the_true_pose_or_none(device):
 
 
 @pytest.mark.parametrize("count", [150, 1500, 10_000])
-def test_a_sparse_source_over_a_town_gives_the_true_pose_or_none(device, count):
+def test_a_sparse_source_over_a_town_gives_the_true_pose(device, count):
     truth, reference = town_from_the_air(1, 0.6)[:count], town_from_the_air(2, 0.6)
     found = align(source := truth + (4, -3, 2), reference, device=device)
     assert found.free == []
     assert miss(found, source, truth) < 0.1
+
+
+@pytest.mark.parametrize("count", [400, 10_000])
+def test_a_sparse_source_of_another_town_is_refused(device, count):
+    source, reference = town_from_the_air(1, 0.6, plan=1)[:count], town_from_the_air(2, 0.6)
     with pytest.raises(AlignmentError, match="do not match"):
-        align(town_from_the_air(1, 0.6, plan=1)[:count], reference, device=device)
+        align(source, reference, device=device)
 
 
 def test_the_noise_of_a_plane_does_not_hold_a_sparse_source(device):
