@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.engines import choice, effort
+from octree_cli.engines import choice
 from octree_cli.engines.base import Engine
 from octree_cli.jobs.cells import group_by_cell
 from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, adding
@@ -41,9 +41,6 @@ class Cluster(SpatialJob):
     def __post_init__(self) -> None:
         require_size("cell_size", self.cell_size)
         require_count("min_points", self.min_points)
-
-    def effort(self) -> int:
-        return effort.SEARCH
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         labels = subject.work(self._label) if subject.rows else np.zeros(0, np.int32)

@@ -121,7 +121,7 @@ class SpatialJob(Job, ABC):
     no_value: ClassVar[int] = 0  # for a row that is not finite, in a type without NaN
 
     def effort(self) -> int:
-        return effort.SORT if self.uses_cells else effort.SEARCH
+        return effort.SEARCH
 
     @abstractmethod
     def values(self, subject: Subject, reference: Subject | None) -> Values:

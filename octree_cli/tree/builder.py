@@ -23,14 +23,14 @@ def build_somewhere(points: Array, options: Options, device: str) -> Tree:
 
 def device_for_host_trees(device: str, options: Options, *clouds: Array) -> str:
     """The device to use if the trees of host arrays must end in host memory too."""
-    if any(map(on_gpu, clouds)):
+    if device != "auto" or any(map(on_gpu, clouds)):
         return device
     points, nodes = _expected_size(options, clouds)
     return choice.for_work(device, nodes <= max(points, effort.MOST_NODES_TO_COPY))
 
 
 def _device_for(device: str, options: Options, *clouds: Array) -> str:
-    if any(map(on_gpu, clouds)):
+    if device != "auto" or any(map(on_gpu, clouds)):
         return device
     points, nodes = _expected_size(options, clouds)
     work = points + nodes // effort.NODES_FOR_A_POINT

@@ -56,6 +56,12 @@ def test_a_tree_of_many_nodes_comes_from_a_gpu_only_while_it_is_small(
     assert bool(asked) == is_wanted
 
 
+def test_many_trees_of_many_nodes_come_from_the_cpu(asked):
+    points = synthetic.cloud("scan", effort.LEAST_TO_SORT)
+    assert build_many([points, points], 10)[0].device == "auto"
+    assert asked == []
+
+
 def test_a_gpu_array_stays_there_however_small(cupy):
     assert isinstance(build(cupy.eye(3)).keys, cupy.ndarray)
 
@@ -67,6 +73,7 @@ def test_a_gpu_array_stays_there_however_small(cupy):
         ("knn a.ply -k 64 -o b.npz", 4 * effort.SEARCH),
         ("denoise a.ply -o b.ply", effort.SEARCH),
         ("run a.ply --step denoise --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
+        ("cluster a.ply --cell-size 0.1 -o b.ply", effort.SEARCH),
         ("distance few.ply a.ply -o b.ply", effort.DISTANCE),
         ("convert a.ply -o b.copc.laz", effort.SORT),
         ("mesh a.ply -d 3 -o b.ply", effort.SURFACE),
