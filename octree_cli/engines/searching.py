@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
 from octree_cli.space.rounding import Reach
@@ -66,7 +68,12 @@ class Extent(NamedTuple):
 
     limit: float
     reach: Reach
-    widest_limit: float  # no query that has a neighbour has a greater one
+
+    def widest_limit(self, index: Index) -> float:
+        """No query that has a neighbour in the index has a greater limit."""
+        widest = float(self.reach.at(index.magnitude + 2 * self.reach.most))
+        with np.errstate(over="ignore"):
+            return max(self.limit, float(index.points.dtype.type(widest * widest)))
 
 
 class SearchKernels(Protocol):
@@ -111,6 +118,9 @@ class SearchKernels(Protocol):
         trails: Array | None,
     ) -> None:
         """Count each query's neighbours, itself included, up to `most`."""
+
+    def offsets(self, counts: Array) -> tuple[Array, int, int]:
+        """Where each row starts and the last ends, the sum of the counts, and the greatest."""
 
     def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
         """Each query's distance, and the place of a nearest triangle, in the batch's order.

@@ -36,6 +36,13 @@ def put_rows(target: Array, rows: Array, values: Array) -> None:
     parallel.each(put, parallel.parts(len(rows)))
 
 
+def offsets_of(counts: Array) -> Array:
+    """Where each of some consecutive ranges starts, and where the last ends."""
+    offsets = namespace(counts).zeros(len(counts) + 1, np.int64)
+    counts.cumsum(dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
 def repeat_indices(sizes: Array) -> Array:
     """`np.repeat(np.arange(len(sizes)), sizes)` on either device. No size may be zero."""
     ends = sizes.cumsum()

@@ -24,6 +24,12 @@ from octree_cli.space.rounding import Reach
 
 MOST_TIES = 128  # points beyond the k-th that `Nearest.shapes` looks at
 
+_SHORTER_LISTS = Phrase(
+    "a smaller radius, a limit on the neighbours ({}) or only counts ({})",
+    Option("max_neighbours"),
+    Option("count", True),
+)
+
 
 class Neighbourhoods(NamedTuple):
     """Query i has the neighbours from `offsets[i]` up to `offsets[i + 1]`."""
@@ -169,7 +175,7 @@ class Ball:
         is_cut = self.most is not None and lists.longest >= self.most
         for batch, own_trails in zip(queries, trails, strict=True) if lists.longest else ():
             if is_cut:
-                engine.search.nearest(index, batch, ball.widest_limit, lists)
+                engine.search.nearest(index, batch, ball.widest_limit(index), lists)
             else:
                 engine.search.within(index, batch, ball, lists, own_trails)
         return Neighbourhoods(lists.offsets, lists.indices, lists.distances)
@@ -178,36 +184,23 @@ class Ball:
         self, engine: Engine, index: Index, queries: Iterable[Batch], in_full: bool
     ) -> Iterator[Fitted]:
         """From the moments of the index's nodes, so that no neighbour is listed."""
-        moments = node_moments(engine, index)
-        ball = _limit(float(self.radius), index.points.dtype), self._reach(index)
+        moments, ball = node_moments(engine, index), self._extent(index)
         for batch in queries:
             shapes = _no_shapes(engine, batch, in_full)
             counts = engine.jobs.fit_to_balls(index, moments, batch, *ball, shapes)
             yield Fitted(batch, shapes, counts)
 
     def _lists(self, engine: Engine, index: Index, counts: Array) -> Lists:
-        offsets, longest = offsets_of(counts), int(counts.max()) if len(counts) else 0
-        total = int(offsets[-1])
-        advice = Phrase(
-            "a smaller radius, a limit on the neighbours ({}) or only counts ({})",
-            Option("max_neighbours"),
-            Option("count", True),
-        )
-        arrays = allocate_result(engine, total, index.points.dtype, np.int32, advice)
+        offsets, total, longest = engine.search.offsets(counts)
+        arrays = allocate_result(engine, total, index.points.dtype, np.int32, _SHORTER_LISTS)
         return Lists(*arrays, offsets, longest, total // max(len(counts), 1), not self.exclude_self)
 
-    def _reach(self, index: Index) -> Reach:
-        """There is no slack where the radius's square underflows, since a GPU would round that."""
-        radius = float(self.radius)
-        underflows = radius * radius < float(np.finfo(index.points.dtype).smallest_normal)
-        return Reach.of(0.0 if underflows else radius, index.rounding)
-
     def _extent(self, index: Index) -> Extent:
-        reach, dtype = self._reach(index), index.points.dtype
-        limit = _limit(float(self.radius), dtype)
-        widest = float(reach.at(index.magnitude + 2 * reach.most))
-        with np.errstate(over="ignore"):
-            return Extent(limit, reach, max(limit, float(dtype.type(widest * widest))))
+        """There is no slack where the radius's square underflows, since a GPU would round that."""
+        radius, dtype = float(self.radius), index.points.dtype
+        underflows = radius * radius < float(np.finfo(dtype).smallest_normal)
+        reach = Reach.of(0.0 if underflows else radius, index.rounding)
+        return Extent(_limit(radius, dtype), reach)
 
 
 @lru_cache
@@ -224,12 +217,6 @@ def _limit(r: float, dtype: np.dtype[np.floating]) -> float:
 def by_place(index: Index) -> Index:
     """The index, with which lists hold places in it and not rows of the input."""
     return index._replace(rows=namespace(index.rows).arange(len(index.rows), dtype=np.int32))
-
-
-def offsets_of(counts: Array) -> Array:
-    offsets = namespace(counts).zeros(len(counts) + 1, np.int64)
-    counts.cumsum(dtype=np.int64, out=offsets[1:])
-    return offsets
 
 
 def _chosen(masked: list[tuple[Batch, Array]]) -> list[Batch]:

@@ -8,7 +8,7 @@ import numpy as np
 from octree_cli.engines.base import Engine
 from octree_cli.engines.surfaces import ABSENT, Contour
 from octree_cli.runtime.arrays import Array, namespace
-from octree_cli.search.kinds import offsets_of
+from octree_cli.runtime.indexing import offsets_of
 from octree_cli.surface.refinement import Level
 
 _ONES = np.array([byte.bit_count() for byte in range(256)], np.uint8)

@@ -11,8 +11,7 @@ from octree_cli.engines import choice
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
-from octree_cli.runtime.indexing import joined_ranges
-from octree_cli.search.kinds import offsets_of
+from octree_cli.runtime.indexing import joined_ranges, offsets_of
 from octree_cli.search.order import in_order
 from octree_cli.search.searcher import precision
 from octree_cli.space.bounds import host_bounds

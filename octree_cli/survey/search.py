@@ -12,8 +12,8 @@ from octree_cli.engines import choice
 from octree_cli.engines.transfer import to_host
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.errors import DataError
-from octree_cli.runtime.indexing import joined_ranges
-from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods, allocate_result, offsets_of
+from octree_cli.runtime.indexing import joined_ranges, offsets_of
+from octree_cli.search.kinds import Ball, Nearest, Neighbourhoods, allocate_result
 from octree_cli.search.order import CROWD
 from octree_cli.search.searcher import Searcher, Targets
 from octree_cli.space import morton

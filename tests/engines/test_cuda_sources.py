@@ -14,13 +14,11 @@ def variants(file, shared):
         return [(4, 4, 1), (8, 4, 2), (4, 4, 16), (8, 4, 24), (4, 4, 104), (8, 4, 200)]
     if file == "nearest_alone":
         return [(4, 4, 32), (8, 4, 32), (8, 4, 1024)]
-    if file == "within_together":
-        return [(4, 4, 64), (8, 4, 64)]
     if file == "triangles":
         return [(8, 4, 0), (8, 4, 1)]
-    if file in ("poisson", "contour", "levels"):
+    if file in ("poisson", "contour", "levels", "offsets"):
         return [(4, 4, 0)]
-    if file in ("pairs", "cylinders", "orientation"):
+    if file in ("pairs", "cylinders", "orientation", "within_together"):
         return [(4, 4, 0), (8, 4, 0)]
     if file == "keys":
         return [(4, 4, 0), (8, 4, 0), (4, 8, 0), (8, 8, 1)]

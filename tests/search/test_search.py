@@ -117,6 +117,38 @@ def test_rows_of_every_length_in_a_large_cloud_with_ties(device, dtype, name):
 
 
 @DTYPES
+@pytest.mark.parametrize(("neighbours", "pile"), [(60, 100), (200, 0), (600, 100), (1300, 0)])
+def test_lists_of_a_dense_patch_beside_a_sparse_one(device, dtype, neighbours, pile):
+    random = np.random.default_rng(neighbours)
+    dense, sparse = random.random((1500, 3)), random.random((1000, 3)) * 12
+    points = (np.vstack([dense, sparse, dense[:1].repeat(pile, axis=0)]) * [1, 1, 0]).astype(dtype)
+    tree, r = build(points, device=device), float(np.sqrt(neighbours / 1500 / np.pi))
+    for queries, exclude_self in (None, False), (None, True), (points + dtype(0.01), False):
+        found = tree.radius(queries, r, exclude_self=exclude_self)
+        assert_radius_is_exact(found, points, queries, r, None, exclude_self)
+        again = tree.radius(queries, r, exclude_self=exclude_self)
+        np.testing.assert_array_equal(again.indices, found.indices)
+
+
+@pytest.mark.parametrize("count", [5, 20, 1500])
+def test_lists_leave_out_points_just_beyond_the_radius(device, count):
+    random = np.random.default_rng(0)
+    directions = random.normal(size=(count, 3))
+    shell = directions / np.linalg.norm(directions, axis=1, keepdims=True) * (1 + 1e-7)
+    points, queries = np.vstack([shell, 0.9 * shell[:30]]), np.zeros((3, 3)).repeat(5, axis=0)
+    assert_radius_is_exact(build(points, device=device).radius(queries, 1), points, queries, 1)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 255, 257, 300_001])
+def test_offsets_of_rows_pass_32_bits(device, rows):
+    engine = choice.choose(device)
+    counts = np.random.default_rng(rows).integers(0, 2**31, rows, np.int32)
+    offsets, total, longest = engine.search.offsets(engine.adopt(counts))
+    np.testing.assert_array_equal(to_host(offsets), [0, *counts.cumsum(dtype=np.int64)])
+    assert (total, longest) == (sum(counts.tolist()), max(counts, default=0))
+
+
+@DTYPES
 @pytest.mark.parametrize("k", [1024, 2500, 6000])
 def test_long_lists(device, dtype, k):
     points = synthetic.cloud("station", 5_000).astype(dtype)

@@ -13,6 +13,7 @@ from octree_cli.engines.cpu.vectors import WIDTH
 from octree_cli.engines.searching import Batch, Extent, Index, Lists
 from octree_cli.runtime import parallel
 from octree_cli.runtime.arrays import Array
+from octree_cli.runtime.indexing import offsets_of
 from octree_cli.runtime.jit import read_only
 
 # Groups of queries differ much in cost, so each thread gets several blocks.
@@ -68,7 +69,7 @@ class CpuSearch:
     def within(
         self, index: Index, batch: Batch, ball: Extent, lists: Lists, trails: Array | None
     ) -> None:
-        self.nearest(index, batch, ball.widest_limit, lists)
+        self.nearest(index, batch, ball.widest_limit(index), lists)
 
     def trails_for(self, index: Index, batch: Batch) -> None:
         return None
@@ -87,6 +88,10 @@ class CpuSearch:
             lambda block: count_neighbours(index, block, limit, ball.reach, most, counts),
             _blocks(batch, 1),
         )
+
+    def offsets(self, counts: Array) -> tuple[Array, int, int]:
+        offsets = offsets_of(counts)
+        return offsets, int(offsets[-1]), int(counts.max(initial=0))
 
     def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
         index, queries = for_numba(index), read_only(batch.points)

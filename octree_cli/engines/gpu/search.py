@@ -1,7 +1,6 @@
 """The GPU's side of a search: warps answer 32 queries at once, and then the rest singly."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import cupy
@@ -10,14 +9,15 @@ import numpy as np
 from octree_cli.engines.gpu import structs
 from octree_cli.engines.gpu.card import card_of
 from octree_cli.engines.gpu.launch import NULL, blocks_for, kernel
-from octree_cli.engines.gpu.sources import BLOCK, TRAIL_BYTES
+from octree_cli.engines.gpu.sources import BLOCK, MOST_CANDIDATES, TRAIL_BYTES, WITHIN_BLOCK
 from octree_cli.engines.searching import TRIANGLE_TIE, Batch, Extent, Index, Lists, pieces
 from octree_cli.runtime.arrays import Array
 
 WARP = 32
 
 _SHORT_ROW = 64
-_LONGEST_TOGETHER = {"nearest": 200, "within": 128}  # by kind; a list must fit in registers
+_LONGEST_NEAREST = 200  # for a group, whose lists must fit in registers
+_FEW_CANDIDATES = 768  # room for more would leave a processor fewer blocks
 _WARPS_PER_PROCESSOR = 32
 _WAVES = 8  # of blocks, since queries differ much in cost
 _LONG_ROW = 1024  # the hits for a longer one are sorted in global memory, by a large block
@@ -49,13 +49,41 @@ class GpuSearch:
             work(block)
 
     def nearest(self, index: Index, batch: Batch, limit: float, lists: Lists) -> None:
-        _fill(index, batch, limit, lists, "nearest", (index.points.dtype.type(limit),))
+        job = *structs.search_inputs(index, batch, limit), structs.of_lists(lists, batch)
+        longest = min(lists.longest, _LONGEST_NEAREST)
+
+        def answer(shortest: int, size: int) -> None:
+            """The groups whose longest row is `shortest` to `size` long."""
+            tasks, name = _no_tasks(batch), "nearest_together"
+            together = kernel(name, name, real_size=batch.points.itemsize, items=size)
+            together(blocks_for(len(batch.rows), WARP), WARP, *job, shortest, longest, tasks)
+            _answer_alone(index, batch, job, lists.longest if size >= longest else size, tasks)
+
+        if not batch.is_dense_in(index) or lists.usual > _LONGEST_NEAREST:
+            _answer_alone(index, batch, job, lists.longest, NULL)
+        elif lists.offsets is None:
+            answer(0, _list_size(longest))
+        elif longest <= _SHORT_ROW:
+            answer(0, _SHORT_ROW)
+        else:  # long rows are mostly few, and would leave the card idle while they finish
+            with card_of(batch.rows).beside(lambda: answer(_SHORT_ROW + 1, _LONGEST_NEAREST)):
+                answer(0, _SHORT_ROW)
 
     def within(
         self, index: Index, batch: Batch, ball: Extent, lists: Lists, trails: Array | None
     ) -> None:
-        extent = index.points.dtype.type(ball.limit), structs.doubles(ball.reach), trails
-        _fill(index, batch, ball.widest_limit, lists, "within", extent)
+        of_index, of_batch, limit = structs.search_inputs(index, batch, ball.limit)
+        rows, tasks = structs.of_lists(lists, batch), NULL
+        if trails is not None and lists.usual <= _LONG_ROW:
+            tasks = _no_tasks(batch)
+            room = _FEW_CANDIDATES if lists.usual <= _SHORT_ROW else MOST_CANDIDATES
+            kernel("within_together", "within_together", real_size=limit.itemsize)(
+                len(trails), WITHIN_BLOCK,
+                of_index, index.points, of_batch, limit, structs.doubles(ball.reach), trails, rows,
+                room, tasks, shared=8 * room,
+            )  # fmt: skip
+        job = of_index, of_batch, type(limit)(ball.widest_limit(index)), rows
+        _answer_alone(index, batch, job, lists.longest, tasks)
 
     def trails_for(self, index: Index, batch: Batch) -> Array | None:
         if not batch.is_dense_in(index):
@@ -83,6 +111,18 @@ class GpuSearch:
         alone = kernel("count", "count_alone", real_size=real_size)
         alone(_resident_warps(batch), WARP, *job, tasks)
 
+    def offsets(self, counts: Array) -> tuple[Array, int, int]:
+        card = card_of(counts)
+        blocks, reply = card.striding_blocks(len(counts)), card.replies.new()
+        each = BLOCK * blocks_for(len(counts), BLOCK * blocks)
+        stretches = counts, len(counts), each, cupy.cuda.alloc(16 * blocks)
+        kernel("offsets", "sum_lengths")(blocks, BLOCK, *stretches, reply.counter, reply.pointer)
+        reply.mark_as_sent()
+        offsets = cupy.ndarray((len(counts) + 1,), np.int64)
+        kernel("offsets", "write_offsets")(blocks, BLOCK, *stretches, offsets)
+        total, longest = reply.take(2, np.int64)
+        return offsets, total, longest
+
     def to_triangles(self, index: Index, batch: Batch, signed: bool) -> tuple[Array, Array]:
         distances, places = cupy.empty(len(batch.rows)), cupy.empty(len(batch.rows), np.int32)
         run = min(blocks_for(len(distances), _resident_warps(batch)), _LONGEST_RUN)
@@ -101,34 +141,9 @@ def _no_tasks(batch: Batch) -> Any:
     return tasks
 
 
-def _fill(
-    index: Index, batch: Batch, limit: float, lists: Lists, kind: str, extent: tuple[Any, ...]
-) -> None:
-    """Groups go to the kernel `KIND_together`, with its `extent`, and the rest go alone.
-
-    There is a kernel for each size of list. Where rows vary, two share the groups.
-    """
-    *inputs, own_limit = structs.search_inputs(index, batch, limit)
-    name, largest = f"{kind}_together", _LONGEST_TOGETHER[kind]
-    rows, longest = structs.of_lists(lists, batch), min(lists.longest, largest)
-    alone = partial(_answer_alone, index, batch, (*inputs, own_limit, rows))
-
-    def answer(shortest: int, size: int) -> None:
-        tasks = _no_tasks(batch)
-        together = kernel(name, name, real_size=batch.points.itemsize, items=size)
-        groups = blocks_for(len(batch.rows), WARP)
-        together(groups, WARP, *inputs, *extent, rows, shortest, longest, tasks)
-        alone(lists.longest if size >= longest else size, tasks)
-
-    if not batch.is_dense_in(index) or lists.usual > largest:
-        alone(lists.longest, NULL)
-    elif lists.offsets is None:
-        answer(0, 1 << (longest - 1).bit_length() if longest <= 8 else 8 * blocks_for(longest, 8))
-    elif longest <= _SHORT_ROW:
-        answer(0, _SHORT_ROW)
-    else:  # long rows are mostly few, and would leave the card idle while they finish
-        with card_of(batch.rows).beside(lambda: answer(_SHORT_ROW + 1, largest)):
-            answer(0, _SHORT_ROW)
+def _list_size(k: int) -> int:
+    """There is a `nearest_together` for each of these sizes."""
+    return 1 << (k - 1).bit_length() if k <= 8 else 8 * blocks_for(k, 8)
 
 
 def _answer_alone(
@@ -138,8 +153,9 @@ def _answer_alone(
     real_size, warps = index.points.itemsize, _resident_warps(batch)
     in_shared = min(longest, _LONG_ROW)
     room = _room(index, in_shared)
+    waves = _WAVES if tasks is NULL else 1  # tasks are mostly few, and an idle block takes time too
     kernel("nearest_alone", "nearest_alone", real_size=real_size, items=WARP)(
-        min(_WAVES * warps, len(batch.rows)), WARP, *job, 1, in_shared, tasks, NULL, room,
+        min(waves * warps, len(batch.rows)), WARP, *job, 1, in_shared, tasks, NULL, room,
         shared=2 * room * (real_size + 4 + 2),  # two copies of a hit, and its bucket and turn
     )  # fmt: skip
     if longest > _LONG_ROW:

@@ -19,6 +19,8 @@ LINK_ROUND = 4096  # blocks whose reads are fetched together
 RADIX_BITS = 8
 SORT_BLOCK = 512
 _MOST_SORT_ITEMS = 16  # more do not fit in registers
+WITHIN_BLOCK = 128
+MOST_CANDIDATES = 2048  # of a group whose lists a block makes
 TRAIL_BYTES = 1024  # for each group of queries
 
 _SHAPES = {
@@ -32,6 +34,8 @@ _SHAPES = {
     "LINK_ROUND": LINK_ROUND,
     "RADIX_BITS": RADIX_BITS,
     "SORT_BLOCK": SORT_BLOCK,
+    "WITHIN_BLOCK": WITHIN_BLOCK,
+    "MOST_CANDIDATES": MOST_CANDIDATES,
     "TRAIL_BYTES": TRAIL_BYTES,
 }
 

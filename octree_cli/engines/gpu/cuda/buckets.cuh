@@ -3,10 +3,6 @@
 // Squared distances to the points of a surface are spread evenly. So a counting sort into about as
 // many buckets as there are hits leaves each with one or two others to be compared with.
 
-// Rounded, but in the same order.
-__device__ inline float roughly(unsigned square) { return __uint_as_float(square); }
-__device__ inline float roughly(unsigned long long square) { return __longlong_as_double(square); }
-
 struct Buckets {
     static constexpr int COUNT = 256, EACH = COUNT / WARP, FULLEST = 64;
 

@@ -14,10 +14,11 @@ __device__ inline void prefetch(const void* address) {
 }
 
 // The sum of `value` over this lane and those below it.
-__device__ inline int warp_running_sum(int value) {
+template <typename Integer>
+__device__ inline Integer warp_running_sum(Integer value) {
 #pragma unroll
     for (int step = 1; step < WARP; step *= 2) {
-        int below = __shfl_up_sync(ALL_LANES, value, step);
+        Integer below = __shfl_up_sync(ALL_LANES, value, step);
         if (lane_id() >= step) value += below;
     }
     return value;
@@ -68,6 +69,15 @@ __device__ inline double widen(float value) {
     double wide;
     asm("cvt.f64.f32 %0, %1;" : "=d"(wide) : "f"(value));
     return wide;
+}
+
+__device__ inline float narrow(float value) { return value; }
+
+// A plain cast would take two more instructions to flush a denormal.
+__device__ inline float narrow(double value) {
+    float rounded;
+    asm("cvt.rn.f32.f64 %0, %1;" : "=f"(rounded) : "d"(value));
+    return rounded;
 }
 
 // Each step is rounded, as on the CPU.

@@ -8,7 +8,7 @@ using Source = Candidates<MOST_LEAVES>;
 
 // `hit_lanes` has a word for each leaf of the walk. Those without a hit are left out.
 __device__ inline void write_trail(Trail& trail, const Source& source, const unsigned* hit_lanes,
-                                   int hits) {
+                                   bool seen_all) {
     __syncwarp();
     int length = 0;
     for (int slot = lane_id(); slot - lane_id() < source.leaves; slot += WARP) {
@@ -17,8 +17,8 @@ __device__ inline void write_trail(Trail& trail, const Source& source, const uns
         if (lanes && at < Trail::LONGEST) trail.stops[at] = {source.shared.leaves[slot], lanes};
         length += __popc(kept);
     }
-    int most_hits = length > Trail::LONGEST ? Trail::LOST : -warp_min(-hits);
-    if (lane_id() == 0) trail.length = length, trail.most_hits = most_hits;
+    bool is_whole = __all_sync(ALL_LANES, seen_all) && length <= Trail::LONGEST;
+    if (lane_id() == 0) trail.length = is_whole ? length : 0;
 }
 
 // For 32 queries to a warp. `trails` is null, or has one for each warp to write.
@@ -56,8 +56,7 @@ count_together(const __grid_constant__ Index index, Batch batch, Real limit, Rea
     }
 
     bool seen_all = !source.gave_up() && group.outer(radius) < WIDEST;
-    if (trails)
-        write_trail(trails[blockIdx.x], source, hit_lanes, seen_all ? perhaps : Trail::LOST);
+    if (trails) write_trail(trails[blockIdx.x], source, hit_lanes, seen_all);
     bool answered = seen_all || surely >= most;
     bool contested = seen_all && surely < min(perhaps, most);
     if (__any_sync(ALL_LANES, contested)) {

@@ -4,7 +4,7 @@
 // measured from one of the queries. Radii carry a margin for that rounding, and the few points
 // that fall within the margin are measured again, exactly.
 //
-// A block is one warp, which lets the compiler see that its lanes branch alike.
+// A block that walks is one warp, which lets the compiler see that its lanes branch alike.
 
 #include "walk.cuh"
 #include "ring.cuh"
@@ -19,6 +19,10 @@ __device__ inline float rough_square(float x, float y, float z) {
 template <typename Position>
 __device__ inline float rough_square(Position a, float3 b) {
     return rough_square(a.x - b.x, a.y - b.y, a.z - b.z);
+}
+
+__device__ inline float3 measured_from(Point origin, Point p) {
+    return {narrow(p.x - origin.x), narrow(p.y - origin.y), narrow(p.z - origin.z)};
 }
 
 // Guides the walk of the warp's queries.
@@ -37,7 +41,8 @@ struct Group {
     unsigned turn = CLOSED;  // of that child: the least goes first. It ends in the lane's number.
 
     __device__ Group(const Index& index, const Batch& batch) : index(index) {
-        number = min(int(thread_id()), batch.count - 1), real = number == thread_id();
+        int own = WARP * blockIdx.x + lane_id();
+        number = min(own, batch.count - 1), real = number == own;
         Point exact = batch.points[number];
         origin = sizeof(Real) == 8 ? of_lane(exact, WARP / 2) : Point{0, 0, 0};
         query = local(exact);
@@ -45,9 +50,7 @@ struct Group {
         if (sizeof(Real) == 8) slack += 0x1p-21f * (abs(query.x) + abs(query.y) + abs(query.z));
     }
 
-    __device__ float3 local(Point p) const {
-        return {float(p.x - origin.x), float(p.y - origin.y), float(p.z - origin.z)};
-    }
+    __device__ float3 local(Point p) const { return measured_from(origin, p); }
 
     // Past these, a rough distance is surely over, or under, another that measures `distance`.
     __device__ float outer(float distance) const { return distance * (1 + 0x1p-19f) + slack; }

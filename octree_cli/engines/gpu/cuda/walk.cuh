@@ -11,6 +11,12 @@ using Square = Bits<sizeof(Real)>::Type;
 __device__ inline unsigned bits_of(float value) { return __float_as_uint(value); }
 __device__ inline unsigned long long bits_of(double value) { return __double_as_longlong(value); }
 
+// Rounded, but in the same order.
+__device__ inline float roughly(unsigned square) { return __uint_as_float(square); }
+__device__ inline float roughly(unsigned long long square) {
+    return narrow(__longlong_as_double(square));
+}
+
 // Every step is rounded, as on the CPU: none is fused or flushed.
 __device__ inline unsigned exact_square(float x, float y, float z) {
     asm("mul.rn.f32 %0, %0, %0; mul.rn.f32 %1, %1, %1; mul.rn.f32 %2, %2, %2;"
