@@ -11,7 +11,7 @@ from benchmarks.timing import Call, Line, race_processes, time_call
 from octree_cli.engines.gpu.probe import gpu_is_usable
 
 CLOUDS, SIZES = ["terrain"], ["100k", "1M"]
-_ROUNDS = 3  # the engines take turns, and each counts with its best median
+_ROUNDS = 2  # the engines take turns, and each counts with its best median
 _JOBS = (
     "normals",
     "denoise",
@@ -38,7 +38,8 @@ def measure(name, sample, options):
     engines = ["cpu", "gpu"] if gpu_is_usable() else ["cpu"]
     if name in _CALLS:
         ours, times = _CALLS[name](sample).ours, {}
-        for device in [*engines, "auto"] * _ROUNDS:
+        # A call is slowed by the one before it, so "auto" comes after each engine.
+        for device in [*engines, "auto", *reversed(engines), "auto"] * _ROUNDS:
             time = time_call(partial(ours, device=device), engines[-1], options.runs)
             times[device] = min(time, times.get(device, time))
     else:

@@ -3,10 +3,15 @@
 from octree_cli.runtime.parallel import THREADS
 
 # A call must repay its launches and copies. These are the fewest points that do.
-LEAST_TO_SEARCH = 2_000
-LEAST_FOR_MANY_STEPS = 4_000  # a search and more: a second cloud, statistics or a solver
-LEAST_TO_BUILD = 10_000  # or to thin by spacing
-LEAST_TO_SORT = 32_000
+LEAST_TO_LIST = 700  # the neighbours within a radius, or the points in a cylinder
+LEAST_TO_SEARCH = 1_200
+LEAST_TO_QUERY = 2_200  # with a second cloud, or only to count
+LEAST_FOR_MANY_STEPS = 3_000  # a search, and then statistics or a solver
+LEAST_TO_ORIENT = 4_000
+LEAST_TO_BUILD = 7_500
+LEAST_TO_SPACE = 10_000
+LEAST_TO_SORT = 26_000
+LEAST_TO_CLUSTER = 37_000
 
 # In a build, so many nodes count as a point. A larger tree than this, with more nodes than
 # points, takes longer to copy back than to make on the CPU.

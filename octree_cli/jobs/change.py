@@ -119,7 +119,8 @@ class MeasureChange(SpatialJob):
             queries = subject.in_input_order() if subject.among else None
             # Any of the clouds may be the only one that declares the system.
             before.metric = reference.metric = before.metric or reference.metric
-            found, sized = before.search(partial(self._measure, before.metric, reference), queries)
+            measure = partial(self._measure, before.metric, reference)
+            found, sized = before.search(measure, queries, effort.LEAST_TO_LIST)
         found = found or [
             np.full(subject.rows, np.nan if kind == "f4" else 0, kind) for kind in _TYPES.values()
         ]

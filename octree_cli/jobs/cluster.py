@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
-from octree_cli.engines import choice
+from octree_cli.engines import choice, effort
 from octree_cli.engines.base import Engine
 from octree_cli.jobs.cells import group_by_cell
 from octree_cli.jobs.job import Facts, Outcome, Parts, SpatialJob, Surroundings, adding
@@ -43,7 +43,9 @@ class Cluster(SpatialJob):
         require_count("min_points", self.min_points)
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
-        labels = subject.work(self._label) if subject.rows else np.zeros(0, np.int32)
+        labels = np.zeros(0, np.int32)
+        if subject.rows:
+            labels = subject.work(self._label, effort.LEAST_TO_CLUSTER)
         return {"cluster": subject.beside_points(labels)}
 
     def facts(self, values: Values) -> Facts:

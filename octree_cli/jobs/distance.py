@@ -71,7 +71,7 @@ def _to_mesh(points: Array, mesh: Subject, signed: bool) -> Array:
             distances = distances_to(engine, index, engine.adopt(points), signed)
             return distances.astype(dtype, copy=False)
 
-    is_large = max(len(points), len(vertices)) >= effort.LEAST_TO_SEARCH
+    is_large = max(len(points), len(vertices)) >= effort.LEAST_TO_QUERY
     device = choice.for_work(mesh.device, is_large, points, vertices)
     return choice.first_that_fits(choice.for_result_in(points, device), measure, "the search")
 

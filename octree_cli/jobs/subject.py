@@ -109,9 +109,7 @@ class Subject:
         """Unlike `search`, this reads only the shards that matter of a sharded tree."""
         return self._searcher.nearest(Nearest(k), queries, self.device)
 
-    def work[Result](
-        self, work: Callable[[Engine, Array], Result], least_for_gpu: int = effort.LEAST_TO_SORT
-    ) -> Result:
+    def work[Result](self, work: Callable[[Engine, Array], Result], least_for_gpu: int) -> Result:
         """Run `work(engine, points)`, with the points on that engine, in the input's order.
 
         Their coordinates are true lengths, with z up. `stored` turns such positions back.

@@ -70,10 +70,11 @@ class Thin(SpatialJob):
             if self.centroid:
                 found.append(subject.in_input_order())
         elif self.spacing is not None:
-            found = [subject.work(partial(spaced_rows, float(self.spacing)), effort.LEAST_TO_BUILD)]
+            found = [subject.work(partial(spaced_rows, float(self.spacing)), effort.LEAST_TO_SPACE)]
         else:
             cube = subject.frame.cube
-            rows, *centroids = subject.work(partial(self._one_for_each_cell, cube))
+            choose = partial(self._one_for_each_cell, cube)
+            rows, *centroids = subject.work(choose, effort.LEAST_TO_SORT)
             found = [rows, *(subject.stored(positions, rows) for positions in centroids)]
         return list(map(subject.beside_points, found))
 

@@ -49,14 +49,14 @@ class Searcher:
         self._lock = threading.Lock()
 
     def nearest(self, kind: Nearest, queries: Array | None, device: str) -> tuple[Array, Array]:
-        usual = effort.LEAST_TO_SEARCH if queries is None else effort.LEAST_FOR_MANY_STEPS
+        usual = effort.LEAST_TO_SEARCH if queries is None else effort.LEAST_TO_QUERY
         return self.run(kind.table, queries, device, effort.least_for(kind.k, usual))
 
     def counts(self, kind: Ball, queries: Array | None, device: str) -> Array:
-        return self.run(kind.counts, queries, device)
+        return self.run(kind.counts, queries, device, effort.LEAST_TO_QUERY)
 
     def lists(self, kind: Ball, queries: Array | None, device: str) -> Neighbourhoods:
-        return self.run(kind.lists, queries, device)
+        return self.run(kind.lists, queries, device, effort.LEAST_TO_LIST)
 
     def run[Result](
         self,

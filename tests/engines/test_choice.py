@@ -4,7 +4,7 @@ import laspy
 import numpy as np
 import pytest
 
-from octree_cli import Cloud, build, build_many, denoise, distance, mesh, normals, thin
+from octree_cli import Cloud, build, build_many, cluster, denoise, distance, mesh, normals, thin
 from octree_cli.bench import synthetic
 from octree_cli.cli import options
 from octree_cli.engines import choice, effort
@@ -17,11 +17,14 @@ CALLS = {
         lambda points: build_many(np.array_split(points, 2), 3, 8),
     ),
     "thin": (effort.LEAST_TO_SORT, lambda points: thin(points, 0.1)),
-    "spacing": (effort.LEAST_TO_BUILD, lambda points: thin(points, spacing=0.1)),
+    "cluster": (effort.LEAST_TO_CLUSTER, lambda points: cluster(points, cell_size=0.1)),
+    "lists": (effort.LEAST_TO_LIST, lambda points: build(points, 1).radius(r=0.1)),
+    "consistent": (effort.LEAST_TO_ORIENT, lambda points: normals(points, consistent=True)),
+    "spacing": (effort.LEAST_TO_SPACE, lambda points: thin(points, spacing=0.1)),
     "normals": (effort.LEAST_TO_SEARCH, normals),
     "long lists": (effort.LEAST_TO_SEARCH // 4, lambda points: normals(points, 64)),
     "denoise": (effort.LEAST_FOR_MANY_STEPS, denoise),
-    "distance": (effort.LEAST_FOR_MANY_STEPS, lambda points: distance(points, points[:10])),
+    "distance": (effort.LEAST_TO_QUERY, lambda points: distance(points, points[:10])),
     "mesh": (effort.LEAST_FOR_MANY_STEPS, lambda points: mesh(points, points, 3)),
 }
 
@@ -47,7 +50,7 @@ def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
 
 @pytest.mark.parametrize(
     ("count", "depth", "is_wanted"),
-    [(500, 10, False), (2000, 10, True), (40_000, 10, False), (40_000, 6, True)],
+    [(400, 10, False), (2000, 10, True), (40_000, 10, False), (40_000, 6, True)],
 )
 def test_a_tree_of_many_nodes_comes_from_a_gpu_only_while_it_is_small(
     asked, count, depth, is_wanted
@@ -80,7 +83,7 @@ def test_a_gpu_array_stays_there_however_small(cupy):
     ],
 )
 def test_a_command_starts_a_gpu_from_a_size_on(octree, asked, monkeypatch, line, work):
-    count = effort.LEAST_TO_SORT
+    count = effort.LEAST_TO_CLUSTER
     Cloud(synthetic.cloud("scan", count)).write("a.ply")
     Cloud(np.eye(3)).write("few.ply")
     monkeypatch.setattr(effort, "LEAST_FOR_A_PROCESS", count * work + 1)
