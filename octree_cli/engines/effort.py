@@ -15,12 +15,12 @@ LEAST_TO_CLUSTER = 37_000
 
 # In a build, so many nodes count as a point. A larger tree than this, with more nodes than
 # points, takes longer to copy back than to make on the CPU.
-NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 4, 800_000
+NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 4, 600_000
 
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
-SORT, DISTANCE, SEARCH, FIT, SURFACE = 1, 4, 7, 20, 200
+SORT, CLUSTER, DISTANCE, SEARCH, FIT, SURFACE = 1, 4, 4, 6, 20, 240
 
 _USUAL_K = 16
 

@@ -42,6 +42,9 @@ class Cluster(SpatialJob):
         require_size("cell_size", self.cell_size)
         require_count("min_points", self.min_points)
 
+    def effort(self) -> int:
+        return effort.CLUSTER
+
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         labels = np.zeros(0, np.int32)
         if subject.rows:

@@ -76,7 +76,7 @@ def test_a_gpu_array_stays_there_however_small(cupy):
         ("knn a.ply -k 64 -o b.npz", 4 * effort.SEARCH),
         ("denoise a.ply -o b.ply", effort.SEARCH),
         ("run a.ply --step denoise --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
-        ("cluster a.ply --cell-size 0.1 -o b.ply", effort.SEARCH),
+        ("cluster a.ply --cell-size 0.1 -o b.ply", effort.CLUSTER),
         ("distance few.ply a.ply -o b.ply", effort.DISTANCE),
         ("convert a.ply -o b.copc.laz", effort.SORT),
         ("mesh a.ply -d 3 -o b.ply", effort.SURFACE),
