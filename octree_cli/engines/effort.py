@@ -6,28 +6,28 @@ from octree_cli.runtime.parallel import THREADS
 LEAST_TO_LIST = 700  # the neighbours within a radius, or the points in a cylinder
 LEAST_TO_SEARCH = 1_200
 LEAST_TO_QUERY = 2_200  # with a second cloud, or only to count
-LEAST_FOR_MANY_STEPS = 3_000  # a search, and then statistics or a solver
-LEAST_TO_ORIENT = 4_000
+LEAST_FOR_MANY_STEPS = 3_000  # a search, and then statistics or a fit
+LEAST_FOR_A_SURFACE = 4_000  # its mesh, or its consistent normals
 LEAST_TO_BUILD = 7_500
-LEAST_TO_SPACE = 10_000
+LEAST_TO_SPACE = 11_000
 LEAST_TO_SORT = 26_000
 LEAST_TO_CLUSTER = 37_000
 
 # In a build, so many nodes count as a point. A larger tree than this, with more nodes than
 # points, takes longer to copy back than to make on the CPU.
-NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 4, 600_000
+NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 10, 450_000
 
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
-SORT, CLUSTER, DISTANCE, SEARCH, FIT, SURFACE = 1, 4, 4, 6, 20, 240
+SORT, LIGHT_SEARCH, SEARCH, FIT, SURFACE = 1, 5, 7, 20, 400
 
 _USUAL_K = 16
 
 
-def of_search(k: int | None) -> int:
+def of_search(k: int | None, usual: int = SEARCH) -> int:
     """Of a search for the `k` nearest, or with None for those within a radius."""
-    return max(SEARCH, SEARCH * (k or 0) // _USUAL_K)
+    return max(usual, usual * (k or 0) // _USUAL_K)
 
 
 def least_for(k: int | None, usual: int = LEAST_TO_SEARCH) -> int:

@@ -73,7 +73,7 @@ class Denoise(SpatialJob):
             raise refusal("std", "a finite number, 0 or more", self.std)
 
     def effort(self) -> int:
-        return effort.of_search(self.k)
+        return effort.of_search(self.k, effort.LIGHT_SEARCH)
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         rule = self._near_enough if self.r is None else self._with_enough_neighbours

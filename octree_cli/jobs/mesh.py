@@ -75,7 +75,7 @@ class Meshing:
         if normals is not None and len(normals) != subject.rows:
             raise DataError(f"there are {subject.rows:,} points and {len(normals):,} normals")
         solve = partial(self._surface, normals)
-        surface, cell_size, rows = subject.work(solve, effort.LEAST_FOR_MANY_STEPS)
+        surface, cell_size, rows = subject.work(solve, effort.LEAST_FOR_A_SURFACE)
         colours = colours_of(cloud, to_host(surface.nearest)) if isinstance(cloud, Cloud) else None
         vertices = subject.beside_points(subject.stored(surface.vertices, surface.nearest))
         mesh = Mesh(vertices, surface.faces, colours)

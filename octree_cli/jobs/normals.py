@@ -88,7 +88,7 @@ class EstimateNormals(SpatialJob):
         normals, curvature = np.zeros((0, 3), np.float32), np.zeros(0, np.float32)
         if subject.rows and self.consistent:
             orient = partial(self._consistent, subject.frame.up)
-            normals, curvature = subject.search(orient, None, effort.LEAST_TO_ORIENT)
+            normals, curvature = subject.search(orient, None, effort.LEAST_FOR_A_SURFACE)
         elif subject.rows:
             estimate = partial(self._estimate, subject.metric, centroid)
             normals, curvature = subject.search(estimate, None, effort.least_for(self.k))

@@ -19,13 +19,13 @@ CALLS = {
     "thin": (effort.LEAST_TO_SORT, lambda points: thin(points, 0.1)),
     "cluster": (effort.LEAST_TO_CLUSTER, lambda points: cluster(points, cell_size=0.1)),
     "lists": (effort.LEAST_TO_LIST, lambda points: build(points, 1).radius(r=0.1)),
-    "consistent": (effort.LEAST_TO_ORIENT, lambda points: normals(points, consistent=True)),
+    "consistent": (effort.LEAST_FOR_A_SURFACE, lambda points: normals(points, consistent=True)),
     "spacing": (effort.LEAST_TO_SPACE, lambda points: thin(points, spacing=0.1)),
     "normals": (effort.LEAST_TO_SEARCH, normals),
     "long lists": (effort.LEAST_TO_SEARCH // 4, lambda points: normals(points, 64)),
     "denoise": (effort.LEAST_FOR_MANY_STEPS, denoise),
     "distance": (effort.LEAST_TO_QUERY, lambda points: distance(points, points[:10])),
-    "mesh": (effort.LEAST_FOR_MANY_STEPS, lambda points: mesh(points, points, 3)),
+    "mesh": (effort.LEAST_FOR_A_SURFACE, lambda points: mesh(points, points, 3)),
 }
 
 
@@ -50,7 +50,7 @@ def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
 
 @pytest.mark.parametrize(
     ("count", "depth", "is_wanted"),
-    [(400, 10, False), (2000, 10, True), (40_000, 10, False), (40_000, 6, True)],
+    [(1000, 10, False), (2000, 10, True), (40_000, 10, False), (40_000, 6, True)],
 )
 def test_a_tree_of_many_nodes_comes_from_a_gpu_only_while_it_is_small(
     asked, count, depth, is_wanted
@@ -74,10 +74,10 @@ def test_a_gpu_array_stays_there_however_small(cupy):
     [
         ("build a.ply", effort.SORT),
         ("knn a.ply -k 64 -o b.npz", 4 * effort.SEARCH),
-        ("denoise a.ply -o b.ply", effort.SEARCH),
-        ("run a.ply --step denoise --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
-        ("cluster a.ply --cell-size 0.1 -o b.ply", effort.CLUSTER),
-        ("distance few.ply a.ply -o b.ply", effort.DISTANCE),
+        ("denoise a.ply -o b.ply", effort.LIGHT_SEARCH),
+        ("run a.ply --step normals --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
+        ("cluster a.ply --cell-size 0.1 -o b.ply", effort.LIGHT_SEARCH),
+        ("distance few.ply a.ply -o b.ply", effort.LIGHT_SEARCH),
         ("convert a.ply -o b.copc.laz", effort.SORT),
         ("mesh a.ply -d 3 -o b.ply", effort.SURFACE),
     ],
