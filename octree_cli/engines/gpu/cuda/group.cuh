@@ -40,9 +40,11 @@ struct Group {
     Box<float3> child = {};  // this lane's
     unsigned turn = CLOSED;  // of that child: the least goes first. It ends in the lane's number.
 
-    __device__ Group(const Index& index, const Batch& batch) : index(index) {
-        int own = WARP * blockIdx.x + lane_id();
-        number = min(own, batch.count - 1), real = number == own;
+    // A lane's query is its thread's, unless a block has more warps than the group's.
+    template <typename Number = long long>
+    __device__ Group(const Index& index, const Batch& batch, Number own = thread_id())
+        : index(index) {
+        number = min(int(own), batch.count - 1), real = number == own;
         Point exact = batch.points[number];
         origin = sizeof(Real) == 8 ? of_lane(exact, WARP / 2) : Point{0, 0, 0};
         query = local(exact);

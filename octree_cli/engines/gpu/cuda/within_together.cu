@@ -51,7 +51,7 @@ __device__ inline void prefetch_ends(const T* row, int length) {
 // For one warp. Returns whether this lane's row is too long.
 __device__ inline bool describe(Rows& rows, const Index& index, const Batch& batch, Real limit,
                                 Reach reach, const Lists& lists) {
-    Group group(index, batch);
+    Group group(index, batch, int(WARP * blockIdx.x + lane_id()));
     int lane = lane_id(), row = batch.rows[group.number];
     long long start = lists.start(row);
     int length = group.real ? lists.length(row) : 0;
