@@ -1,4 +1,4 @@
-"""Whether work is large enough for a GPU. The sizes are where it draws level on an H100 machine."""
+"""Whether work is large enough for a GPU. The sizes are where it draws level on H100 machines."""
 
 from octree_cli.runtime.parallel import THREADS
 
@@ -20,7 +20,7 @@ NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 10, 450_000
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
-SORT, LIGHT_SEARCH, SEARCH, FIT, SURFACE = 1, 5, 7, 20, 400
+SORT, LIGHT_SEARCH, SEARCH, FIT, SURFACE = 1, 5, 7, 30, 400
 
 _USUAL_K = 16
 
