@@ -65,10 +65,9 @@ class Features(SpatialJob):
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         source = reference or subject
         queries = reference and subject.in_input_order()
-        values = {}
+        values, least = {}, effort.least_for(self.k)
         for suffix, search in self._searches().items():
             describe = partial(_describe, search, source.metric, subject)
-            least = effort.least_for(self.k)
             found = source.search(describe, queries, least) if subject.rows else []
             for name, column in zip(_TYPES, found or _missing_columns(subject.rows), strict=True):
                 values[name + suffix] = subject.beside_points(column)

@@ -177,7 +177,7 @@ private:
         float3 p = group.local(group.index.point(leaf, lane_id()));
         bool near = group.reaches(p, p);
         unsigned name = WARP * leaves + lane_id();
-        ring.add({p.x, p.y, p.z, name}, near, __ballot_sync(ALL_LANES, near));
+        ring.add({p.x, p.y, p.z, name}, near);
         if (lane_id() == 0) shared.leaves[leaves] = leaf;
         leaves++;
     }

@@ -60,6 +60,6 @@ nearest_together(const __grid_constant__ Index index, Batch batch, Real limit, L
     long long start = lists.start(row);
     Row own = {lists.distances + start, lists.indices + start};
     write_rows(index, batch, lists, shared.slices, source, selection, query, start, length);
-    if (K > SLICE && length) own.join_slices((length - 1) % SLICE + 1, SLICE, length);
+    if (K > SLICE && length) own.join_slices(length, SLICE);
     settle_ties(group, source, selection, self, query, own, length);
 }

@@ -16,8 +16,9 @@ struct Ring {
     __device__ bool has_chunk() const { return tail - head >= CHUNK; }
     __device__ const Candidate* chunk() const { return slots + head % SIZE; }
 
-    // `lanes` are those whose candidate `is_wanted`.
-    __device__ void add(Candidate own, bool is_wanted, unsigned lanes) {
+    // Every lane must call this.
+    __device__ void add(Candidate own, bool is_wanted) {
+        unsigned lanes = __ballot_sync(ALL_LANES, is_wanted);
         if (is_wanted) slots[(tail + __popc(lanes & lanes_below())) % SIZE] = own;
         tail += __popc(lanes);
     }

@@ -15,9 +15,9 @@ struct Row {
         distances[at] = distance, indices[at] = index;
     }
 
-    // Merges its sorted slices. The first has a length of its own.
-    __device__ void join_slices(int first_slice, int slice, int length) const {
-        for (int seam = first_slice; seam < length; seam += slice)
+    // Merges its sorted slices. The first may be short.
+    __device__ void join_slices(int length, int slice) const {
+        for (int seam = (length - 1) % slice + 1; seam < length; seam += slice)
             for (int at = seam; at < length && nearer(distances[at], at - 1); at++)
                 insert(at, distances[at], indices[at]);
     }
