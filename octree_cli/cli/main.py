@@ -94,3 +94,5 @@ def trim_start_up() -> None:
     sys.modules.setdefault("requests", None)  # type: ignore[arg-type]
     # No command needs much of BLAS, so its threads need not be started.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # The driver's eight queues to the card would add 0.1 s to starting and leaving.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "1")

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ import click
 from octree_cli.cli.files import PATH
 from octree_cli.cloud.formats.paths import STDIN
 from octree_cli.engines.gpu.driver import wake_first_card
+from octree_cli.runtime import start_up
 from octree_cli.runtime.checks import only_with
 from octree_cli.runtime.errors import Option
 from octree_cli.runtime.limits import MAX_SHARD_POINTS, WORKER_TIMEOUT
@@ -129,8 +130,8 @@ device = click.option(
 
 
 def settled(device: str, effort_each: int, *inputs: Inputs) -> str:
-    """The device for work on these inputs. A GPU that is wanted starts while they are read."""
-    from octree_cli.engines import effort
+    """The device for work on these inputs. Its engine starts while they are read."""
+    from octree_cli.engines import choice, effort
     from octree_cli.engines.gpu.probe import require_card
 
     if device == "gpu":
@@ -140,6 +141,8 @@ def settled(device: str, effort_each: int, *inputs: Inputs) -> str:
         device = "auto" if work >= effort.LEAST_FOR_A_PROCESS else "cpu"
     if device != "cpu":
         wake_first_card()
+    if effort_each:
+        start_up.offer(partial(choice.start, device))
     return device
 
 

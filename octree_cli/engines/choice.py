@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
 
 from octree_cli.engines.base import Engine
 from octree_cli.engines.gpu.probe import gpu_engine, gpu_is_usable
 from octree_cli.runtime.arrays import Array, on_gpu
 from octree_cli.runtime.checks import refusal
-from octree_cli.runtime.errors import OutOfMemoryError, TooLargeError
+from octree_cli.runtime.errors import DeviceError, OutOfMemoryError, TooLargeError
 from octree_cli.runtime.memory import size_text
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,15 @@ def choose(device: str) -> Engine:
     if device == "gpu" or (device == "auto" and gpu_is_usable()):
         return gpu_engine()
     return cpu_engine()
+
+
+def start(device: str) -> None:
+    """Does now what would delay the engine's first work. A missing GPU is reported only then."""
+    with suppress(DeviceError):
+        if choose(device).name == "cpu":
+            from octree_cli.runtime.jit import load_runtime
+
+            load_runtime()
 
 
 def for_work(device: str, is_large: bool, *arrays: Array) -> str:

@@ -32,6 +32,11 @@ def helper[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **options)(function))
 
 
+@kernel
+def load_runtime() -> None:
+    """Does nothing, but the first kernel of a process takes ten times as long to load."""
+
+
 def read_only(array: Array) -> Array:
     """A read-only view, so that numba compiles one version whether or not the array is one."""
     view = array.view()

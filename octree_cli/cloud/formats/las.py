@@ -12,7 +12,7 @@ import numpy as np
 
 from octree_cli.cloud.cloud import Cloud
 from octree_cli.cloud.crs import ReferenceSystem
-from octree_cli.cloud.formats import copc, laz
+from octree_cli.cloud.formats import copc, laz, laz_ahead
 from octree_cli.cloud.formats.source import (
     BATCH,
     Bytes,
@@ -109,7 +109,7 @@ def _read_chunk(read_into: laz.RowReader, layout: Layout, count: int, with_field
 
 def _row_reader(source: Source, header: Any, first: int) -> AbstractContextManager[laz.RowReader]:
     if header.are_points_compressed:
-        return laz.decompressing(source, header, first)
+        return laz_ahead.decompressing(source, header, first)
     position = header.offset_to_point_data + first * header.point_format.size
 
     def read_into(rows: laz.Rows) -> laz.Rows:

@@ -45,7 +45,7 @@ def table_start(data: Bytes, header: Any) -> int:
 
 def check_sizes(source: Source, header: Any) -> None:
     """Compare every count and size with the file, before a library allocates memory for it."""
-    settings, compressor, chunk_size = _settings(header)
+    settings, compressor, chunk_size = settings_of(header)
     data, start, declared = source.data, header.offset_to_point_data, header.point_count
     if compressor == _UNCHUNKED:
         _require_room(declared, len(data) - start)
@@ -133,18 +133,27 @@ def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
     return True
 
 
+def is_parallel(header: Any) -> bool:
+    """The parallel reader buffers a whole chunk, and stops the process if it cannot."""
+    _, compressor, chunk_size = settings_of(header)
+    is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
+    return compressor != _UNCHUNKED and not is_huge
+
+
+def can_seek(header: Any) -> bool:
+    """Among chunks of variable size, lazrs seeks to a wrong point."""
+    return settings_of(header)[2] != _VARIABLE_CHUNKS
+
+
 @contextmanager
 def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader]:
     """Reads on from point `first`. Fields that are not wanted may be left unfilled."""
-    _, compressor, chunk_size = _settings(header)
-    # The parallel reader buffers a whole chunk, and stops the process if it cannot.
-    is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
-    is_serial = is_huge or forks.was_inherited("lazrs")  # its threads would be gone
+    # In a forked process, the threads of lazrs would be gone.
+    is_serial = not is_parallel(header) or forks.was_inherited("lazrs")
     backend = laspy.LazBackend.Lazrs if is_serial else laspy.LazBackend.LazrsParallel
-    if compressor == _UNCHUNKED:  # lazrs panics on those, and prints that it did
+    if settings_of(header)[1] == _UNCHUNKED:  # lazrs panics on those, and prints that it did
         backend = laspy.LazBackend.Laszip
-    # Among chunks of variable size, lazrs seeks to a wrong point.
-    cannot_seek = first > 0 and chunk_size == _VARIABLE_CHUNKS
+    cannot_seek = first > 0 and not can_seek(header)
     by_chunks = cannot_seek and reading_chunks(source, header, chunk_places(source, header), first)
     position, fill = first, None
 
@@ -171,11 +180,14 @@ def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader
         yield read_into
 
 
+def _layers(with_fields: bool) -> Any:
+    return laspy.DecompressionSelection.all() if with_fields else _COORDINATES
+
+
 def _open(stream: BinaryIO, header: Any, backend: Any, first: int, with_fields: bool) -> Any:
     """The back end's function that fills a buffer with the next points."""
     stream.seek(header.offset_to_point_data)
-    wanted = laspy.DecompressionSelection.all() if with_fields else _COORDINATES
-    reader = backend.create_reader(stream, header, wanted)
+    reader = backend.create_reader(stream, header, _layers(with_fields))
     if first:
         reader.seek(first)
     # `read_n_points` takes fresh memory for each batch, which adds a tenth to the time.
@@ -185,7 +197,7 @@ def _open(stream: BinaryIO, header: Any, backend: Any, first: int, with_fields: 
 
 def chunk_places(source: Source, header: Any) -> NDArray[np.int64]:
     """For chunks of variable size: the points, the start and the bytes of each."""
-    table = np.array(_chunk_table(source, header, _settings(header)[0]), np.int64).reshape(-1, 2)
+    table = np.array(_chunk_table(source, header, settings_of(header)[0]), np.int64).reshape(-1, 2)
     points, sizes = table.T
     return np.column_stack(
         [points, header.offset_to_point_data + 8 + sizes.cumsum() - sizes, sizes]
@@ -196,7 +208,8 @@ def reading_chunks(
     source: Source, header: Any, chunks: NDArray[np.int64], first: int = 0
 ) -> RowReader:
     """Reads on from point `first` of some rows of `chunk_places`, and decodes no others."""
-    settings, size, ends = _settings(header)[0], header.point_format.size, chunks[:, 0].cumsum()
+    settings, size, ends = settings_of(header)[0], header.point_format.size, chunks[:, 0].cumsum()
+    layers = _layers(source.with_fields).to_lazrs()
     following = int(ends.searchsorted(first, side="right"))
     skipped, decoded = first - int(chunks[:following, 0].sum()), np.zeros((0, size), np.uint8)
 
@@ -209,7 +222,7 @@ def reading_chunks(
             packed = b"".join(source.data[start : start + length] for _, start, length in some)
             table = [(points, length) for points, _, length in some.tolist()]
             with _decoding(f"{header.point_count:,} points"):
-                lazrs.decompress_points_with_chunk_table(packed, settings, records, table)
+                lazrs.decompress_points_with_chunk_table(packed, settings, records, table, layers)
             decoded = np.concatenate([decoded, records.reshape(-1, size)[skipped:]])
             following, skipped = following + len(some), 0
         rows[:], decoded, first = decoded[: len(rows)], decoded[len(rows) :], first + len(rows)
@@ -218,7 +231,8 @@ def reading_chunks(
     return read_into
 
 
-def _settings(header: Any) -> tuple[bytes, int, int]:
+def settings_of(header: Any) -> tuple[bytes, int, int]:
+    """The LASzip record, its compressor, and the points in a chunk."""
     settings = header.vlrs[0].record_data_bytes() if header.vlrs else b""
     if len(settings) < _SETTINGS.size:
         raise _damaged("it has no LASzip record")

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from octree_cli.engines.cpu.vectors import WIDTH, scratch
 from octree_cli.runtime.arrays import Array
 from octree_cli.runtime.jit import kernel
 from octree_cli.space.adjacency import CHILD_TABLE, COLUMNS, PARENT_TABLE
@@ -16,7 +17,7 @@ def link_families(start: int, stop: int, parent: Array, first_child: Array, flat
 
     `x | y >> 31` is -1 where y is -1 and x elsewhere, without a branch that would mispredict.
     """
-    cousins = np.empty(COLUMNS, np.int32)
+    cousins = scratch(COLUMNS // WIDTH + 1, np.int32)
     for node in range(start, stop, 8):
         row = parent[node] * COLUMNS
         for column in range(COLUMNS):
