@@ -20,7 +20,13 @@ NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 10, 450_000
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
-SORT, LIGHT_SEARCH, SEARCH, FIT, SURFACE = 1, 5, 7, 30, 400
+SORT = 1
+LOOKUP = 3  # of a point's nearest, or of the cells around it
+LIGHT_SEARCH = 5
+SEARCH = 9
+CYLINDERS = 40
+FIT = 100
+SURFACE = 500
 
 _USUAL_K = 16
 

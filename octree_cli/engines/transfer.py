@@ -1,6 +1,6 @@
 """Taking in callers' arrays, and moving arrays between the host and a GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -85,6 +85,15 @@ def host_blocks(array: Array) -> Iterator[NDArray[Any]]:
     from octree_cli.engines.gpu.copies import download
 
     return download(blocks)
+
+
+def host_copier(array: Array) -> Callable[[slice, NDArray[Any]], None]:
+    """A function for any thread, which copies a part of the flat array into a host array."""
+    if not on_gpu(array):
+        return lambda part, target: np.copyto(target, array[part])
+    from octree_cli.engines.gpu.copies import downloader
+
+    return downloader(array)
 
 
 def to_host(array: Array) -> NDArray[Any]:

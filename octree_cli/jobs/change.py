@@ -109,7 +109,7 @@ class MeasureChange(SpatialJob):
         viewpoint_of(self.towards)
 
     def effort(self) -> int:
-        return effort.FIT
+        return effort.CYLINDERS
 
     def values(self, subject: Subject, reference: Subject | None) -> _Measured:
         assert reference

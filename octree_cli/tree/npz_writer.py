@@ -1,16 +1,13 @@
 """Writes an .npz at the speed of the disk.
 
 `np.savez` spends most of its time on checksums and copies, and does not align the arrays. Here
-`zipfile` makes the headers and the directory, and the data goes around it. One thread writes:
-sixteen that fill a mapping of the file take up to four times as long.
+`zipfile` makes the headers and the directory, and the data goes around it.
 """
 
 import io
-import os
 import struct
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, BinaryIO
 
@@ -18,14 +15,15 @@ import numpy as np
 from numpy.typing import NDArray
 from zlib_ng import zlib_ng
 
-from octree_cli.engines.transfer import host_blocks
-from octree_cli.runtime import parallel, progress
+from octree_cli.engines.transfer import host_blocks, host_copier
+from octree_cli.runtime import mapping, parallel, progress
 from octree_cli.runtime.arrays import Array
 
 ALIGNMENT = 64
 _PADDING_FIELD = 0xD935  # the extra field that zipalign uses
 _WORTH_A_THREAD = 1 << 21
 _WORTH_RESERVING = 1 << 18
+_WORTH_MAPPING = 1 << 25
 _DEFLATE_LEVEL = 2
 _DEFLATE_PIECE = 1 << 19
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
@@ -33,20 +31,15 @@ _LAST_DEFLATE_BLOCK = b"\x03\x00"
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, Array], compress: bool) -> None:
     """The arrays may be on a GPU. Equal arrays give equal bytes."""
-    done, total = 0, sum(array.nbytes for array in arrays.values())
-
-    def advance(size: int) -> None:
-        nonlocal done
-        progress.report(done := done + size, total)
-
-    members = [_write_member(file, *entry, compress, advance) for entry in arrays.items()]
+    members, done, total = [], 0, sum(array.nbytes for array in arrays.values())
+    for name, array in arrays.items():
+        progress.begin_part(done, done := done + array.nbytes, total)
+        members.append(_write_member(file, name, array, compress))
     with zipfile.ZipFile(file, "w") as archive:
         archive.filelist += members
 
 
-def _write_member(
-    file: BinaryIO, name: str, array: Array, compress: bool, advance: Callable[[int], None]
-) -> zipfile.ZipInfo:
+def _write_member(file: BinaryIO, name: str, array: Array, compress: bool) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(f"{name}.npy")
     member.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     member.external_attr = 0o644 << 16
@@ -55,14 +48,9 @@ def _write_member(
     member.extra = struct.pack(f"<HH{padding}x", _PADDING_FIELD, padding)
     file.write(member.FileHeader(zip64=True))
 
-    start = file.tell()
-    if not compress and array.nbytes > _WORTH_RESERVING and hasattr(os, "posix_fallocate"):
-        with suppress(OSError):  # only a hint, which saves a third of the time on ext4
-            os.posix_fallocate(file.fileno(), start, array.nbytes)
-    for block in _npy_blocks(array):
-        member.CRC = _write_block(file, block, compress, member.CRC)
-        member.file_size += block.nbytes
-        advance(block.nbytes)
+    start, header = file.tell(), _npy_header(array)
+    member.file_size = header.nbytes + array.nbytes
+    member.CRC = _write_data(file, array, compress, _write_block(file, header, compress, 0))
     if compress:
         file.write(_LAST_DEFLATE_BLOCK)
     member.compress_size = file.tell() - start
@@ -74,6 +62,32 @@ def _write_member(
     return member
 
 
+def _write_data(file: BinaryIO, array: Array, compress: bool, checksum: int) -> int:
+    """Returns the checksum updated with the array."""
+    size = array.nbytes
+    is_reserved = not compress and size > _WORTH_RESERVING and mapping.reserve(file, size)
+    if is_reserved and size > _WORTH_MAPPING and array.flags.c_contiguous and mapping.suits(file):
+        return _write_mapped(file, array.reshape(-1).view(np.uint8), checksum)
+    done = 0
+    for block in host_blocks(array):
+        data = np.ascontiguousarray(block).view(np.uint8)
+        checksum = _write_block(file, data, compress, checksum)
+        progress.report(done := done + len(data), size)
+    return checksum
+
+
+def _write_mapped(file: BinaryIO, data: Array, checksum: int) -> int:
+    copy = host_copier(data)
+
+    def write(piece: slice, target: NDArray[np.uint8]) -> tuple[int, int]:
+        copy(piece, target)
+        return zlib_ng.crc32(target.data), len(target)
+
+    for own_checksum, size in mapping.fill(file, len(data), write):
+        checksum = zlib_ng.crc32_combine(checksum, own_checksum, size)
+    return checksum
+
+
 def _write_block(file: BinaryIO, block: NDArray[Any], compress: bool, checksum: int) -> int:
     """Returns the checksum updated with the block. For a large block, a thread computes it."""
     continued = partial(zlib_ng.crc32, block.data, checksum)
@@ -82,13 +96,11 @@ def _write_block(file: BinaryIO, block: NDArray[Any], compress: bool, checksum: 
     return result()
 
 
-def _npy_blocks(array: Array) -> Iterator[NDArray[Any]]:
+def _npy_header(array: Array) -> NDArray[np.uint8]:
     header = io.BytesIO()
     fields = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
     np.lib.format.write_array_header_1_0(header, fields)
-    yield np.frombuffer(header.getvalue(), np.uint8)
-    for block in host_blocks(array):
-        yield np.ascontiguousarray(block).view(np.uint8)
+    return np.frombuffer(header.getvalue(), np.uint8)
 
 
 def _deflated(block: NDArray[Any]) -> list[bytes]:

@@ -1,5 +1,6 @@
 """Tree files: what is written, what is refused, and what survives."""
 
+import errno
 import os
 import pickle
 import signal
@@ -15,8 +16,9 @@ from support.oracle import assert_tree_equals, brute_force_tree
 
 from octree_cli import DataError, OctreeError, build, load
 from octree_cli.bench import synthetic
-from octree_cli.engines import transfer
-from octree_cli.runtime import output
+from octree_cli.engines import choice, transfer
+from octree_cli.runtime import mapping, output
+from octree_cli.survey import files
 from octree_cli.tree import lookup, npz_writer
 
 POINTS = synthetic.cloud("scan", 200)
@@ -36,6 +38,39 @@ def resave(path, **changes):
     with np.load(path) as file:
         members = dict(file) | changes
     np.savez(path, **{name: array for name, array in members.items() if array is not None})
+
+
+@pytest.fixture
+def filled(monkeypatch):
+    """Has all but small arrays written through mappings, and lists their sizes."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux writes through mappings")
+    sizes, fill = [], mapping.fill
+    monkeypatch.setattr(npz_writer, "_WORTH_MAPPING", 0)
+    monkeypatch.setattr(mapping, "PIECE_BYTES", 3 << 16)
+    monkeypatch.setattr(mapping, "suits", lambda file: True)
+    monkeypatch.setattr(mapping, "fill", lambda *own: sizes.append(own[1]) or fill(*own))
+    return sizes
+
+
+def test_threads_write_the_same_bytes_as_one(device, filled, tmp_path, monkeypatch):
+    points = synthetic.cloud("scan", 40_000)
+    tree = build(choice.choose(device).adopt(points), 7)
+    arrays = tree.large_arrays() | {"strided": tree.neighbours[:, 1], "text": points.astype("U4")}
+    files.save(tmp_path / "many.npz", arrays)
+    assert {tree.neighbours.nbytes, arrays["text"].nbytes} <= set(filled)
+    monkeypatch.setattr(mapping, "suits", lambda file: False)
+    files.save(tmp_path / "one.npz", arrays)
+    assert (tmp_path / "many.npz").read_bytes() == (tmp_path / "one.npz").read_bytes()
+
+
+def test_space_that_is_not_reserved_is_never_mapped(filled, path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(os, "posix_fallocate", refuse)
+    build(synthetic.cloud("scan", 40_000), 7, device="cpu").save(path)
+    assert load(path, check=True).depth == 7 and filled == []
 
 
 @pytest.mark.parametrize("compress", [False, True])

@@ -5,7 +5,7 @@ pinning a whole array costs more than it saves. While one buffer is in transit, 
 on the other.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import cupy
@@ -45,20 +45,30 @@ def download(blocks: list[Array]) -> Iterator[NDArray[Any]]:
         stream.synchronize()  # a buffer must not go back to the pool while it is being filled
 
 
-def download_into(host: NDArray[Any], array: Array) -> None:
-    """Both are flat. Each thread fetches a part, since page faults are slower than the bus."""
-    stream, step = cupy.cuda.get_current_stream(), _THREAD_BLOCK_BYTES // array.itemsize
-    stream.synchronize()  # to other threads, the default stream may be another
+def downloader(array: Array) -> Callable[[slice, NDArray[Any]], None]:
+    """As `transfer.host_copier`."""
+    with array.device:
+        stream, step = cupy.cuda.get_current_stream(), _THREAD_BLOCK_BYTES // array.itemsize
+        stream.synchronize()  # to other threads, the default stream may be another
 
-    def fetch(part: slice) -> None:
+    def fetch(part: slice, target: NDArray[Any]) -> None:
         with array.device:
             buffer = cupyx.empty_pinned(step, array.dtype)
-            for block in parallel.blocks(part.stop - part.start, step):
+            for block in parallel.blocks(len(target), step):
                 arriving = buffer[: block.stop - block.start]
                 array[part][block].get(stream, out=arriving)
-                host[part][block] = arriving
+                target[block] = arriving
 
-    parallel.each(fetch, parallel.parts(len(host), step))
+    return fetch
+
+
+def download_into(host: NDArray[Any], array: Array) -> None:
+    """Both are flat. Each thread fetches a part, since page faults are slower than the bus."""
+    fetch, parts = (
+        downloader(array),
+        parallel.parts(len(host), _THREAD_BLOCK_BYTES // host.itemsize),
+    )
+    parallel.each(lambda part: fetch(part, host[part]), parts)
 
 
 def upload(host: NDArray[Any]) -> Array:
