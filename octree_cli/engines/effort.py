@@ -21,9 +21,8 @@ NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 10, 450_000
 # its points times an effort for each.
 LEAST_FOR_A_PROCESS = 1_500_000 * THREADS
 SORT = 1
-LOOKUP = 3  # of a point's nearest, or of the cells around it
 LIGHT_SEARCH = 5
-SEARCH = 9
+SEARCH = 8
 CYLINDERS = 40
 FIT = 100
 SURFACE = 500

@@ -43,7 +43,7 @@ class Cluster(SpatialJob):
         require_count("min_points", self.min_points)
 
     def effort(self) -> int:
-        return effort.LOOKUP
+        return effort.LIGHT_SEARCH
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         labels = np.zeros(0, np.int32)

@@ -121,7 +121,7 @@ class Distance(SpatialJob):
         require_distance("tolerance", self.tolerance)
 
     def effort(self) -> int:
-        return effort.LOOKUP
+        return effort.LIGHT_SEARCH
 
     def values(self, subject: Subject, reference: Subject | None) -> Values:
         assert reference

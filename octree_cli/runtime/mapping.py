@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from octree_cli.runtime import parallel
 
-# A piece is whole huge pages, each of which takes one fault. Pieces that share such pages are
-# slower than a plain write.
-PIECE_BYTES = 8 << 20
+# Each thread maps a piece of whole huge pages. Pieces that share one are slower than a plain write.
+_HUGE_PAGE = 2 << 20
+_FEWEST_PAGES, _MOST_PAGES = 2, 16
 _FEWEST_THREADS = 4
 _OLDEST_LINUX = [6, 18]  # known to map huge pages of ext4
 
@@ -59,7 +59,7 @@ def fill[Result](
 
     def fill_piece(ends: tuple[int, int]) -> Result:
         first, stop = ends
-        skipped = first % PIECE_BYTES
+        skipped = first % _HUGE_PAGE
         mapping = mmap.mmap(file.fileno(), stop - first + skipped, offset=first - skipped)
         with suppress(OSError):  # only hints: huge pages, and none ahead of those that are touched
             mapping.madvise(mmap.MADV_HUGEPAGE)
@@ -67,7 +67,8 @@ def fill[Result](
         return work(slice(first - start, stop - start), np.frombuffer(mapping, np.uint8)[skipped:])
 
     file.flush()
-    start = file.tell()
-    borders = range(start - start % PIECE_BYTES + PIECE_BYTES, start + size, PIECE_BYTES)
+    start, share = file.tell(), size // parallel.threads() // _HUGE_PAGE
+    step = _HUGE_PAGE * min(max(share, _FEWEST_PAGES), _MOST_PAGES)
+    borders = range(start - start % _HUGE_PAGE + step, start + size, step)
     pieces = list(pairwise([start, *borders, file.seek(start + size)]))
     return parallel.each_with_progress(fill_piece, pieces)

@@ -12,7 +12,8 @@ from octree_cli.tree.npz_writer import write_npz
 
 def save(path: Path, arrays: Mapping[str, Array], compress: bool = False) -> None:
     with replacing(path) as file:
-        write_npz(file, arrays, compress)
+        # Dask would count mapped pages against the worker's memory limit.
+        write_npz(file, arrays, compress, may_map=False)
 
 
 def mapped(path: Path, *names: str) -> list[Array]:

@@ -29,17 +29,21 @@ _DEFLATE_PIECE = 1 << 19
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
 
 
-def write_npz(file: BinaryIO, arrays: Mapping[str, Array], compress: bool) -> None:
+def write_npz(
+    file: BinaryIO, arrays: Mapping[str, Array], compress: bool, may_map: bool = True
+) -> None:
     """The arrays may be on a GPU. Equal arrays give equal bytes."""
     members, done, total = [], 0, sum(array.nbytes for array in arrays.values())
     for name, array in arrays.items():
         progress.begin_part(done, done := done + array.nbytes, total)
-        members.append(_write_member(file, name, array, compress))
+        members.append(_write_member(file, name, array, compress, may_map))
     with zipfile.ZipFile(file, "w") as archive:
         archive.filelist += members
 
 
-def _write_member(file: BinaryIO, name: str, array: Array, compress: bool) -> zipfile.ZipInfo:
+def _write_member(
+    file: BinaryIO, name: str, array: Array, compress: bool, may_map: bool
+) -> zipfile.ZipInfo:
     member = zipfile.ZipInfo(f"{name}.npy")
     member.compress_type = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     member.external_attr = 0o644 << 16
@@ -50,7 +54,13 @@ def _write_member(file: BinaryIO, name: str, array: Array, compress: bool) -> zi
 
     start, header = file.tell(), _npy_header(array)
     member.file_size = header.nbytes + array.nbytes
-    member.CRC = _write_data(file, array, compress, _write_block(file, header, compress, 0))
+    checksum, size = _write_block(file, header, compress, 0), array.nbytes
+    is_reserved = not compress and size > _WORTH_RESERVING and mapping.reserve(file, size)
+    is_mappable = is_reserved and may_map and size > _WORTH_MAPPING and array.flags.c_contiguous
+    if is_mappable and mapping.suits(file):
+        member.CRC = _write_mapped(file, array, checksum)
+    else:
+        member.CRC = _write_blocks(file, array, compress, checksum)
     if compress:
         file.write(_LAST_DEFLATE_BLOCK)
     member.compress_size = file.tell() - start
@@ -62,28 +72,25 @@ def _write_member(file: BinaryIO, name: str, array: Array, compress: bool) -> zi
     return member
 
 
-def _write_data(file: BinaryIO, array: Array, compress: bool, checksum: int) -> int:
+def _write_blocks(file: BinaryIO, array: Array, compress: bool, checksum: int) -> int:
     """Returns the checksum updated with the array."""
-    size = array.nbytes
-    is_reserved = not compress and size > _WORTH_RESERVING and mapping.reserve(file, size)
-    if is_reserved and size > _WORTH_MAPPING and array.flags.c_contiguous and mapping.suits(file):
-        return _write_mapped(file, array.reshape(-1).view(np.uint8), checksum)
     done = 0
     for block in host_blocks(array):
         data = np.ascontiguousarray(block).view(np.uint8)
         checksum = _write_block(file, data, compress, checksum)
-        progress.report(done := done + len(data), size)
+        progress.report(done := done + len(data), array.nbytes)
     return checksum
 
 
-def _write_mapped(file: BinaryIO, data: Array, checksum: int) -> int:
-    copy = host_copier(data)
+def _write_mapped(file: BinaryIO, array: Array, checksum: int) -> int:
+    """As `_write_blocks`, from all threads."""
+    copy = host_copier(array.reshape(-1).view(np.uint8))
 
     def write(piece: slice, target: NDArray[np.uint8]) -> tuple[int, int]:
         copy(piece, target)
         return zlib_ng.crc32(target.data), len(target)
 
-    for own_checksum, size in mapping.fill(file, len(data), write):
+    for own_checksum, size in mapping.fill(file, array.nbytes, write):
         checksum = zlib_ng.crc32_combine(checksum, own_checksum, size)
     return checksum
 

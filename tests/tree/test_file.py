@@ -47,20 +47,22 @@ def filled(monkeypatch):
         pytest.skip("only Linux writes through mappings")
     sizes, fill = [], mapping.fill
     monkeypatch.setattr(npz_writer, "_WORTH_MAPPING", 0)
-    monkeypatch.setattr(mapping, "PIECE_BYTES", 3 << 16)
+    monkeypatch.setattr(mapping, "_HUGE_PAGE", 1 << 16)
     monkeypatch.setattr(mapping, "suits", lambda file: True)
     monkeypatch.setattr(mapping, "fill", lambda *own: sizes.append(own[1]) or fill(*own))
     return sizes
 
 
-def test_threads_write_the_same_bytes_as_one(device, filled, tmp_path, monkeypatch):
+def test_threads_write_the_same_bytes_as_one(device, filled, tmp_path):
     points = synthetic.cloud("scan", 40_000)
     tree = build(choice.choose(device).adopt(points), 7)
     arrays = tree.large_arrays() | {"strided": tree.neighbours[:, 1], "text": points.astype("U4")}
-    files.save(tmp_path / "many.npz", arrays)
+    with output.replacing(tmp_path / "many.npz") as file:
+        npz_writer.write_npz(file, arrays, compress=False)
     assert {tree.neighbours.nbytes, arrays["text"].nbytes} <= set(filled)
-    monkeypatch.setattr(mapping, "suits", lambda file: False)
-    files.save(tmp_path / "one.npz", arrays)
+    filled.clear()
+    files.save(tmp_path / "one.npz", arrays)  # as a Dask task does
+    assert filled == []
     assert (tmp_path / "many.npz").read_bytes() == (tmp_path / "one.npz").read_bytes()
 
 

@@ -73,7 +73,7 @@ def test_a_child_that_dies_leaves_the_rest(folder, calls, monkeypatch, tmp_path,
     dying = laz_ahead._SCRIPT.read_text().replace(
         "range(0, len(rows),", f"range(0, {batches} * batch_bytes,"
     )
-    (tmp_path / "dying.py").write_text(dying + "sys.exit(1)")
+    (tmp_path / "dying.py").write_text(dying + "\nsys.exit(1)")
     monkeypatch.setattr(laz_ahead, "_SCRIPT", tmp_path / "dying.py")
     assert_reads_as_usual(folder / name)
     assert calls == ["start", batches * BATCH, 0]
