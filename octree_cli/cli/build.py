@@ -144,7 +144,7 @@ def _build_each(
 
     def build_one(paths: Sequence[str], out: str, started: float) -> Summary:
         inputs = Inputs(paths, columns)
-        own = replace(job, device=options.settled(job.device, effort.SORT, inputs))
+        own = replace(job, device=options.device_for(job.device, effort.SORT, inputs))
         return _build_file(own, inputs, out, started)
 
     outputs = outputs_for(clouds, folder)

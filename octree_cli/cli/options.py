@@ -130,8 +130,18 @@ device = click.option(
 
 
 def settled(device: str, effort_each: int, *inputs: Inputs) -> str:
-    """The device for work on these inputs. Its engine starts while they are read."""
-    from octree_cli.engines import choice, effort
+    """As `device_for`. The engine may start while the inputs are read."""
+    from octree_cli.engines import choice
+
+    device = device_for(device, effort_each, *inputs)
+    if effort_each:
+        start_up.offer(partial(choice.start, device))
+    return device
+
+
+def device_for(device: str, effort_each: int, *inputs: Inputs) -> str:
+    """The device for work on these inputs. A card that is wanted is woken in the background."""
+    from octree_cli.engines import effort
     from octree_cli.engines.gpu.probe import require_card
 
     if device == "gpu":
@@ -141,8 +151,6 @@ def settled(device: str, effort_each: int, *inputs: Inputs) -> str:
         device = "auto" if work >= effort.LEAST_FOR_A_PROCESS else "cpu"
     if device != "cpu":
         wake_first_card()
-    if effort_each:
-        start_up.offer(partial(choice.start, device))
     return device
 
 
