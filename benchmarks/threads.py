@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks import jobs, search
 from benchmarks.timing import Line, NoResultError, Time, beside, run_python, time_call
 
-CLOUDS, SIZES = ["scan"], ["4M"]
+CLOUDS, SIZES = ["scan"], ["5M"]
 CASES = {
     "normals": jobs.normals,
     "denoise": jobs.denoise,
