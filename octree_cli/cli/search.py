@@ -114,7 +114,7 @@ def _run(
         inputs, *others = (
             Inputs([path], columns) for path in (source, queries) if path is not None
         )
-        each = effort.of_search(extent[0] if extent[1] == math.inf else None)
+        each = effort.of_search(extent[0] if extent[1] == math.inf else None, effort.LIGHT_SEARCH)
         if positions:  # only the index costs, and of a stored tree only a part is indexed
             each = 0 if inputs.tree else effort.SORT
         device = options.settled(device, each, inputs, *others)

@@ -10,12 +10,8 @@ LEAST_FOR_MANY_STEPS = 3_000  # a search, and then statistics or a fit
 LEAST_FOR_A_SURFACE = 4_000  # its mesh, or its consistent normals
 LEAST_TO_BUILD = 7_500
 LEAST_TO_SPACE = 11_000
-LEAST_TO_SORT = 26_000
+LEAST_TO_SORT = 26_000  # which is most of a build at a given depth
 LEAST_TO_CLUSTER = 37_000
-
-# In a build, so many nodes count as a point. A larger tree than this, with more nodes than
-# points, takes longer to copy back than to make on the CPU.
-NODES_FOR_A_POINT, MOST_NODES_TO_COPY = 10, 450_000
 
 # A process must also repay the GPU's start, in which every core could have worked. Its work is
 # its points times an effort for each.
@@ -28,6 +24,11 @@ FIT = 100
 SURFACE = 500
 
 _USUAL_K = 16
+
+
+def most_nodes_to_copy(points: int) -> int:
+    """A larger tree takes longer to copy back than to make on the CPU."""
+    return 2 * points + 1_500_000
 
 
 def of_search(k: int | None, usual: int = SEARCH) -> int:

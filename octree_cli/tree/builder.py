@@ -26,15 +26,15 @@ def device_for_host_trees(device: str, options: Options, *clouds: Array) -> str:
     if device != "auto" or any(map(on_gpu, clouds)):
         return device
     points, nodes = _expected_size(options, clouds)
-    return choice.for_work(device, nodes <= max(points, effort.MOST_NODES_TO_COPY))
+    return choice.for_work(device, nodes <= effort.most_nodes_to_copy(points))
 
 
 def _device_for(device: str, options: Options, *clouds: Array) -> str:
     if device != "auto" or any(map(on_gpu, clouds)):
         return device
     points, nodes = _expected_size(options, clouds)
-    work = points + nodes // effort.NODES_FOR_A_POINT
-    return choice.for_work(device, work >= effort.LEAST_TO_BUILD)
+    least = effort.LEAST_TO_SORT if nodes and len(clouds) == 1 else effort.LEAST_TO_BUILD
+    return choice.for_work(device, points >= least)
 
 
 def _expected_size(options: Options, clouds: Sequence[Array]) -> tuple[int, int]:

@@ -50,7 +50,7 @@ def test_a_call_looks_for_a_gpu_from_a_size_on(asked, name):
 
 @pytest.mark.parametrize(
     ("count", "depth", "is_wanted"),
-    [(1000, 10, False), (2000, 10, True), (40_000, 10, False), (40_000, 6, True)],
+    [(10_000, 6, False), (10_000, 10, False), (100_000, 8, True), (100_000, 10, False)],
 )
 def test_a_tree_of_many_nodes_comes_from_a_gpu_only_while_it_is_small(
     asked, count, depth, is_wanted
@@ -61,7 +61,7 @@ def test_a_tree_of_many_nodes_comes_from_a_gpu_only_while_it_is_small(
 
 def test_many_trees_of_many_nodes_come_from_the_cpu(asked):
     points = synthetic.cloud("scan", effort.LEAST_TO_SORT)
-    assert build_many([points, points], 10)[0].device == "auto"
+    assert build_many([points, points], 11)[0].device == "auto"
     assert asked == []
 
 
@@ -73,7 +73,7 @@ def test_a_gpu_array_stays_there_however_small(cupy):
     ("line", "work"),
     [
         ("build a.ply", effort.SORT),
-        ("knn a.ply -k 64 -o b.npz", 4 * effort.SEARCH),
+        ("knn a.ply -k 64 -o b.npz", 4 * effort.LIGHT_SEARCH),
         ("denoise a.ply -o b.ply", effort.LIGHT_SEARCH),
         ("run a.ply --step normals --step 'thin --level 3' -o b.ply", effort.SEARCH + effort.SORT),
         ("cluster a.ply --cell-size 0.1 -o b.ply", effort.LIGHT_SEARCH),
