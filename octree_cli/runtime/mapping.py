@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from octree_cli.runtime import parallel
+from octree_cli.runtime import memory, parallel
 
 # Each thread maps a piece of whole huge pages. Pieces that share one are slower than a plain write.
 _HUGE_PAGE = 2 << 20
@@ -35,6 +35,9 @@ def reserve(file: BinaryIO, size: int) -> bool:
 def suits(file: BinaryIO) -> bool:
     """Whether `fill` is safe in this file, and quicker than writing."""
     if sys.platform != "linux" or parallel.threads() < _FEWEST_THREADS:
+        return False
+    mapped_at_once = parallel.threads() * _MOST_PAGES * _HUGE_PAGE  # which `ulimit -v` counts
+    if memory.room_if_short_of(mapped_at_once) is not None:
         return False
     linux = list(map(int, re.findall(r"\d+", os.uname().release)))
     return linux >= _OLDEST_LINUX and _is_ext4(os.fstat(file.fileno()).st_dev)
