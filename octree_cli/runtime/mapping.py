@@ -36,11 +36,11 @@ def suits(file: BinaryIO) -> bool:
     """Whether `fill` is safe in this file, and quicker than writing."""
     if sys.platform != "linux" or parallel.threads() < _FEWEST_THREADS:
         return False
-    mapped_at_once = parallel.threads() * _MOST_PAGES * _HUGE_PAGE  # which `ulimit -v` counts
-    if memory.room_if_short_of(mapped_at_once) is not None:
-        return False
     linux = list(map(int, re.findall(r"\d+", os.uname().release)))
-    return linux >= _OLDEST_LINUX and _is_ext4(os.fstat(file.fileno()).st_dev)
+    if linux < _OLDEST_LINUX or not _is_ext4(os.fstat(file.fileno()).st_dev):
+        return False
+    mapped_at_once = parallel.threads() * _MOST_PAGES * _HUGE_PAGE  # which `ulimit -v` counts
+    return memory.room_if_short_of(mapped_at_once) is None
 
 
 @cache

@@ -4,7 +4,7 @@ import io
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import lazrs
 import numpy as np
@@ -25,6 +25,24 @@ _COORDINATES = laspy.DecompressionSelection.base().decompress_z().decompress_fla
 Rows = NDArray[np.uint8]
 # Takes room for the next points' bytes. Returns it filled, or else a view of those bytes.
 RowReader = Callable[[Rows], Rows]
+
+
+class Settings(NamedTuple):
+    """How a file's points are compressed."""
+
+    record: bytes  # LASzip's
+    compressor: int
+    chunk_size: int  # in points
+
+    @property
+    def can_seek(self) -> bool:
+        """Among chunks of variable size, lazrs seeks to a wrong point."""
+        return self.chunk_size != _VARIABLE_CHUNKS
+
+    def is_parallel(self, point_count: int) -> bool:
+        """The parallel reader buffers a whole chunk, and stops the process if it cannot."""
+        is_huge = max(BATCH, point_count) < self.chunk_size != _VARIABLE_CHUNKS
+        return self.compressor != _UNCHUNKED and not is_huge
 
 
 def with_usual_chunk_size(settings: bytes) -> bytes:
@@ -133,27 +151,16 @@ def _has_bytes_to_spare(chunk: bytes, count: int, settings: bytes) -> bool:
     return True
 
 
-def is_parallel(header: Any) -> bool:
-    """The parallel reader buffers a whole chunk, and stops the process if it cannot."""
-    _, compressor, chunk_size = settings_of(header)
-    is_huge = max(BATCH, header.point_count) < chunk_size != _VARIABLE_CHUNKS
-    return compressor != _UNCHUNKED and not is_huge
-
-
-def can_seek(header: Any) -> bool:
-    """Among chunks of variable size, lazrs seeks to a wrong point."""
-    return settings_of(header)[2] != _VARIABLE_CHUNKS
-
-
 @contextmanager
 def decompressing(source: Source, header: Any, first: int) -> Iterator[RowReader]:
     """Reads on from point `first`. Fields that are not wanted may be left unfilled."""
+    settings = settings_of(header)
     # In a forked process, the threads of lazrs would be gone.
-    is_serial = not is_parallel(header) or forks.was_inherited("lazrs")
+    is_serial = not settings.is_parallel(header.point_count) or forks.was_inherited("lazrs")
     backend = laspy.LazBackend.Lazrs if is_serial else laspy.LazBackend.LazrsParallel
-    if settings_of(header)[1] == _UNCHUNKED:  # lazrs panics on those, and prints that it did
+    if settings.compressor == _UNCHUNKED:  # lazrs panics on those, and prints that it did
         backend = laspy.LazBackend.Laszip
-    cannot_seek = first > 0 and not can_seek(header)
+    cannot_seek = first > 0 and not settings.can_seek
     by_chunks = cannot_seek and reading_chunks(source, header, chunk_places(source, header), first)
     position, fill = first, None
 
@@ -197,7 +204,8 @@ def _open(stream: BinaryIO, header: Any, backend: Any, first: int, with_fields: 
 
 def chunk_places(source: Source, header: Any) -> NDArray[np.int64]:
     """For chunks of variable size: the points, the start and the bytes of each."""
-    table = np.array(_chunk_table(source, header, settings_of(header)[0]), np.int64).reshape(-1, 2)
+    record = settings_of(header).record
+    table = np.array(_chunk_table(source, header, record), np.int64).reshape(-1, 2)
     points, sizes = table.T
     return np.column_stack(
         [points, header.offset_to_point_data + 8 + sizes.cumsum() - sizes, sizes]
@@ -208,8 +216,8 @@ def reading_chunks(
     source: Source, header: Any, chunks: NDArray[np.int64], first: int = 0
 ) -> RowReader:
     """Reads on from point `first` of some rows of `chunk_places`, and decodes no others."""
-    settings, size, ends = settings_of(header)[0], header.point_format.size, chunks[:, 0].cumsum()
-    layers = _layers(source.with_fields).to_lazrs()
+    settings, layers = settings_of(header).record, _layers(source.with_fields).to_lazrs()
+    size, ends = header.point_format.size, chunks[:, 0].cumsum()
     following = int(ends.searchsorted(first, side="right"))
     skipped, decoded = first - int(chunks[:following, 0].sum()), np.zeros((0, size), np.uint8)
 
@@ -231,8 +239,7 @@ def reading_chunks(
     return read_into
 
 
-def settings_of(header: Any) -> tuple[bytes, int, int]:
-    """The LASzip record, its compressor, and the points in a chunk."""
+def settings_of(header: Any) -> Settings:
     settings = header.vlrs[0].record_data_bytes() if header.vlrs else b""
     if len(settings) < _SETTINGS.size:
         raise _damaged("it has no LASzip record")
@@ -244,7 +251,7 @@ def settings_of(header: Any) -> tuple[bytes, int, int]:
     compressors = (_LAYERED,) if point_format.id >= 6 else (_UNCHUNKED, _CHUNKED)
     if compressor not in compressors or items != usual_items or item_count != len(items):
         raise _damaged(f"its LASzip record does not fit point format {point_format.id}")
-    return settings, compressor, chunk_size
+    return Settings(settings, compressor, chunk_size)
 
 
 def _items(settings: bytes) -> list[bytes]:

@@ -41,10 +41,12 @@ def decompressing(source: Source, header: Any, first: int) -> AbstractContextMan
 
 
 def _repays_a_process(source: Source, header: Any) -> bool:
-    is_able = source.path is not None and laz.is_parallel(header) and parallel.THREADS > 1
-    is_wanted = source.part in (WHOLE, STREAMED) and header.point_count >= _FEWEST_POINTS
+    count, is_whole_file = header.point_count, source.part in (WHOLE, STREAMED)
+    if not (source.path and is_whole_file and count >= _FEWEST_POINTS and parallel.THREADS > 1):
+        return False
+    settings = laz.settings_of(header)
     # A reader that cannot seek would be slower over the rest of the file.
-    return is_able and is_wanted and (laz.can_seek(header) or header.point_count <= _MOST_POINTS)
+    return settings.is_parallel(count) and (settings.can_seek or count <= _MOST_POINTS)
 
 
 def _has_room_for(size: int) -> bool:
@@ -61,11 +63,11 @@ class _Child:
         with source.stream() as packed, tempfile.TemporaryFile(dir=_IN_MEMORY) as shared:
             shared.truncate(shape[0] * shape[1])
             self._rows = np.ndarray(shape, np.uint8, mmap.mmap(shared.fileno(), 0))
-            packages, settings = Path(lazrs.__file__).parents[1], laz.settings_of(header)[0].hex()
+            packages, record = Path(lazrs.__file__).parents[1], laz.settings_of(header).record
             start, batch_bytes = header.offset_to_point_data, BATCH * shape[1]
             numbers = start, shared.fileno(), batch_bytes, int(source.with_fields)
             self._process: Any = subprocess.Popen(
-                [sys.executable, "-I", "-S", _SCRIPT, packages, settings, *map(str, numbers)],
+                [sys.executable, "-I", "-S", _SCRIPT, packages, record.hex(), *map(str, numbers)],
                 stdin=packed,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
